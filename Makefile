@@ -1,13 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := core agent cli env_server gateway grader images runner tasks
-# A strict editable install links each file, so it is renewed when the list of files changes.
-FILES := $(shell find $(SOURCES) -name __pycache__ -prune -o -type f -print | sort | cksum | cut -d' ' -f1)
-INSTALLED := .venv/.installed-$(FILES)
+PACKAGES := agent authoring bridges cli env_server gateway grader images interop reports runner tasks
 
 .PHONY: install extras demo test lint bench fuzz peers constraints
 
-install: $(INSTALLED)
+install: .venv/.dependencies
 
 extras: .venv/.extras
 
@@ -20,8 +17,10 @@ test: install
 lint: install extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	@# mypy and import-linter can't follow `package-dir`, so they get a copy that is laid out as the wheel is.
+	@rm -rf build/lint && mkdir -p build/lint && cp -Rp core build/lint/mcpyard && cp -Rp $(PACKAGES) build/lint/mcpyard
+	MYPYPATH=build/lint $(BIN)/mypy
+	PYTHONPATH=build/lint $(BIN)/lint-imports
 
 bench: install extras .peers/agentenv/.installed .peers/seahaven/.installed
 	$(BIN)/python benchmarks/run.py $(ARGS)
@@ -29,7 +28,7 @@ bench: install extras .peers/agentenv/.installed .peers/seahaven/.installed
 fuzz: install
 	$(BIN)/pip install --quiet atheris
 	for target in http_request http_response events websocket tunnel task csv_seed schema; do \
-	    $(BIN)/python tests/fuzz.py $$target || exit; done
+	    $(BIN)/python tests/helpers/fuzz.py $$target || exit; done
 
 # Other projects' software that tests run against, each in a virtual environment of its own.
 # To move one on, edit its file, empty its constraints and run `make constraints`.
@@ -53,15 +52,9 @@ constraints: install extras peers
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mcpyard needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt --upgrade setuptools
-	$(BIN)/pip install --quiet -c constraints.txt --no-build-isolation -e '.[test,lint]' --config-settings editable_mode=strict
+	$(BIN)/pip install --quiet -c constraints.txt --no-build-isolation -e '.[test,lint]'
 	@touch $@
 
 .venv/.extras: .venv/.dependencies
-	$(BIN)/pip install --quiet -c constraints.txt --no-build-isolation -e '.[model,ray,vercel,bench,browser]' --config-settings editable_mode=strict
-	@touch $@
-
-$(INSTALLED): .venv/.dependencies
-	$(BIN)/pip install --quiet --no-deps --no-build-isolation -e . --config-settings editable_mode=strict
-	@$(BIN)/python -m compileall -q build/__editable__*
-	@rm -f .venv/.installed-*
+	$(BIN)/pip install --quiet -c constraints.txt --no-build-isolation -e '.[model,ray,vercel,bench,browser]'
 	@touch $@

@@ -1,1 +1,1 @@
-"""Our own agents, and the A2A server in front of them."""
+"""Every kind of agent, the users who talk to them, and the programs that run in their sandboxes."""

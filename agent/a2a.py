@@ -1,162 +1,210 @@
-"""The scripted agent as an A2A 0.3 server, with the two extensions that AgentEnv asks for."""
+"""Someone else's A2A 0.3 agent, which is given its MCP server as AgentEnv does it. It is in no sandbox.
+
+Such an agent can add an MCP URL but never drop one. So it gets one standing URL, which leads to the current
+episode, and episodes take turns.
+"""
 
 import asyncio
-import json
+import re
+import secrets
 import uuid
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
+from urllib.parse import urljoin, urlsplit
 
-from mcp.server.transport_security import RequestBodyLimitMiddleware
-from pydantic import BaseModel, ValidationError
-from starlette.applications import Starlette
-from starlette.requests import Request
-from starlette.responses import Response
-from starlette.routing import Route
-from starlette.types import ASGIApp
+import httpx2
+from pydantic_core import from_json
 
-from mcpyard.agent.card import agent_card
-from mcpyard.agent.scripted import run_script
-from mcpyard.errors import ScriptError
-from mcpyard.script import Script
+from mcpyard.errors import InputError, PermanentError, YardError
+from mcpyard.interfaces import AgentAnswer, Conversation, OpenEpisode, RunContext
+from mcpyard.task import Task
+from mcpyard.waiting import Countdown, within
 
-MAX_TASKS = 1000
-MAX_REQUEST_BYTES = 8 * 2**20
+MCP_CONFIG = "urn:agentenv:mcp-config/v1"
+SERVER_NAME = "mcpyard"
+ANSWER_SECONDS = 30.0
+STOP_SECONDS = 30.0
+MAX_ANSWER_BYTES = 8 * 2**20
 
-
-class McpServer(BaseModel):
-    url: str
-    name: str | None = None
-    headers: dict[str, str] | None = None
+_STANDING_URL = re.compile(r"http://127\.0\.0\.1:([0-9]{1,5})(/standing-[0-9a-f]{32}/mcp)")
+_TASK_NOT_FOUND = -32001
+_BUSY = ("submitted", "working")
+_GARBLED = (httpx2.HTTPError, ValueError, LookupError, TypeError, AttributeError)
 
 
-class Assignment(BaseModel):
-    """A message's metadata may bring its own server and script, so that one agent serves many episodes."""
+class A2aAgent:
+    trusted = True  # None of its code runs here.
+    one_at_a_time = True
 
-    mcp: McpServer | None = None
-    script: Script | None = None
+    def __init__(self, url: str) -> None:
+        self.name = f"a2a:{url}"
+        self._url = url.rstrip("/")
+        self._port, self._path = 0, f"/standing-{secrets.token_hex(16)}/mcp"
+        self._one_at_a_time = asyncio.Lock()
+        self._is_astray = False
+
+    def identity(self, hidden: Collection[Path]) -> dict[str, Any]:
+        return {}
+
+    async def prepare(self, run: RunContext, tasks: Sequence[Task]) -> None:
+        pass
+
+    @asynccontextmanager
+    async def start(self, episode: OpenEpisode) -> AsyncIterator[Conversation]:
+        async with self._one_at_a_time, AsyncExitStack() as stack:
+            if self._is_astray:
+                raise PermanentError(
+                    "The A2A agent was not seen to stop after an earlier episode, and could write into "
+                    "this one. Restart it, and go on with --resume --retry-errors."
+                )
+            http = await stack.enter_async_context(
+                httpx2.AsyncClient(timeout=ANSWER_SECONDS, trust_env=False)
+            )
+            try:
+                rpc_url, config_url = await self._endpoints(http)
+                job = _Job(http, rpc_url, episode)
+                stack.push_async_callback(self._stop, job)  # It runs once the way to the episode is closed.
+                known = await self._adopt_standing_url(http, config_url)
+                self._port = await stack.enter_async_context(episode.also_at(self._port, self._path))
+                if not known:
+                    server = {"name": SERVER_NAME, "url": f"http://127.0.0.1:{self._port}{self._path}"}
+                    await _ask(http, config_url, server)
+            except InputError:
+                fix = "Is another run using it? If not, restart it."
+                raise YardError(f"The A2A agent expects port {self._port}, which is taken. {fix}") from None
+            except _GARBLED as error:
+                raise YardError(f"The A2A agent at {self._url} can't be set up: {error!r:.300}") from error
+            yield job
+
+    async def _stop(self, job: "_Job") -> None:
+        """Wait for it to stop, or its last calls would reach the next episode."""
+        is_interrupted = (task := asyncio.current_task()) and task.cancelling()
+        try:
+            await within(2 if is_interrupted else STOP_SECONDS, job.cancel())
+            self._is_astray = job.is_out_of_sight
+        except TimeoutError:
+            self._is_astray = True
+
+    async def _endpoints(self, http: httpx2.AsyncClient) -> tuple[str, str]:
+        """Only paths are taken from the card, so that we talk to no host but the one that the user named."""
+        for base in (self._url, urljoin(self._url, "/").rstrip("/")):
+            for name in ("agent-card", "agent"):
+                with suppress(httpx2.HTTPStatusError):
+                    card = await _ask(http, f"{base}/.well-known/{name}.json")
+                    for extension in card["capabilities"].get("extensions") or ():
+                        if extension["uri"] == MCP_CONFIG:
+                            config = (extension.get("params") or {}).get("endpoint", "/ext/mcp-config")
+                            return _on(base, card["url"]), _on(base, config)
+                    raise PermanentError(
+                        f"The A2A agent's card doesn't offer {MCP_CONFIG}, to give it tools by."
+                    )
+        raise PermanentError(f"There is no Agent Card at {self._url}/.well-known/agent-card.json.")
+
+    async def _adopt_standing_url(self, http: httpx2.AsyncClient, config_url: str) -> bool:
+        """Take up the URL that it has from an earlier episode or run, if it says that it has one."""
+        with suppress(*_GARBLED):
+            listed = (await _ask(http, config_url))["mcp_servers"][SERVER_NAME]["url"]
+            if match := _STANDING_URL.fullmatch(listed):
+                self._port, self._path = int(match[1]), match[2]
+                return True
+        return False
 
 
-@dataclass
-class Job:
+class _Forgotten(ValueError):
+    """The agent no longer knows the task."""
+
+
+class _Job:
     """What A2A calls a task."""
 
-    context: str
-    id: str = field(default_factory=lambda: str(uuid.uuid4()))
-    state: str = "working"
-    text: str | None = None
-    trajectory: list[dict[str, Any]] = field(default_factory=list)
-    work: asyncio.Task[None] = field(init=False)
+    def __init__(self, http: httpx2.AsyncClient, url: str, episode: OpenEpisode) -> None:
+        self._http, self._url, self._episode = http, url, episode
+        self._sending: asyncio.Task[Any] | None = None
+        self._running: str | None = None
+        self.is_out_of_sight = False
+        """It was at work when the way to it broke, before it had given us a task to ask about."""
 
-    def view(self) -> dict[str, Any]:
-        status: dict[str, Any] = {"state": self.state}
-        if self.text is not None:
-            parts = [{"kind": "text", "text": self.text}]
-            status["message"] = {
-                "kind": "message",
-                "messageId": f"{self.id}-reply",
-                "role": "agent",
-                "parts": parts,
-            }
-        return {"kind": "task", "id": self.id, "contextId": self.context, "status": status}
+    async def reply(self, message: str) -> AgentAnswer:
+        return await self._episode.supervise(self._run(message), Countdown(self._episode.task.limits.seconds))
 
-
-class RpcError(Exception):
-    pass
-
-
-class AgentServer:
-    def __init__(self, script: Script) -> None:
-        self._script = script
-        self._server: McpServer | None = None
-        self._jobs: dict[str, Job] = {}
-
-    def app(self) -> ASGIApp:
-        posts = {"/a2a": self._rpc, "/ext/mcp-config": self._configure, "/ext/trajectory": self._trajectory}
-
-        async def card(request: Request) -> Response:
-            return _json(agent_card(f"{request.base_url}a2a"))
-
-        async def post(request: Request) -> Response:
-            return await posts[request.scope["path"]](await request.body())
-
-        routes = [Route(f"/.well-known/{name}.json", card) for name in ("agent", "agent-card")]
-        routes += [Route(path, post, methods=["POST"]) for path in posts]
-        return RequestBodyLimitMiddleware(Starlette(routes=routes), MAX_REQUEST_BYTES)
-
-    async def _configure(self, body: bytes) -> Response:
+    async def _run(self, prompt: str) -> AgentAnswer:
+        parts = [{"kind": "text", "text": prompt}]
+        message = {"kind": "message", "role": "user", "messageId": str(uuid.uuid4()), "parts": parts}
+        self._sending = asyncio.create_task(self._send(message))
         try:
-            self._server = McpServer.model_validate_json(body)
-        except ValidationError:
-            return _json({"error": "Send the MCP server's `url`."}, 400)
-        return _json({"status": "ok"})
-
-    async def _trajectory(self, body: bytes) -> Response:
-        try:
-            return _json({"trajectory": self._jobs[json.loads(body)["task_id"]].trajectory})
-        except (ValueError, LookupError, TypeError, RecursionError):
-            return _json({"error": "Send the `task_id` of a known task."}, 404)
-
-    async def _rpc(self, body: bytes) -> Response:
-        try:
-            request = json.loads(body)
-        except (ValueError, RecursionError):
-            return _json({"jsonrpc": "2.0", "id": None, "error": {"code": -32700, "message": "Parse error"}})
-        envelope = {"jsonrpc": "2.0", "id": request.get("id") if isinstance(request, dict) else None}
-        try:
-            return _json(envelope | {"result": (await self._dispatch(request)).view()})
-        except RpcError as error:
-            return _json(envelope | {"error": {"code": error.args[0], "message": error.args[1]}})
-
-    async def _dispatch(self, request: Any) -> Job:
-        match request:
-            case {"method": "message/send", "params": {"message": {"parts": list()} as message} as params}:
-                job = self._start(message)
-                match params:
-                    case {"configuration": {"blocking": True}}:
-                        await asyncio.wait([job.work])
-                return job
-            case {"method": "tasks/get" | "tasks/cancel" as method, "params": {"id": str(name)}}:
-                if name not in self._jobs:
-                    raise RpcError(-32001, "Task not found")
-                job = self._jobs[name]
-                if method == "tasks/cancel":
-                    if not job.work.cancel():
-                        raise RpcError(-32002, "Task cannot be canceled")
-                    job.state = "canceled"
-                return job
-            case {"method": "message/send" | "tasks/get" | "tasks/cancel"}:
-                raise RpcError(-32602, "Invalid params")
-            case {"method": str()}:
-                raise RpcError(-32601, "Method not found")
-        raise RpcError(-32600, "Invalid request")
-
-    def _start(self, message: dict[str, Any]) -> Job:
-        try:
-            assignment = Assignment.model_validate(message.get("metadata") or {})
-            prompt = "\n".join(part["text"] for part in message["parts"] if "text" in part)
-        except (ValidationError, TypeError) as error:
-            raise RpcError(-32602, f"Invalid params: {error}") from None
-        if len(self._jobs) == MAX_TASKS:
-            if (oldest := next((job for job in self._jobs.values() if job.work.done()), None)) is None:
-                raise RpcError(-32603, f"{MAX_TASKS} tasks are already running")
-            del self._jobs[oldest.id]
-        job = Job(context=str(message.get("contextId") or uuid.uuid4()))
-        job.work = asyncio.create_task(self._work(job, assignment, prompt))
-        self._jobs[job.id] = job
-        return job
-
-    async def _work(self, job: Job, assignment: Assignment, prompt: str) -> None:
-        try:
-            if (server := assignment.mcp or self._server) is None:
-                raise ScriptError("no MCP server is set: post its URL to /ext/mcp-config first")
-            script = assignment.script or self._script
-            job.text = await run_script(
-                script, prompt, server.url, headers=server.headers, note=job.trajectory.append
+            # Shielded, because an agent that answers only when it is done has no other way to say so.
+            return await self._follow(await asyncio.shield(self._sending))
+        except _GARBLED as error:
+            if not self._running and not self._episode.calls:
+                raise YardError(f"The A2A agent did not take the prompt: {error!r:.300}") from error
+            is_a_proxys = isinstance(error, httpx2.HTTPStatusError) and error.response.status_code > 501
+            self.is_out_of_sight = not self._running and (
+                is_a_proxys or isinstance(error, httpx2.TransportError)
             )
-            job.state = "completed"
-        except ScriptError as error:
-            job.state, job.text = "failed", str(error)
+            return AgentAnswer("", "crashed", f"The agent stopped answering properly: {error!r:.300}")
+
+    async def _send(self, message: dict[str, Any]) -> Any:
+        answer = await self._rpc("message/send", message=message, configuration={"blocking": False})
+        if answer.get("kind") != "message" and answer["status"]["state"] in _BUSY:
+            self._running = answer["id"]
+        return answer
+
+    async def cancel(self) -> None:
+        """Return only once its work is seen to be over. It may refuse to cancel, and end by itself."""
+        if self._sending:
+            with suppress(*_GARBLED):
+                await self._sending
+        method = "tasks/cancel"
+        while self._running:
+            try:
+                await self._follow(await self._rpc(method, id=self._running))
+                return
+            except (httpx2.ConnectError, _Forgotten):
+                return
+            except _GARBLED:
+                method = "tasks/get"
+                await asyncio.sleep(0.25)
+
+    async def _follow(self, answer: Any) -> AgentAnswer:
+        if answer.get("kind") == "message":
+            return AgentAnswer(_last_text([answer]))
+        pause = 0.02
+        while (state := answer["status"]["state"]) in _BUSY:
+            await asyncio.sleep(pause := min(pause * 1.5, 1))
+            answer = await self._rpc("tasks/get", id=self._running)
+        self._running = None
+        text = _last_text([*(answer.get("artifacts") or ()), answer["status"].get("message") or {}])
+        if state in ("completed", "input-required"):
+            return AgentAnswer(text)
+        return AgentAnswer("", "crashed", f"The agent's task ended as {state!s:.50}. {text:.500}".strip())
+
+    async def _rpc(self, method: str, **params: Any) -> Any:
+        request = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
+        answer = await _ask(self._http, self._url, request)
+        if answer.get("error"):
+            kind = _Forgotten if answer["error"].get("code") == _TASK_NOT_FOUND else ValueError
+            raise kind(f"{method}: {answer['error']}")
+        return answer["result"]
 
 
-def _json(value: Any, status: int = 200) -> Response:
-    return Response(json.dumps(value), status, media_type="application/json")
+async def _ask(http: httpx2.AsyncClient, url: str, body: Any = None) -> Any:
+    # Reading has no time limit of its own while the agent works: some answer only when they are done.
+    patience = None if body and "jsonrpc" in body else ANSWER_SECONDS
+    async with http.stream("POST" if body else "GET", url, json=body, timeout=patience) as response:
+        data = bytearray()
+        async for piece in response.raise_for_status().aiter_bytes():
+            data += piece
+            if len(data) > MAX_ANSWER_BYTES:
+                raise ValueError(f"an answer of more than {MAX_ANSWER_BYTES >> 20} MiB")
+    return from_json(data) if data else None
+
+
+def _on(base: str, url: str) -> str:
+    return urlsplit(base)._replace(path=urlsplit(url).path).geturl()
+
+
+def _last_text(holders: list[Any]) -> str:
+    texts = [part["text"] for holder in holders for part in holder.get("parts", ()) if "text" in part]
+    return str(texts[-1]).strip() if texts else ""

@@ -1,63 +1,131 @@
-"""How our agents use the SDK's client."""
+"""The one wrapper around the SDK's MCP client."""
 
+import asyncio
+import logging
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import cache
+from typing import Any, TypeVar
 
+import anyio
 import httpx2
 import truststore
-from mcp import Client
+from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
-from mcp_types import Implementation, Tool
+from mcp_types import CallToolResult, Implementation, TextContent, Tool
 
 from mcpyard import __version__
-from mcpyard.errors import ScriptError
+from mcpyard.calls import Reply
+from mcpyard.errors import McpyardError
 from mcpyard.script import MAX_PAGES
 
+T = TypeVar("T")
+
 ANSWER_SECONDS = 30.0
+
+logging.getLogger("mcp").addHandler(logging.NullHandler())  # What goes wrong is reported in the result.
+
+
+class ClientFailure(McpyardError):
+    """The client could not connect to a server, or could not list its tools."""
 
 
 @asynccontextmanager
 async def connected(
-    url: str, name: str, *, headers: dict[str, str] | None = None, patience: float = ANSWER_SECONDS
+    url: str,
+    name: str,
+    *,
+    headers: dict[str, str] | None = None,
+    timeout: float = ANSWER_SECONDS,
+    validate_results: bool = True,
 ) -> AsyncIterator[Client]:
-    async with (
-        httpx2.AsyncClient(headers=headers, timeout=patience, trust_env=False, verify=_trust()) as http,
-        Client(
-            streamable_http_client(
-                url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
-            ),
-            read_timeout_seconds=patience,
-            client_info=Implementation(name=name, version=__version__),
-        ) as client,
-    ):
+    """Connect to a Streamable HTTP endpoint as the client `name`."""
+    http = httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=False, verify=_tls_context())
+    transport = streamable_http_client(
+        url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
+    )
+    client = Client(
+        transport,
+        read_timeout_seconds=timeout,
+        client_info=Implementation(name=name, version=__version__),
+        validate_tool_results=validate_results,
+    )
+    async with http, client:
         yield client
 
 
 async def list_tools(client: Client) -> list[Tool]:
-    """Read every page, so that the client knows each tool's output schema and holds results to it."""
+    """Return the tools on every page. Only a missing cursor ends the list, and an empty one doesn't."""
     tools: list[Tool] = []
     seen: set[str] = set()
     cursor = None
     while True:
         page = await client.list_tools(cursor=cursor)
         tools += page.tools
-        if (cursor := page.next_cursor) is None:
+        cursor = page.next_cursor
+        if cursor is None:
             return tools
         if cursor in seen or len(seen) == MAX_PAGES:
-            raise ScriptError(f"the list of tools has no last page: stopped at the cursor {cursor!r}")
+            raise ClientFailure(f"the list of tools has no last page: stopped at the cursor {cursor!r}")
         seen.add(cursor)
 
 
+async def call_tool(client: Client, tool: str, arguments: dict[str, Any]) -> Reply:
+    """Call a tool once. A call whose answer is lost has failed, and is not sent again."""
+    try:
+        return as_reply(await client.call_tool(tool, arguments))
+    except MCPError as error:
+        return Reply(str(error), outcome="protocol_error")
+
+
+def as_reply(result: CallToolResult) -> Reply:
+    """Return a tool's result as its text and its structured content."""
+    text = "\n".join(block.text for block in result.content if isinstance(block, TextContent))
+    if result.is_error:
+        return Reply(text, outcome="tool_error")
+    return Reply(text, result.structured_content)
+
+
+@asynccontextmanager
+async def in_own_task(manager: AbstractAsyncContextManager[T]) -> AsyncIterator[T]:
+    """Enter a context in a separate task. Raise `ClientFailure` if it can't be entered.
+
+    The SDK's task groups cancel the task that entered them, and wrap its errors.
+    """
+    entered: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+
+    async def hold() -> None:
+        async with manager as value:
+            entered.set_result(value)
+            await anyio.sleep_forever()
+
+    holder: asyncio.Future[Any] = asyncio.create_task(hold())
+    try:
+        await asyncio.wait([entered, holder], return_when=asyncio.FIRST_COMPLETED)
+        if not entered.done():
+            cause = root_cause(holder.exception() or ConnectionError())
+            raise ClientFailure(describe_failure(cause)) from cause
+        yield entered.result()
+    finally:
+        holder.cancel()
+        await asyncio.gather(holder, return_exceptions=True)
+
+
 def root_cause(error: BaseException) -> BaseException:
-    """The client's task groups wrap whatever is raised inside them."""
+    """Return the error inside the groups that the SDK's task groups wrap it in."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error
 
 
+def describe_failure(error: BaseException) -> str:
+    """Return an error's root cause in words, with no full stop."""
+    cause = root_cause(error)
+    return str(cause).rstrip(".") or type(cause).__name__
+
+
 @cache
-def _trust() -> ssl.SSLContext:
-    """Building a context costs more than a whole episode, so clients share one."""
+def _tls_context() -> ssl.SSLContext:
+    """Return the context that all clients share. Building one costs more than a whole episode."""
     return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

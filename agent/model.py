@@ -1,151 +1,133 @@
-"""The model agent: a plain tool-calling loop, served on a Unix socket with one connection an episode.
+"""A model as the agent. Its loop runs in a sandbox, and the key and the way to the service stay out here."""
 
-Its sandbox has no network and no key. It asks the runner for each of the model's answers.
-"""
-
-import asyncio
-import json
-import re
-import sys
-from collections import deque
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import os
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
 
-from mcp import Client, MCPError
-from mcp_types import CONNECTION_CLOSED, CallToolResult, TextContent, Tool
-from pydantic_core import from_json
+from mcpyard.agent.model_service import ModelFailed, ModelService
+from mcpyard.agent.worker_client import AgentWorker, agent_worker
+from mcpyard.calls import MAX_KEPT_BYTES
+from mcpyard.errors import InputError, Problem, YardError
+from mcpyard.interfaces import AgentAnswer, Conversation, Model, OpenEpisode, RunContext
+from mcpyard.task import Task
+from mcpyard.waiting import Countdown
 
-from mcpyard.agent.mcp_client import connected, list_tools, root_cause
-from mcpyard.documents import MAX_DEPTH, nests_deeper
-
-INSTRUCTIONS = (
-    "Do the user's task with the tools. When it is done, reply with a short answer and no tool call."
-)
-MAX_LINE_BYTES = 2**28
-
-Json = dict[str, Any]
+KEY_VARIABLE = "OPENAI_API_KEY"
 
 
-class Conversation:
-    def __init__(self, prompt: str, runner: Callable[..., Awaitable[Any]]) -> None:
-        self._prompt, self._runner = prompt, runner
-        self._messages: list[Json] = []
-        self._tools: dict[str, Tool] = {}
-        self._requests: deque[Json] = deque()
-        self._calling = False
+class ModelAgent:
+    """A tool-calling loop on an OpenAI-compatible endpoint."""
 
-    async def run(self, url: str) -> str:
-        """Return the reply. A call that breaks the connection is the model's to deal with, on a new one."""
-        while True:
-            try:
-                async with connected(url, "mcpyard-model") as client:
-                    return await self._go_on(client)
-            except Exception as error:
-                if not self._calling:
-                    raise
-                await self._tell(f"Error: {_words(error)}. The call may or may not have taken effect.")
+    trusted = True
+    one_at_a_time = False
 
-    async def _go_on(self, client: Client) -> str:
-        if not self._messages:
-            self._tools = _by_safe_name(await list_tools(client))
-            system = f"{INSTRUCTIONS}\n\n{client.instructions or ''}".strip()
-            self._messages = [
-                {"role": "system", "content": system},
-                {"role": "user", "content": self._prompt},
-            ]
-        while True:
-            while self._requests:
-                await self._tell(await self._call(client, self._requests[0]["function"]))
-            offered = [_as_function(name, tool) for name, tool in self._tools.items()]
-            message = await self._runner("complete", messages=self._messages, tools=offered)
-            if not message.get("tool_calls"):
-                return str(message["content"])
-            self._messages.append(message)
-            self._requests.extend(message["tool_calls"])
+    def __init__(
+        self, model: str, url: str, max_turns: int, max_seconds: float | None, request_fields: dict[str, Any]
+    ) -> None:
+        self.name = f"model:{model}"
+        self._model = model
+        self._url = url
+        self._max_turns = max_turns
+        self._max_seconds = max_seconds
+        self._request_fields = request_fields
 
-    async def _call(self, client: Client, function: Json) -> str:
-        """What is malformed is put right in the history, because services refuse to read it back."""
-        name, written = function["name"], function["arguments"]
-        function["name"], function["arguments"] = _safe(name), "{}"
+    def identity(self, hidden: Collection[Path]) -> dict[str, Any]:
+        return {
+            "OPENAI_BASE_URL": self._url,
+            "--max-turns": self._max_turns,
+            "--max-seconds": self._max_seconds,
+            "--model-option": self._request_fields,
+        }
+
+    async def prepare(self, run: RunContext, tasks: Sequence[Task]) -> None:
+        await self._service(run)
+        with suppress(YardError):  # Each episode will report it.
+            await agent_worker(run)
+
+    @asynccontextmanager
+    async def start(self, episode: OpenEpisode) -> AsyncIterator[Conversation]:
+        worker = await agent_worker(episode.run)
+        episode.record_agent_sandbox(worker.sandbox)
+        clock = Countdown(self._max_seconds or episode.task.limits.seconds)
+        yield ModelConversation(worker, await self._service(episode.run), episode, clock, self._max_turns)
+
+    async def _service(self, run: RunContext) -> Model:
+        """Return the run's client for the service, with the key of the machine that it runs on."""
+
+        async def connect() -> Model:
+            key = os.environ.get(KEY_VARIABLE, "").strip()
+            if not (key.isascii() and key.isprintable()):
+                what = f"{KEY_VARIABLE} holds a character that no key has."
+                raise InputError(Problem(what, "Copy it again."))
+            run.sandboxes.mask.add({KEY_VARIABLE: key})
+            return ModelService(self._url, key, self._model, self._request_fields)
+
+        return await run.shared(self, connect)
+
+
+class ModelConversation:
+    """Answers the requests of one episode's loop, and records what passes."""
+
+    def __init__(
+        self, worker: AgentWorker, model: Model, episode: OpenEpisode, clock: Countdown, max_turns: int
+    ) -> None:
+        self._worker = worker
+        self._model = model
+        self._episode = episode
+        self._log = episode.model_log
+        self._clock = clock
+        self._max_turns = max_turns
+        self._is_waiting_for_model = False
+        self._calls_seen = 0
+
+    async def reply(self, message: str) -> AgentAnswer:
         try:
-            arguments = from_json(written.strip() or "{}", allow_inf_nan=False)
-        except ValueError as error:
-            return f"Error: the arguments are not valid JSON ({error}): {written:.500}"
-        if not isinstance(arguments, dict) or nests_deeper(arguments, MAX_DEPTH):
-            return f"Error: the arguments must be a JSON object, at most {MAX_DEPTH} deep: {written:.500}"
-        function["arguments"], self._calling = written.strip() or "{}", True
-        try:
-            return _text(
-                await client.call_tool(self._tools[name].name if name in self._tools else name, arguments)
-            )
-        except MCPError as error:
-            if error.code == CONNECTION_CLOSED:
-                raise
-            return f"Error: {error}"
+            answer = await self._episode.supervise(self._run_loop(message), self._clock)
+        except ModelFailed as error:
+            return AgentAnswer("", "crashed", str(error))
+        # From outside, a service that hangs and a model that never stops writing look the same.
+        if answer.ending == "timed_out" and self._is_waiting_for_model and not await self._model.is_up():
+            raise YardError("The model service stopped answering.")
+        return answer
 
-    async def _tell(self, answer: str) -> None:
-        self._calling = False
-        self._messages.append(
-            {"role": "tool", "tool_call_id": self._requests.popleft()["id"], "content": answer}
-        )
-        await self._runner("told", answer=answer)
+    async def _run_loop(self, message: str) -> AgentAnswer:
+        async with self._worker.connection() as loop:
+            loop.send(op="converse", prompt=message, url=self._worker.url(self._episode))
+            while True:
+                match await loop.receive():
+                    case {"op": "complete"} if len(self._log.messages) == self._max_turns:
+                        detail = f"The model used up its {self._max_turns} turns."
+                        return AgentAnswer("", "out_of_turns", detail)
+                    case {"op": "complete", "messages": messages, "tools": tools}:
+                        loop.send(message=await self._complete(messages, tools))
+                    case {"op": "tool_answered", "answer": text}:
+                        self._record_tool_answer(text)
+                        loop.send()
+                    case {"op": "replied", "reply": reply}:
+                        return self._final_answer(reply)
+                    case {"op": "failed", "reason": reason}:
+                        raise YardError(f"The model agent can't use the environment: {reason}.")
 
+    async def _complete(self, messages: list[Any], tools: list[Any]) -> dict[str, Any]:
+        self._log.instructions = messages[0]["content"]
+        self._is_waiting_for_model = True
+        message, for_history = await self._model.complete(messages, tools, self._clock)
+        self._is_waiting_for_model = False
+        self._log.messages.append(message)
+        return for_history
 
-def _safe(name: str) -> str:
-    """MCP allows dots and 128 characters in a tool's name. The chat API doesn't."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
+    def _record_tool_answer(self, text: str) -> None:
+        """Note what the model was told about its next unanswered request, and which call that became."""
+        request = next(each for each in self._log.messages[-1].requests if each.answer is None)
+        request.answer = text[:MAX_KEPT_BYTES]
+        calls = len(self._episode.calls)
+        if calls > self._calls_seen:  # A malformed request never reaches the gateway.
+            request.call = calls
+        self._calls_seen = calls
 
-
-def _by_safe_name(tools: list[Tool]) -> dict[str, Tool]:
-    named = {tool.name: tool for tool in tools if _safe(tool.name) == tool.name}
-    for number, tool in enumerate(tools):
-        if (name := _safe(tool.name)) != tool.name:
-            named[f"{name[:56]}_{number}" if name in named else name] = tool
-    return named
-
-
-def _as_function(name: str, tool: Tool) -> Json:
-    parameters = {"properties": {}, **tool.input_schema}
-    function = {"name": name, "description": tool.description or "", "parameters": parameters}
-    return {"type": "function", "function": function}
-
-
-def _text(result: CallToolResult) -> str:
-    blocks = [b.text if isinstance(b, TextContent) else f"[{b.type} content]" for b in result.content]
-    text = "\n".join(blocks) or json.dumps(result.structured_content, ensure_ascii=False)
-    return f"Error: {text}" if result.is_error else text
-
-
-def _words(error: BaseException) -> str:
-    cause = root_cause(error)
-    return str(cause).rstrip(".") or type(cause).__name__
-
-
-async def _serve_episode(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    async def runner(operation: str, **arguments: Any) -> Any:
-        question = json.dumps({"op": operation, **arguments}).encode()
-        writer.write(b"%d\n%b" % (len(question), question))
-        if not (line := await reader.readline()):
-            raise ConnectionError("the runner ended the episode")
-        return json.loads(line)
-
-    with suppress(OSError):
-        assignment = await runner("begin")
-        try:
-            reply = await Conversation(assignment["prompt"], runner).run(assignment["url"])
-        except Exception as error:
-            await runner("failed", reason=_words(error))
-        else:
-            await runner("replied", reply=reply)
-    writer.close()
-
-
-async def _serve(socket: str) -> None:
-    server = await asyncio.start_unix_server(_serve_episode, socket, limit=MAX_LINE_BYTES, backlog=2048)
-    print("ready", flush=True)
-    await server.serve_forever()
-
-
-if __name__ == "__main__":
-    asyncio.run(_serve(sys.argv[-1]))
+    def _final_answer(self, reply: str) -> AgentAnswer:
+        if self._log.messages[-1].cut_short:
+            return AgentAnswer(reply.strip(), detail="The model's last answer ran into its limit on tokens.")
+        return AgentAnswer(reply.strip())

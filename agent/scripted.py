@@ -1,64 +1,90 @@
-"""The scripted agent: a deterministic MCP client that plays a script."""
+"""The scripted agent, which plays a script file or, as the oracle, each task's own solution."""
 
-import json
-from collections.abc import Callable
+import hashlib
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
 
-from mcp import Client, MCPError
-from mcp_types import TextContent
-
-from mcpyard.agent.mcp_client import ANSWER_SECONDS, connected, list_tools, root_cause
-from mcpyard.errors import ScriptError
-from mcpyard.script import Answer, Request, Script, Step, play
-
-DEFAULT_SCRIPT = Script(
-    calls=[Step(tool="items_add_item", arguments={"item": {"$from": "prompt"}}), Step(tool="list_items")]
-)
-
-
-async def run_script(
-    script: Script,
-    prompt: str,
-    url: str,
-    *,
-    headers: dict[str, str] | None = None,
-    note: Callable[[dict[str, Any]], None] = lambda _: None,
-    patience: float = ANSWER_SECONDS,
-) -> str:
-    """Return the reply, or raise `ScriptError` with what went wrong. `note` is told of each call."""
-    doing = "connecting"
-    try:
-        async with connected(url, "mcpyard-scripted", headers=headers, patience=patience) as client:
-            doing = "listing tools"
-            await list_tools(client)
-            player = play(script, prompt)
-            try:
-                request = next(player)
-                while True:
-                    doing = f"calling {request.tool}"
-                    answer = await _call(client, request)
-                    note(request._asdict() | {"result": answer.value, "is_error": answer.failed})
-                    request = player.send(answer)
-            except StopIteration as finished:
-                return str(finished.value)
-    except Exception as error:
-        if isinstance(cause := root_cause(error), ScriptError):
-            raise cause from None
-        raise ScriptError(f"while {doing}: {str(cause) or type(cause).__name__}") from cause
+from mcpyard.agent.worker_client import AgentWorker, agent_worker
+from mcpyard.changes import canonical
+from mcpyard.documents import Document
+from mcpyard.errors import InputError, Problem, YardError
+from mcpyard.interfaces import AgentAnswer, Conversation, OpenEpisode, RunContext
+from mcpyard.script import Script
+from mcpyard.task import Task
+from mcpyard.task_files import load_script
+from mcpyard.waiting import Countdown
 
 
-async def _call(client: Client, request: Request) -> Answer:
-    """Nothing is sent twice. A call whose answer is lost has failed, and the script says what comes next."""
-    try:
-        result = await client.call_tool(request.tool, request.arguments)
-    except MCPError as error:
-        return Answer(str(error), failed=True)
-    text = "\n".join(block.text for block in result.content if isinstance(block, TextContent))
-    if result.is_error:
-        return Answer(text, failed=True)
-    if result.structured_content is not None:
-        return Answer(result.structured_content)
-    try:
-        return Answer(json.loads(text))
-    except ValueError:
-        return Answer(text)
+class ScriptedAgent:
+    """Plays the script in a file. With no file, it is the oracle."""
+
+    trusted = True
+    one_at_a_time = False
+
+    def __init__(self, file: Path | None = None) -> None:
+        self.name = f"script:{file}" if file else "oracle"
+        self._file = file
+        self._script = load_script(file) if file else None
+
+    def identity(self, hidden: Collection[Path]) -> dict[str, Any]:
+        if self._script is None:
+            return {}
+        script = self._script.model_dump(mode="json", exclude_defaults=True)
+        return {"script": hashlib.sha256(canonical(script)).hexdigest()}
+
+    async def prepare(self, run: RunContext, tasks: Sequence[Task]) -> None:
+        if self._script is None:
+            _require_solutions(tasks)
+        with suppress(YardError):  # Each episode will report it.
+            await agent_worker(run)
+            await self._check_names(run, tasks)
+
+    @asynccontextmanager
+    async def start(self, episode: OpenEpisode) -> AsyncIterator[Conversation]:
+        worker = await agent_worker(episode.run)
+        episode.record_agent_sandbox(worker.sandbox)
+        yield ScriptedConversation(worker, episode, self._script or episode.task.script or Script())
+
+    async def _check_names(self, run: RunContext, tasks: Sequence[Task]) -> None:
+        """Refuse a script that fits none of the run's environments, with its mistakes in the nearest one."""
+        if self._file is None or self._script is None:
+            return
+        mistakes_by_task = []
+        for task in tasks:
+            deployment = await run.deployment(task)
+            mistakes_by_task.append(list(deployment.catalog.call_mistakes(self._script.calls, "calls")))
+        fewest = min(mistakes_by_task, key=len)
+        if fewest:
+            raise Document.read(self._file).error(fewest)
+
+
+class ScriptedConversation:
+    """Has the worker play one script in one episode."""
+
+    def __init__(self, worker: AgentWorker, episode: OpenEpisode, script: Script) -> None:
+        self._worker = worker
+        self._episode = episode
+        self._script = script
+        self._clock = Countdown(episode.task.limits.seconds)
+
+    async def reply(self, message: str) -> AgentAnswer:
+        return await self._episode.supervise(self._play(message), self._clock)
+
+    async def _play(self, message: str) -> AgentAnswer:
+        script = self._script.model_dump(mode="json")
+        async with self._worker.connection() as worker:
+            worker.send(op="play", script=script, prompt=message, url=self._worker.url(self._episode))
+            answer = await worker.receive()
+        if answer["op"] == "failed":
+            return AgentAnswer("", "crashed", f"The script stopped: {answer['reason']}")
+        return AgentAnswer(answer["reply"])
+
+
+def _require_solutions(tasks: Sequence[Task]) -> None:
+    what = "has no solution for the oracle."
+    fix = "Add [[solution]] entries, or choose another agent."
+    problems = [Problem(what, fix, task.location) for task in tasks if task.solution is None]
+    if problems:
+        raise InputError(*problems)

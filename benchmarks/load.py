@@ -10,12 +10,12 @@ from contextlib import asynccontextmanager
 from client import Client
 
 from mcpyard import Task, load_task
+from mcpyard.agent.nop import Act, Nop, Turn
 from mcpyard.gateway.route import Route
-from mcpyard.runner.agents.agent import Act, Nop, Turn
-from mcpyard.runner.agents.outside import listening
+from mcpyard.interop.serving import listening
 from mcpyard.runner.episode import run_episode
+from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import choose
-from mcpyard.runner.yard import Yard
 
 WRITES = 10
 
@@ -27,7 +27,7 @@ class Writer(Nop):
         self._port = port
 
     @asynccontextmanager
-    async def started(self, yard: Yard, task: Task, route: Route, turn: Turn) -> AsyncIterator[Act]:
+    async def started(self, runtime: Runtime, task: Task, route: Route, turn: Turn) -> AsyncIterator[Act]:
         async def act() -> None:
             names = [secrets.token_hex(8) for _ in range(WRITES)]
             async with Client(f"http://127.0.0.1:{self._port}{route.path}") as client:
@@ -45,16 +45,16 @@ async def crowded_episodes(clients: int, seconds: float) -> int:
     async def work() -> None:
         nonlocal count
         while time.monotonic() < end:
-            result = await run_episode(yard, task, Writer(port))
+            result = await run_episode(runtime, task, Writer(port))
             names = result.reply.split()
             assert len(names) == WRITES, result.reasons
             assert [change.after["name"] for change in result.changes] == names, "a lost or crossed write"
             assert [[c.after["name"] for c in call.changes] for call in result.calls] == [[n] for n in names]
             count += 1
 
-    provider = await choose("auto", trusted=True, tell=print)
-    async with Yard([task], provider) as yard, listening(yard.gateway) as port:
-        await yard.check_tasks()
+    provider = await choose("auto", trusted=True, notify=print)
+    async with Runtime([task], provider) as runtime, listening(runtime.gateway) as port:
+        await runtime.check_tasks()
         end = time.monotonic() + seconds
         await asyncio.gather(*(work() for _ in range(clients)))
     return count

@@ -1,20 +1,15 @@
 """The arguments that choose an agent."""
 
-import hashlib
-import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json
 
+from mcpyard.agent.command import CommandAgent, CommandOptions
+from mcpyard.agent.registry import DEFAULT_TURNS, NAMES, ModelOptions, named_agent
 from mcpyard.cli.options import positive
-from mcpyard.cli.sandbox_options import grants
 from mcpyard.errors import InputError, Problem
-from mcpyard.runner.agents.agent import Agent
-from mcpyard.runner.agents.choice import DEFAULT_TURNS, NAMES, Settings, command_agent, named_agent
-from mcpyard.runner.sandboxes.masking import Mask
+from mcpyard.interfaces import Agent
 
 
 def add_agent(parser: ArgumentParser) -> None:
@@ -36,20 +31,17 @@ def add_agent(parser: ArgumentParser) -> None:
     )
 
 
-def choose_agent(options: Namespace, hidden: Sequence[Path] = ()) -> tuple[Agent, Settings]:
-    for_model = options.max_turns, options.max_seconds, dict(options.model_option)
-    if any(for_model) and not (options.agent or "").startswith("model:"):
+def choose_agent(options: Namespace) -> Agent:
+    """Return the agent that the options name."""
+    for_model = ModelOptions(options.max_turns, options.max_seconds, dict(options.model_option))
+    is_model = (options.agent or "").startswith("model:")
+    if for_model != ModelOptions() and not is_model:
         what = "--max-turns, --max-seconds and --model-option are for a model."
         raise InputError(Problem(what, "Add --agent model:NAME."))
     if options.agent_cmd is None:
-        return named_agent(options.agent or "oracle", *for_model)
-    agent, settings = command_agent(options.agent_cmd, granted := grants(options), hidden)
-    for name in (text.partition("=")[0] for text in options.agent_env if "=" in text):
-        # Slow and short: enough to notice a change, and of next to no use in guessing a value.
-        digest = hashlib.pbkdf2_hmac("sha256", os.fsencode(granted.env[name]), name.encode(), 100_000)
-        settings[f"the value of {name}"] = digest[:2].hex()
-    agent.name = Mask(granted.env)(agent.name)
-    return agent, settings
+        return named_agent(options.agent or "oracle", for_model)
+    granted = CommandOptions(options.mount, options.allow_host, options.agent_env, options.agent_image)
+    return CommandAgent(options.agent_cmd, granted)
 
 
 def has_unused_grants(options: Namespace) -> bool:

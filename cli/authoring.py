@@ -7,12 +7,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, redirect_stdout
 from pathlib import Path
 
+from mcpyard.authoring.players import Players
 from mcpyard.cli.display import Display
 from mcpyard.cli.options import add_json
 from mcpyard.cli.sandbox_options import add_sandbox, choose_providers
 from mcpyard.env_server.deadline import interrupt_slow_tools
 from mcpyard.env_server.pages import use_utc
-from mcpyard.runner.authoring.players import Players
 
 
 def add_saved_run(parser: ArgumentParser) -> None:

@@ -2,15 +2,15 @@ import json
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 
+from mcpyard.authoring.drafting import draft
+from mcpyard.authoring.mutation import Report, find_holes, likeness_of_solution
+from mcpyard.authoring.players import Player, Players
+from mcpyard.authoring.validation import load_for_checking
 from mcpyard.cli.authoring import playing, say_indented, tally
 from mcpyard.cli.display import Display, exit_status
 from mcpyard.cli.options import add_json, run_async
 from mcpyard.cli.sandbox_options import add_sandbox
 from mcpyard.errors import InputError, Mistake, Problem, YardError
-from mcpyard.runner.authoring.drafting import draft
-from mcpyard.runner.authoring.holes import Report, find_holes, likeness_of_solution
-from mcpyard.runner.authoring.players import Player, Players
-from mcpyard.runner.authoring.static import load_for_checking
 from mcpyard.task import Task
 from mcpyard.task_files import load_tasks
 
@@ -74,7 +74,7 @@ async def _ready(players: Players, tasks: list[Task]) -> list[Player]:
             problems += error.problems
         if task.solution is None:
             fix = "Add [[solution]] entries, or `solution = []` if it needs no call."
-            problems.append(Problem("has no solution to test its grader with.", fix, str(task.document.path)))
+            problems.append(Problem("has no solution to test its grader with.", fix, task.location))
     if problems:
         raise InputError(*problems)
     return ready
@@ -85,7 +85,7 @@ async def _draft(player: Player, display: Display) -> None:
     assert task.script
     result = await player.play(task.script)
     if result.ending_detail:
-        raise task.document.error([Mistake(("solution",), result.ending_detail, "")])
+        raise task.error([Mistake(("solution",), result.ending_detail, "")])
     text = draft(await likeness_of_solution(player, await player.sample(), result))
     if display.as_json:
         display.json_line({"task": task.name, "draft": text})

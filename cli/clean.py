@@ -2,7 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from mcpyard.cli.display import Display
 from mcpyard.cli.options import run_async
-from mcpyard.cli.sandbox_options import add_sandbox, config
+from mcpyard.cli.sandbox_options import add_sandbox, sandbox_choice
 from mcpyard.errors import YardError
 from mcpyard.runner.sandboxes.choice import ENGINES, choose, load_provider
 from mcpyard.runner.sandboxes.owner import fate
@@ -44,9 +44,9 @@ async def _clean(options: Namespace, display: Display) -> int:
 
 async def _providers(options: Namespace, display: Display) -> list[Provider]:
     """A cloud is asked only if the user names it."""
-    settings = config(options)
+    settings = sandbox_choice(options).config()
     if options.sandbox not in (None, "auto"):
-        return [await choose(options.sandbox, trusted=True, tell=display.warn, config=settings)]
+        return [await choose(options.sandbox, trusted=True, notify=display.warn, config=settings)]
     named = {settings.sandbox.default, settings.sandbox.agent_default or "auto"} - {"auto"}
     providers = []
     for name in sorted({"bwrap", *ENGINES, *named}):

@@ -31,7 +31,7 @@ async def _examine(display: Display) -> int:
         except YardError as error:
             reason = str(error)
         display.say(f"{name:<8} {reason or 'works'}", "yellow" if reason else "green")
-    chosen = await choose("auto", trusted=True, tell=lambda _: None)
+    chosen = await choose("auto", trusted=True, notify=lambda _: None)
     caveat = (
         ", which isolates nothing, so --agent-cmd needs --sandbox process" if chosen.name == "process" else ""
     )

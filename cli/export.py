@@ -1,13 +1,13 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from mcpyard.bridges.exports.agentenv import export_agentenv
+from mcpyard.bridges.exports.harbor import export_harbor
 from mcpyard.cli.display import Display
 from mcpyard.cli.options import add_tasks
+from mcpyard.env_server.episode import Episode
 from mcpyard.errors import InputError, Mistake, Problem, ScriptError
-from mcpyard.runner.api import Episode
-from mcpyard.runner.bridges.exports.agentenv import export_agentenv
-from mcpyard.runner.bridges.exports.harbor import export_harbor
-from mcpyard.runner.files import new_folder, undone_if_refused, writing
+from mcpyard.files import new_folder, undone_if_refused, writing
 from mcpyard.runner.sandboxes.config import load_config
 from mcpyard.task import Task
 from mcpyard.task_files import load_tasks
@@ -38,11 +38,11 @@ def _problems(task: Task) -> tuple[Problem, ...]:
     """What would otherwise show only in someone else's harness."""
     if task.own_environment is None:
         what, fix = "only a task with one environment, of our own, can be exported.", "Leave it out."
-        return task.document.error([Mistake(("environment",), what, fix)]).problems
+        return task.error([Mistake(("environment",), what, fix)]).problems
     names = [task.environment, task.seed, *(check.file for check in task.python)]
     if absolute := [name for name in names if isinstance(name, str) and Path(name).is_absolute()]:
         what = f"names {absolute[0]}, which would not exist in an image."
-        return (Problem(what, "Write the path from the task's folder.", str(task.document.path)),)
+        return (Problem(what, "Write the path from the task's folder.", task.location),)
     try:
         episode = Episode(task)
         if task.script:
@@ -50,7 +50,5 @@ def _problems(task: Task) -> tuple[Problem, ...]:
     except InputError as error:
         return error.problems
     except ScriptError as error:
-        return task.document.error(
-            [Mistake(("solution",), f"{error}".rstrip(".") + ".", "Correct it.")]
-        ).problems
+        return task.error([Mistake(("solution",), f"{error}".rstrip(".") + ".", "Correct it.")]).problems
     return ()

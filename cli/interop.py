@@ -9,15 +9,16 @@ from mcpyard.cli.display import Display
 from mcpyard.cli.options import add_json, add_output, positive, run_async
 from mcpyard.cli.sandbox_options import add_sandbox, choose_providers
 from mcpyard.errors import InputError, Problem
-from mcpyard.runner.agents.outside import listening
-from mcpyard.runner.files import new_folder, undone_if_refused, write_bytes, write_json
-from mcpyard.runner.interop.baseline import load_baseline, save_baseline
-from mcpyard.runner.interop.results import FILE, ClientReport, Outcome, Report
-from mcpyard.runner.interop.scenario import Scenario
-from mcpyard.runner.interop.scenarios import GROUP_OF, select
-from mcpyard.runner.interop.suite import JOBS, TIMEOUT_SECONDS, Suite
-from mcpyard.runner.report.junit import Case, junit_xml
-from mcpyard.runner.yard import Yard
+from mcpyard.files import new_folder, undone_if_refused, write_bytes, write_json
+from mcpyard.interop.baseline import load_baseline, save_baseline
+from mcpyard.interop.results import FILE, ClientReport, Outcome, Report
+from mcpyard.interop.scenario import Scenario
+from mcpyard.interop.scenarios import GROUP_OF, select
+from mcpyard.interop.serving import listening
+from mcpyard.interop.suite import JOBS, TIMEOUT_SECONDS, Suite
+from mcpyard.packages import package_folder
+from mcpyard.reports.junit import Case, junit_xml
+from mcpyard.runner.runtime import Runtime
 
 DRIVERS = {
     "mcp1": "mcp_1.py",
@@ -71,15 +72,15 @@ def main(options: Namespace) -> int:
 
 async def _run(options: Namespace, scenarios: Sequence[Scenario], display: Display) -> int:
     known = load_baseline(options.baseline) if options.baseline else set()
-    drivers = Path(__file__).parent.parent / "runner" / "interop" / "drivers"
+    drivers = package_folder("interop") / "drivers"
     command = (
         [*options.command, str(drivers / DRIVERS[options.driver])] if options.driver else options.command
     )
     providers = await choose_providers(options, display, trusted=True)
     folder = new_folder(options.output, "interop")
     with undone_if_refused(folder), display.working("Running the scenarios"):
-        async with Yard([], *providers) as yard, listening(yard.gateway) as port:
-            suite = Suite(yard, port, command, options.timeout, options.jobs)
+        async with Runtime([], *providers) as runtime, listening(runtime.gateway) as port:
+            suite = Suite(runtime, port, command, options.timeout, options.jobs)
             async with aclosing(suite.run(scenarios)) as outcomes:
                 async for outcome in outcomes:
                     outcome.known, outcome.rerun = outcome.scenario in known, _rerun(options, outcome)

@@ -1,6 +1,7 @@
 """Parse the command line, run one subcommand, and turn errors into exit statuses."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -11,7 +12,6 @@ from importlib import import_module
 from mcpyard import __version__
 from mcpyard.cli.text import inert
 from mcpyard.errors import InputError, YardError
-from mcpyard.garbage import collect_less_often
 
 COMMANDS = {
     "demo": "run the item store and the scripted agent, end to end",
@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(
             errors="backslashreplace"
         )  # An item's name may not fit the terminal's encoding.
-    collect_less_often()
+    gc.set_threshold(20_000)  # The default would stop a command's imports hundreds of times.
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         "mcpyard",

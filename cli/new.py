@@ -13,7 +13,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(options: Namespace) -> int:
     folder: Path = options.folder
-    template = files("mcpyard.runner") / "authoring" / "template"
+    template = files("mcpyard.authoring") / "template"
     wanted = {folder / file.name.removesuffix(".in"): file.read_bytes() for file in template.iterdir()}
     if taken := [path for path in sorted(wanted) if path.exists() or path.is_symlink()]:
         raise InputError(*(Problem("already exists.", "Name another folder.", str(path)) for path in taken))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mcpyard.runner.report.statistics import Statistics, Tally
+from mcpyard.reports.statistics import Statistics, Tally
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,19 +1,24 @@
 """A job's lines, and in a terminal a bar under them with the running score."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from mcpyard.cli.display import Display
 from mcpyard.cli.numbers import counted
+from mcpyard.reports.job_observer import JobObserver
+from mcpyard.reports.run_index import Summary
 from mcpyard.results import Result
-from mcpyard.runner.run_index import Summary
 
 
-class JobProgress:
-    def __init__(self, display: Display, total: int, done: Iterable[Summary]) -> None:
+class JobDisplay(JobObserver):
+    """Prints what a job does."""
+
+    def __init__(self, display: Display) -> None:
+        self.folder: Path | None = None
         self._display = display
         self._bar = Progress(
             BarColumn(),
@@ -24,18 +29,30 @@ class JobProgress:
             transient=True,
             disable=display.as_json or not display.console.is_terminal,
         )
-        self._row = self._bar.add_task("", total=total)
+        self._row = self._bar.add_task("")
         self._sums: dict[str, float] = {}
         self._graded = Counter[str]()
         self._sum_of_means, self._errors = 0.0, 0
+
+    def planned(self, folder: Path, total: int, done: Sequence[Summary]) -> None:
+        self.folder = folder
+        if done:
+            self.say(f"Resuming: {len(done)} of {total} episodes are saved.")
         for row in done:
             self._count(row.task, row.score)
-        self._bar.reset(
-            self._row, completed=self._graded.total() + self._errors
-        )  # Or they would count as speed.
+        self._bar.reset(self._row, total=total, completed=len(done))  # Or they would count as speed.
+
+    def say(self, text: str) -> None:
+        self._display.say(text)
+
+    def warn(self, text: str) -> None:
+        self._display.warn(text)
+
+    def starting(self) -> AbstractContextManager[None]:
+        return self._display.working("Starting the sandboxes")
 
     @contextmanager
-    def shown(self) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
         if self._bar.disable:
             yield
             return

@@ -1,13 +1,13 @@
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 
+from mcpyard.authoring.replay import regraded, saved_tasks
 from mcpyard.cli.authoring import add_saved_run, playing, say_indented, tally
 from mcpyard.cli.display import Display, exit_status
 from mcpyard.cli.options import run_async
 from mcpyard.errors import YardError
+from mcpyard.reports.run_folder import RunFolder
 from mcpyard.results import Result, episode_name
-from mcpyard.runner.authoring.saved import regraded, saved_tasks
-from mcpyard.runner.run_folder import RunFolder
 
 
 def configure(parser: ArgumentParser) -> None:

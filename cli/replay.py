@@ -2,13 +2,13 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from pathlib import Path
 
+from mcpyard.authoring.replay import MASKED, first_difference, restored, saved_tasks
 from mcpyard.cli.authoring import add_saved_run, playing, say_indented
 from mcpyard.cli.display import Display
 from mcpyard.cli.options import run_async
 from mcpyard.errors import InputError, Problem
+from mcpyard.reports.run_folder import RunFolder
 from mcpyard.results import episode_name
-from mcpyard.runner.authoring.saved import MASKED, first_difference, restored, saved_tasks
-from mcpyard.runner.run_folder import RunFolder
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -6,11 +6,11 @@ from mcpyard.cli.display import Display
 from mcpyard.cli.numbers import counted, headline
 from mcpyard.cli.options import add_json
 from mcpyard.cli.text import brief, inert
-from mcpyard.runner.files import write_export
-from mcpyard.runner.plan import Plan
-from mcpyard.runner.report.exports import csv_table, junit_report
-from mcpyard.runner.report.statistics import Comparison, Statistics, Tally, compare, statistics
-from mcpyard.runner.run_folder import RunFolder
+from mcpyard.files import write_export
+from mcpyard.reports.exports import csv_table, junit_report
+from mcpyard.reports.plan import Plan
+from mcpyard.reports.run_folder import RunFolder
+from mcpyard.reports.statistics import Comparison, Statistics, Tally, compare, statistics
 
 
 def configure(parser: ArgumentParser) -> None:

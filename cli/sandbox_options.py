@@ -3,12 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from mcpyard.cli.display import Display
-from mcpyard.errors import InputError, Problem
-from mcpyard.runner.sandboxes.choice import PROVIDERS, checked_config, choose, for_image
-from mcpyard.runner.sandboxes.config import Config, config_file
-from mcpyard.runner.sandboxes.grants import Grants
-from mcpyard.runner.sandboxes.provider import Provider
+from mcpyard.runner.sandboxes.choice import PROVIDERS, SandboxChoice
 
 
 def add_sandbox(parser: ArgumentParser, default: str = "the config's, or auto") -> None:
@@ -37,37 +32,7 @@ def add_grants(parser: ArgumentParser) -> None:
     add("--agent-image", metavar="IMAGE", help="your own image for --agent-cmd, with python3 in it")
 
 
-def grants(options: Namespace) -> Grants:
-    return Grants.named(options.mount, options.allow_host, options.agent_env, options.agent_image)
-
-
-def config(options: Namespace) -> Config:
-    """The config file, with the command line's words over it."""
-    loaded = checked_config()
-    given = {name: value for name in ("scope", "project") if (value := getattr(options, name, None))}
-    return loaded.model_copy(update={"vercel": loaded.vercel.model_copy(update=given)})
-
-
-async def choose_providers(
-    options: Namespace, display: Display, *, trusted: bool
-) -> tuple[Provider, Provider]:
-    """The providers for the environment and for the agent. `--sandbox` sets both."""
-    settings = config(options)
-    name = options.sandbox or settings.sandbox.default
-    agent_name = options.sandbox or settings.sandbox.agent_default or name
-    agent_provider = await choose(agent_name, trusted=trusted, tell=display.warn, config=settings)
-    provider = agent_provider
-    if name != agent_name:
-        provider = await choose(name, trusted=True, tell=display.warn, config=settings)
-    if getattr(options, "agent_image", None) and not agent_provider.runs_images:
-        if agent_name != "auto":
-            raise InputError(Problem(f"{agent_name} can't run --agent-image.", "Use docker or podman."))
-        agent_provider = await for_image(agent_provider)
-    if not (trusted or agent_provider.isolates or options.sandbox):
-        # A config may have come with someone else's folder.
-        fix = f"To run your agent so, where it can read the task, pass --sandbox {agent_name}."
-        raise InputError(Problem(f"chooses {agent_name}, which isolates nothing.", fix, str(config_file())))
-    for chosen in {name, agent_name} - {"auto", options.sandbox}:
-        if not (provider if chosen == name else agent_provider).isolates:
-            display.warn(f"{config_file()} chooses {chosen}, which isolates nothing.")
-    return provider, agent_provider
+def sandbox_choice(options: Namespace) -> SandboxChoice:
+    """Return what the options of `add_sandbox`, and `--agent-image`, ask for."""
+    needs_images = bool(getattr(options, "agent_image", None))
+    return SandboxChoice(options.sandbox, options.scope, options.project, needs_images)

@@ -15,13 +15,13 @@ from mcpyard.cli.display import Display, exit_status
 from mcpyard.cli.interop import explanation, show_row
 from mcpyard.cli.options import add_json, run_async
 from mcpyard.cli.sandbox_options import add_sandbox, choose_providers
-from mcpyard.errors import InputError, Problem, spell, suggest
+from mcpyard.errors import InputError, Problem, format_path, suggest
 from mcpyard.faults import Fault
-from mcpyard.runner.agents.outside import REPLY_ADVICE, OutsideAgent, listening
+from mcpyard.interop.prompted import Prompted
+from mcpyard.interop.scenarios import SCENARIOS
+from mcpyard.interop.serving import REPLY_ADVICE, OutsideAgent, listening
 from mcpyard.runner.episode import run_episode
-from mcpyard.runner.interop.prompted import Prompted
-from mcpyard.runner.interop.scenarios import SCENARIOS
-from mcpyard.runner.yard import Yard
+from mcpyard.runner.runtime import Runtime
 from mcpyard.task import Task
 from mcpyard.task_files import load_tasks
 
@@ -75,15 +75,15 @@ async def _serve_tasks(options: Namespace, display: Display, notices: Display) -
 
     async def serve_one(task: Task) -> str:
         faulty = task.model_copy(update={"faults": [*task.faults, *faults]}) if faults else task
-        result = await run_episode(yard, faulty, agent, on_call=partial(display.call, task.name))
+        result = await run_episode(runtime, faulty, agent, on_call=partial(display.call, task.name))
         display.result(result)
         return result.status
 
     providers = await choose_providers(options, notices, trusted=True)
-    async with Yard(tasks, *providers) as yard, listening(yard.gateway, options.port) as port:
-        await yard.check_tasks()
+    async with Runtime(tasks, *providers) as runtime, listening(runtime.gateway, options.port) as port:
+        await runtime.check_tasks()
         if wanted := {fault.tool for fault in faults if fault.tool}:
-            tools = [name for task in tasks for name in (await yard.deployment(task)).catalog.tools]
+            tools = [name for task in tasks for name in (await runtime.deployment(task)).catalog.tools]
             for name in sorted(wanted - set(tools)):
                 raise InputError(Problem(f"there is no tool {name!r}.", suggest(name, tools), "--fault"))
         for task in tasks:
@@ -100,10 +100,10 @@ async def _serve_scenario(options: Namespace, display: Display, notices: Display
         )
     prompted = Prompted(scenario)
     providers = await choose_providers(options, notices, trusted=True)
-    async with Yard([], *providers) as yard, listening(yard.gateway, options.port) as port:
-        await yard.deployment(prompted.task)
+    async with Runtime([], *providers) as runtime, listening(runtime.gateway, options.port) as port:
+        await runtime.deployment(prompted.task)
         person = _person(port, partial(_announce, display, prompted.settings))
-        outcome = await prompted.run(yard, person, partial(display.call, scenario.name))
+        outcome = await prompted.run(runtime, person, partial(display.call, scenario.name))
     show_row(display, outcome)
     for line in explanation(outcome) if outcome.verdict == "failed" else ():
         display.say(f"  {line}")
@@ -134,6 +134,8 @@ def _fault(text: str) -> Fault:
     try:
         return Fault.model_validate(data, strict=False)
     except ValidationError as error:
-        found = [(spell(each["loc"]), each["msg"].removeprefix("Value error, ")) for each in error.errors()]
+        found = [
+            (format_path(each["loc"]), each["msg"].removeprefix("Value error, ")) for each in error.errors()
+        ]
         problems = [Problem(f"{key}: {what}" if key else what, file=f"--fault {text}") for key, what in found]
         raise InputError(*problems) from None

@@ -47,9 +47,9 @@ def main(options: Namespace) -> int:
 
 
 async def _serve(options: Namespace) -> None:
-    from mcpyard.runner.bridges.openenv.rollouts import rollouts
-    from mcpyard.runner.bridges.openenv.server import listening
-    from mcpyard.runner.bridges.openenv.sessions import Sessions
+    from mcpyard.bridges.openenv.rollouts import rollouts
+    from mcpyard.bridges.openenv.server import listening
+    from mcpyard.bridges.openenv.sessions import Sessions
 
     host, display = options.host or "127.0.0.1", Display(as_json=options.json)
     access = Access.listening_on(host, os.environ)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from mcpyard.cli.display import Display
 from mcpyard.errors import InputError, Problem
-from mcpyard.runner.files import write_export
-from mcpyard.runner.report.viewer.page import page_for
-from mcpyard.runner.report.viewer.server import ViewServer
+from mcpyard.files import write_export
+from mcpyard.reports.viewer.page import page_for
+from mcpyard.reports.viewer.server import ViewServer
 
 
 def configure(parser: ArgumentParser) -> None:

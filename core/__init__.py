@@ -1,20 +1,19 @@
 """Run an agent against an MCP environment in separate sandboxes, and grade what it changed."""
 
 from importlib import import_module
-from os.path import isdir
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mcpyard.calls import Call
+    from mcpyard.calls import Call, Reply
     from mcpyard.changes import Change
     from mcpyard.env_server.context import Context
     from mcpyard.env_server.environment import Environment
-    from mcpyard.env_server.episode import Reply
+    from mcpyard.env_server.episode import Episode
     from mcpyard.errors import InputError, McpyardError, ScriptError, ToolError, YardError
     from mcpyard.results import Result
-    from mcpyard.runner.api import Episode
+    from mcpyard.runner.job import run_job
     from mcpyard.task import Task
-    from mcpyard.task_files import load_task
+    from mcpyard.task_files import load_task, load_tasks
     from mcpyard.verdict import Check, Evidence, Verdict
 
 __version__ = "0.1.0"
@@ -36,9 +35,9 @@ __all__ = [
     "Verdict",
     "YardError",
     "load_task",
+    "load_tasks",
+    "run_job",
 ]
-if not isdir(f"{__path__[0]}/runner"):  # noqa: PTH112
-    __all__.remove("Episode")  # So that `import *` works in a sandbox too.
 
 # Names load on first use: a sandbox holds only part of the package, and `--help` needs none of it.
 _HOMES = {
@@ -47,11 +46,11 @@ _HOMES = {
     "Check": "verdict",
     "Context": "env_server.context",
     "Environment": "env_server.environment",
-    "Episode": "runner.api",
+    "Episode": "env_server.episode",
     "Evidence": "verdict",
     "InputError": "errors",
     "McpyardError": "errors",
-    "Reply": "env_server.episode",
+    "Reply": "calls",
     "Result": "results",
     "ScriptError": "errors",
     "Task": "task",
@@ -59,6 +58,8 @@ _HOMES = {
     "Verdict": "verdict",
     "YardError": "errors",
     "load_task": "task_files",
+    "load_tasks": "task_files",
+    "run_job": "runner.job",
 }
 
 

@@ -1,5 +1,7 @@
 """The record of one tool call."""
 
+import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -7,6 +9,8 @@ from mcpyard.changes import Change
 
 CALL_HEADER = "mcpyard-call"
 """The gateway numbers each call in this header, and the environment reports effects by that number."""
+MAX_KEPT_BYTES = 2**18
+"""A larger result is recorded by its size and hash."""
 MAX_KEPT_DEPTH = 64
 """Arguments and results that nest deeper are left out of the record."""
 
@@ -45,6 +49,39 @@ class Call:
     """The kind of fault that the gateway put in its way. `outcome` is what the agent got."""
 
 
-def rpc_error(code: int, message: str, **more: Any) -> dict[str, Any]:
-    """The `error` half of a JSON-RPC response."""
-    return {"error": {"code": code, "message": message, **more}}
+CallListener = Callable[[Call], None]
+
+
+@dataclass(slots=True)
+class Reply:
+    """What a tool call came to, as its caller sees it. If it failed, `text` says why."""
+
+    text: str
+    value: Any = None
+    """The structured result."""
+    changes: list[Change] = field(default_factory=list)
+    bug: str | None = None
+    outcome: Outcome = "ok"
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome != "ok"
+
+    @property
+    def data(self) -> Any:
+        """The result as a script reads it: the structured one, or else the text, parsed if it is JSON."""
+        if self.failed:
+            return self.text
+        if self.value is not None:
+            return self.value
+        try:
+            return json.loads(self.text)
+        except ValueError:
+            return self.text
+
+    def as_result(self) -> dict[str, Any]:
+        """Return the reply in the shape of MCP's result of a tool call."""
+        result = {"content": [{"type": "text", "text": self.text}], "isError": self.failed}
+        if not self.failed:
+            result["structuredContent"] = self.value
+        return result

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from mcpyard.changes import Kind
-from mcpyard.documents import Form
-from mcpyard.matchers import Matcher, Wanted, matchers_in
+from mcpyard.documents import StrictModel
+from mcpyard.matchers import Expected, Matcher, matchers_in
 
-Columns = dict[str, Wanted]
+Columns = dict[str, Expected]
 
 
-class Span(Form):
+class Span(StrictModel):
     min: int = Field(default=0, ge=0)
     max: int = Field(default=sys.maxsize, ge=0)
 
@@ -35,7 +35,7 @@ def _span(value: Any) -> Any:
 Count = Annotated[Span, BeforeValidator(_span, json_schema_input_type=int | Span)]
 
 
-class Scored(Form):
+class Scored(StrictModel):
     name: str | None = Field(default=None, description="What results call it, and what a `ref` starts with.")
     weight: float = Field(
         default=1, ge=1e-6, le=1e6, description="With `partial_credit`: its share of the score."
@@ -48,7 +48,7 @@ class Scored(Form):
         return 0 if self.required else self.weight
 
 
-class Rows(Form):
+class Rows(StrictModel):
     added: str | None = None
     changed: str | None = None
     removed: str | None = None
@@ -144,8 +144,8 @@ class SqlCheck(Scored):
     """A query on the final state."""
 
     query: str
-    returns: Wanted | None = Field(default=None, description="Its one value.")
-    rows: list[list[Wanted]] | None = Field(default=None, description="Its rows, in order.")
+    returns: Expected | None = Field(default=None, description="Its one value.")
+    rows: list[list[Expected]] | None = Field(default=None, description="Its rows, in order.")
 
     @model_validator(mode="after")
     def _one_answer(self) -> Self:
@@ -162,7 +162,7 @@ class PythonCheck(Scored):
     query: str | None = Field(default=None, description="Its rows on the final state are a second argument.")
 
 
-class Acceptance(Form):
+class Acceptance(StrictModel):
     """A hole that `mcpyard check` finds, and that the author means to leave."""
 
     hole: str = Field(description="Its name, in which * stands for any text.")

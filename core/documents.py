@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
-from mcpyard.errors import InputError, Mistake, Problem, Where, spell, suggest
+from mcpyard.errors import InputError, Mistake, Problem, Where, format_path, suggest
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 32
@@ -23,7 +23,7 @@ _STRING = r"\"(?:[^\"\\\n]|\\.)*\"|'[^'\n]*'"
 _TOKEN = re.compile(rf"{_STRING}|#.*|[\w$-]+|[\[\]{{}},]")
 
 
-class Form(BaseModel):
+class StrictModel(BaseModel):
     """The base of every model that users fill in. A misspelt key is refused, never skipped."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
@@ -48,7 +48,7 @@ class Form(BaseModel):
         return {"type": problem, "loc": error["loc"], "input": error["input"]}
 
 
-FormT = TypeVar("FormT", bound=BaseModel)
+ModelT = TypeVar("FormT", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Document:
             raise InputError(Problem(f"nested more than {MAX_DEPTH} deep.", "Flatten it.", str(path)))
         return cls(path, text, data)
 
-    def parse(self, form: type[FormT]) -> FormT:
+    def parse(self, form: type[ModelT]) -> ModelT:
         try:
             return form.model_validate(self.data)
         except ValidationError as error:
@@ -84,7 +84,7 @@ class Document:
     def error(self, mistakes: Iterable[Mistake]) -> InputError:
         found = list(mistakes)
         problems = [
-            Problem(f"{spell(where)}: {what}" if where else what, fix, str(self.path), self.line(where))
+            Problem(f"{format_path(where)}: {what}" if where else what, fix, str(self.path), self.line(where))
             for where, what, fix in found[:MAX_PROBLEMS]
         ]
         if len(found) > MAX_PROBLEMS:

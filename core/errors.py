@@ -6,14 +6,16 @@ McpyardError
 ├── Mistakes      a file's reader, which turns them into an InputError
 ├── InputError    the user: a wrong file or command line (exit status 2)
 └── YardError     the operator: a fault of ours, which never becomes a score (exit status 3)
-    └── LastingError   one that another try can't cure, so a job doesn't retry it
+    └── PermanentError   one that another try can't cure, so a job doesn't retry it
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from typing import NamedTuple
 
 Where = tuple[str | int, ...]
+Notify = Callable[[str], None]
+"""Shows a line to the user."""
 
 
 class Mistake(NamedTuple):
@@ -57,7 +59,7 @@ class Mistakes(McpyardError):
         self.found = found
 
     def __str__(self) -> str:
-        return "\n".join(f"{spell(where)}: {what} {fix}" for where, what, fix in self.found)
+        return "\n".join(f"{format_path(where)}: {what} {fix}" for where, what, fix in self.found)
 
 
 class InputError(McpyardError):
@@ -75,7 +77,7 @@ class YardError(McpyardError):
     """A sandbox, an environment's process or another part of the machinery failed."""
 
 
-class LastingError(YardError):
+class PermanentError(YardError):
     """A fault that would only happen again, such as a missing program or a refused key."""
 
 
@@ -84,7 +86,7 @@ def printable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def spell(where: Where) -> str:
+def format_path(where: Where) -> str:
     """Write a place as `expect[2].row`, counting from 1 as people do."""
     return "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in where).lstrip(".")
 

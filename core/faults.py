@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from mcpyard.documents import Form
+from mcpyard.documents import StrictModel
 
 Kind = Literal[
     "delay",
@@ -28,7 +28,7 @@ _OWN_KEYS: dict[str, set[str]] = {
 }
 
 
-class Fault(Form):
+class Fault(StrictModel):
     """Something that goes wrong between the agent and the environment."""
 
     kind: Kind

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, TypeAdapter, field_validator, model
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 from typing_extensions import TypeAliasType
 
-from mcpyard.documents import Form
+from mcpyard.documents import StrictModel
 from mcpyard.errors import Where
 
 
@@ -29,16 +29,16 @@ def _wanted(value: Any) -> Any:
     return value
 
 
-Wanted = TypeAliasType(
-    "Wanted", "Annotated[str | bool | int | float | Matcher | list[Wanted], BeforeValidator(_wanted)]"
+Expected = TypeAliasType(
+    "Expected", "Annotated[str | bool | int | float | Matcher | list[Expected], BeforeValidator(_wanted)]"
 )
 Phrase = Annotated[str, Field(pattern=r"\S")]
 
 
-class Matcher(Form):
+class Matcher(StrictModel):
     """Every key that is given must hold."""
 
-    equals: Wanted | None = None
+    equals: Expected | None = None
     contains: Phrase | Annotated[list[Phrase], Field(min_length=1)] | None = Field(
         default=None, description="Whole words or numbers, in any letter case. Of a list, all."
     )
@@ -48,18 +48,18 @@ class Matcher(Form):
     near: float | None = None
     within: float | None = Field(default=None, ge=0, description="With `near`: the tolerance.")
     by: int | float | None = Field(default=None, description="In `to`: how much the number grew.")
-    number: Wanted | None = Field(default=None, description="The last number in the text.")
-    one_of: list[Wanted] | None = Field(default=None, min_length=1)
-    not_: Wanted | None = Field(default=None, alias="not")
+    number: Expected | None = Field(default=None, description="The last number in the text.")
+    one_of: list[Expected] | None = Field(default=None, min_length=1)
+    not_: Expected | None = Field(default=None, alias="not")
     null: bool | None = None
     any: Literal[True] | None = None
-    json_: dict[str, Wanted] | None = Field(
+    json_: dict[str, Expected] | None = Field(
         default=None,
         alias="json",
         min_length=1,
         description='Values inside JSON, by paths such as "lines.0.sku".',
     )
-    unordered: list[Wanted] | None = Field(default=None, description="A list of just these, in any order.")
+    unordered: list[Expected] | None = Field(default=None, description="A list of just these, in any order.")
     ref: str | None = Field(
         default=None, pattern=r"^[^.]+\..+$", description="A column of a named expectation's row: order.id."
     )
@@ -95,7 +95,7 @@ class Matcher(Form):
 
 _KEYS = tuple(Matcher.model_fields)
 Matcher.model_rebuild()
-_LIST: TypeAdapter[list[Wanted]] = TypeAdapter(list[Wanted])
+_LIST: TypeAdapter[list[Expected]] = TypeAdapter(list[Expected])
 
 
 def matchers_in(wanted: Any, where: Where = ()) -> Iterator[tuple[Where, Matcher]]:

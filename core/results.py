@@ -9,9 +9,10 @@ from pydantic import BaseModel, Field
 from mcpyard import __version__
 from mcpyard.calls import Call
 from mcpyard.changes import Change
+from mcpyard.masking import Mask
 from mcpyard.task import Task
 from mcpyard.task_files import BUNDLED_TASKS
-from mcpyard.verdict import Check
+from mcpyard.verdict import Check, Verdict
 
 Status = Literal["passed", "failed", "error"]
 Ending = Literal["replied", "crashed", "timed_out", "out_of_calls", "out_of_turns", "flooded", "stopped"]
@@ -40,6 +41,14 @@ class Message:
     output_tokens: int | None = None
     cut_short: bool = False
     """Whether it ran into the limit on tokens."""
+
+
+@dataclass(slots=True)
+class ModelLog:
+    """What a model was told and said in one episode."""
+
+    instructions: str = ""
+    messages: list[Message] = field(default_factory=list)
 
 
 class Result(BaseModel):
@@ -91,6 +100,30 @@ class Result(BaseModel):
             task_checksum=task.checksum,
             setup_checksum=task.setup_checksum,
         )
+
+    def set_verdict(self, verdict: Verdict) -> None:
+        """Take the status, score and reasons from a verdict."""
+        self.status = "passed" if verdict.passed else "failed"
+        self.score = verdict.score
+        self.checks = verdict.checks
+        self.diff = verdict.diff
+        self.reasons = verdict.reasons
+        if self.ending_detail and not verdict.passed:
+            self.reasons.append(self.ending_detail)
+
+    def set_error(self, reason: str, *, retryable: bool) -> None:
+        """Make this the result of a fault of ours, which has no score."""
+        self.status = "error"
+        self.score = None
+        self.reasons = [reason]
+        self.retryable = retryable
+
+    def masked_by(self, mask: Mask) -> Self:
+        """Return the result without secrets, with a note of which graded parts that has altered."""
+        shown = mask(self)
+        graded_parts = ("changes", "calls", "reply")
+        shown.masked = [part for part in graded_parts if getattr(shown, part) != getattr(self, part)]
+        return shown
 
     @property
     def tokens(self) -> dict[str, int] | None:

@@ -1,18 +1,19 @@
 """A script is data: tool calls, then a reply. `play` runs one without doing any I/O itself."""
 
 import json
-from collections.abc import Generator, Iterator
+from collections.abc import Awaitable, Callable, Generator, Iterator
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, JsonValue
 
-from mcpyard.documents import Form
+from mcpyard.calls import Reply
+from mcpyard.documents import StrictModel
 from mcpyard.errors import Mistake, ScriptError, Where, suggest
 
 MAX_PAGES = 1000
 
 
-class Step(Form):
+class Step(StrictModel):
     """One tool call."""
 
     tool: str
@@ -24,7 +25,7 @@ class Step(Form):
     all_pages: bool = Field(default=True, description="Follow `next_cursor`, and join the pages' lists.")
 
 
-class Script(Form):
+class Script(StrictModel):
     format: Literal[1] = 1
     calls: list[Step] = []
     reply: JsonValue = Field(default=None, description="By default, the last call's result.")
@@ -40,6 +41,32 @@ class Answer(NamedTuple):
 
     value: Any
     failed: bool = False
+
+
+def play_sync(script: Script, prompt: str, call: Callable[[str, dict[str, Any]], Reply]) -> str:
+    """Make a script's calls through `call` and return its reply, or raise `ScriptError`."""
+    steps = play(script, prompt)
+    try:
+        request = next(steps)
+        while True:
+            reply = call(request.tool, request.arguments)
+            request = steps.send(Answer(reply.data, reply.failed))
+    except StopIteration as finished:
+        return str(finished.value)
+
+
+async def play_async(
+    script: Script, prompt: str, call: Callable[[str, dict[str, Any]], Awaitable[Reply]]
+) -> str:
+    """Do what `play_sync` does, with calls that are awaited."""
+    steps = play(script, prompt)
+    try:
+        request = next(steps)
+        while True:
+            reply = await call(request.tool, request.arguments)
+            request = steps.send(Answer(reply.data, reply.failed))
+    except StopIteration as finished:
+        return str(finished.value)
 
 
 def play(script: Script, prompt: str) -> Generator[Request, Answer, str]:

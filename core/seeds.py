@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 
 from mcpyard.changes import canonical
 from mcpyard.documents import Document
-from mcpyard.errors import InputError, Mistake, Problem, Where, spell
+from mcpyard.errors import InputError, Mistake, Problem, Where, format_path
 from mcpyard.seed_files import csv_files, read_seed
 
 MAX_FILE_BYTES = 512 * 2**20
@@ -65,7 +65,7 @@ class StoredSeed:
         where, what, fix = mistake
         if where and (file := self.path / str(where[0])) in self.files:
             return Problem(what, fix, str(file), int(where[1]) if where[1:] else None)
-        return Problem(f"{spell(where)}: {what}" if where else what, fix, str(self.path))
+        return Problem(f"{format_path(where)}: {what}" if where else what, fix, str(self.path))
 
 
 Seed = WrittenSeed | StoredSeed

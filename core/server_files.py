@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from mcpyard.sources import Server, Source, members
+from mcpyard.sources import ForeignServer, Source, members
 
 CODE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".sql")
 
@@ -68,8 +68,8 @@ def seed_layout(source: Source, folder: Path) -> Iterator[tuple[str, bool]]:
                 yield path.relative_to(root).as_posix(), bool(path.stat().st_mode & 0o100)
 
 
-def _servers(source: Source) -> list[Server]:
-    return [member for _, member in members(source) if isinstance(member, Server)]
+def _servers(source: Source) -> list[ForeignServer]:
+    return [member for _, member in members(source) if isinstance(member, ForeignServer)]
 
 
 def _is_installation(path: Path) -> bool:

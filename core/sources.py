@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, TypeAdapter, model_validator
 
-from mcpyard.documents import Form
+from mcpyard.documents import StrictModel
 from mcpyard.errors import Mistake, Where, suggest
+from mcpyard.packages import package_folder
 from mcpyard.script import Script, Step, reference_mistakes
 
 PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z]+)\}")
@@ -42,7 +43,7 @@ StatePath = Annotated[str, AfterValidator(_inside)]
 Word = Annotated[str, AfterValidator(_word)]
 
 
-class Seeding(Form):
+class Seeding(StrictModel):
     """What a server is given before the agent comes, in this order."""
 
     folder: str | None = Field(default=None, description="A folder beside the task, copied to `{state}`.")
@@ -54,7 +55,7 @@ class Seeding(Form):
     calls: list[Step] = []
 
 
-class Reading(Form):
+class StateSource(StrictModel):
     """Where a server's state is."""
 
     files: StatePath | None = Field(
@@ -68,7 +69,7 @@ class Reading(Form):
     )
 
 
-class Shape(Form):
+class TableHints(StrictModel):
     """What the state itself can't say about a table."""
 
     key: list[str] = Field(
@@ -78,7 +79,7 @@ class Shape(Form):
     ignore: list[str] = Field(default=[], description="Columns that are not state, such as timestamps.")
 
 
-class Server(Form):
+class ForeignServer(StrictModel):
     """Someone else's environment, started afresh in a sandbox for each episode."""
 
     protocol: Literal["mcp", "agentenv", "seahaven"] = "mcp"
@@ -90,8 +91,8 @@ class Server(Form):
     world: str | None = Field(default=None, description="Seahaven: the world's folder.")
     hide: list[str] = Field(default=[], description="Tools that only seed or read the state.")
     seed: Seeding = Seeding()
-    state: Reading = Reading()
-    tables: dict[str, Shape] = {}
+    state: StateSource = StateSource()
+    tables: dict[str, TableHints] = {}
     prefix: str = Field(default="", description="Put before the name of each of its tables.")
 
     @model_validator(mode="after")
@@ -114,21 +115,26 @@ class Server(Form):
         return self
 
 
-class Use(Form):
+class OwnEnvironment(StrictModel):
     """One of our environments, as an entry of `[[environment]]`."""
 
     use: str
     prefix: str = ""
 
 
-def _member(value: Any) -> Use | Server:
+def _member(value: Any) -> OwnEnvironment | ForeignServer:
     if isinstance(value, str):
-        return Use(use=value)
-    return (Use if isinstance(value, dict) and "use" in value else Server).model_validate(value)
+        return OwnEnvironment(use=value)
+    return (OwnEnvironment if isinstance(value, dict) and "use" in value else ForeignServer).model_validate(
+        value
+    )
 
 
-_MEMBERS: TypeAdapter[list[Use | Server]] = TypeAdapter(
-    Annotated[list[Annotated[Use | Server, BeforeValidator(_member)]], Field(min_length=1, max_length=16)]
+_MEMBERS: TypeAdapter[list[OwnEnvironment | ForeignServer]] = TypeAdapter(
+    Annotated[
+        list[Annotated[OwnEnvironment | ForeignServer, BeforeValidator(_member)]],
+        Field(min_length=1, max_length=16),
+    ]
 )
 
 
@@ -136,26 +142,26 @@ def _source(value: Any) -> Any:
     """Chosen by hand, because a union would report every mistake once for each of its arms."""
     if isinstance(value, list):
         return _MEMBERS.validate_python(value)
-    if not isinstance(value, str | dict | Server):
+    if not isinstance(value, str | dict | ForeignServer):
         raise ValueError("give a bundled name, a Python file, a table that describes a server, or a list.")
-    return value if isinstance(value, str) else Server.model_validate(value)
+    return value if isinstance(value, str) else ForeignServer.model_validate(value)
 
 
-Source = Annotated[str | Server | list[Use | Server], BeforeValidator(_source)]
+Source = Annotated[str | ForeignServer | list[OwnEnvironment | ForeignServer], BeforeValidator(_source)]
 
 
-def members(source: Source) -> list[tuple[Where, Use | Server]]:
+def members(source: Source) -> list[tuple[Where, OwnEnvironment | ForeignServer]]:
     """Each environment of a task, with its place in the file."""
     if isinstance(source, list):
         return [(("environment", index), member) for index, member in enumerate(source)]
-    return [(("environment",), Use(use=source) if isinstance(source, str) else source)]
+    return [(("environment",), OwnEnvironment(use=source) if isinstance(source, str) else source)]
 
 
 def source_files(source: Source, folder: Path) -> list[Path]:
     """The environment files and seed files that are part of the task."""
     found = []
     for _, member in members(source):
-        if isinstance(member, Use):
+        if isinstance(member, OwnEnvironment):
             found += [(folder / member.use).resolve()] if member.use.endswith(".py") else []
         elif member.seed.folder is not None:
             found += sorted(path for path in (folder / member.seed.folder).rglob("*") if path.is_file())
@@ -163,12 +169,12 @@ def source_files(source: Source, folder: Path) -> list[Path]:
 
 
 def bundled_environments() -> list[str]:
-    return sorted(path.stem for path in (Path(__file__).parent / "env_server/bundled").glob("[!_.]*"))
+    return sorted(path.stem for path in (package_folder("env_server") / "bundled").glob("[!_.]*"))
 
 
 def source_mistakes(source: Source, folder: Path) -> Iterator[Mistake]:
     for where, member in members(source):
-        if isinstance(member, Server):
+        if isinstance(member, ForeignServer):
             yield from _server_mistakes(member, folder, where)
         elif not member.use.endswith(".py"):
             if member.use not in (bundled := bundled_environments()):
@@ -178,7 +184,7 @@ def source_mistakes(source: Source, folder: Path) -> Iterator[Mistake]:
             yield Mistake(where, f"there is no {member.use!r} beside the task.", "Check the name.")
 
 
-def _server_mistakes(server: Server, folder: Path, where: Where) -> Iterator[Mistake]:
+def _server_mistakes(server: ForeignServer, folder: Path, where: Where) -> Iterator[Mistake]:
     for index, name in enumerate(server.mounts):
         if not (folder / name).exists():
             what = f"there is no {name!r} beside the task."

@@ -1,6 +1,7 @@
 """A task is data: a prompt, an environment, a seed, expectations, limits and a reference solution."""
 
 import hashlib
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ from pydantic import AwareDatetime, Field, JsonValue, PrivateAttr
 
 from mcpyard.changes import canonical
 from mcpyard.checks import Acceptance, Allowance, CallCheck, Expectation, PythonCheck, ReplyCheck, SqlCheck
-from mcpyard.documents import Document, Form
+from mcpyard.documents import Document, StrictModel
 from mcpyard.errors import InputError, Mistake, Where
 from mcpyard.faults import Fault
 from mcpyard.modules import code_used
@@ -24,7 +25,7 @@ GENERATED: Where = ("$generated",)
 """How the place of a mistake in a generated row starts."""
 
 
-class Limits(Form):
+class Limits(StrictModel):
     """What the agent may use."""
 
     seconds: float = Field(default=300, gt=0, le=86_400, description="The agent is stopped after this long.")
@@ -37,14 +38,14 @@ class Limits(Form):
         return f"The budget of {self.calls} tool calls is used up."
 
 
-class Generation(Form):
+class Generation(StrictModel):
     """What to ask of the environment's generator."""
 
     size: int = Field(ge=1, le=10**7)
     seed: int = Field(default=0, description="The same number gives the same rows.")
 
 
-class Task(Form):
+class Task(StrictModel):
     """Get one from `load_task`."""
 
     format: Literal[1] = 1
@@ -84,6 +85,26 @@ class Task(Form):
     @property
     def document(self) -> Document:
         return self._document
+
+    @property
+    def location(self) -> str:
+        """Where the task is, for an error message."""
+        return str(self._document.path)
+
+    def line(self, where: Where) -> int | None:
+        """Return the line of a place in the task's file."""
+        return self._document.line(where)
+
+    def error(self, mistakes: Iterable[Mistake]) -> InputError:
+        """Return an error that names the file and line of each mistake."""
+        return self._document.error(mistakes)
+
+    @property
+    def environment_kind(self) -> str:
+        """Which kind of deployment starts its environment: "own", "server" or "composite"."""
+        if isinstance(self.environment, str):
+            return "own"
+        return "composite" if isinstance(self.environment, list) else "server"
 
     @cached_property
     def name(self) -> str:

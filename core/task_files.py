@@ -3,16 +3,18 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from mcpyard.check_mistakes import check_mistakes
 from mcpyard.documents import Document
 from mcpyard.errors import InputError, Mistake, Problem, suggest
+from mcpyard.packages import package_folder
 from mcpyard.script import Script, reference_mistakes
 from mcpyard.sources import source_mistakes
 from mcpyard.task import Task
 
-BUNDLED_TASKS = Path(__file__).parent / "tasks"
+BUNDLED_TASKS = package_folder("tasks")
 _NOT_TASKS = {"pyproject.toml", "mcpyard.toml", "ruff.toml", "uv.toml"}
 
 
@@ -24,11 +26,13 @@ def load_task(name: str | os.PathLike[str]) -> Task:
     return first
 
 
-def load_tasks(names: Iterable[str | os.PathLike[str]]) -> list[Task]:
+def load_tasks(names: Iterable[Task | str | os.PathLike[str]]) -> list[Task]:
     """Load task files, folders of them and bundled names."""
     tasks: dict[str, Task] = {}
     problems: list[Problem] = []
-    for path in find_tasks(names):
+    names = list(names)
+    tasks |= {task.name: task for task in names if isinstance(task, Task)}
+    for path in find_tasks(name for name in names if not isinstance(name, Task)):
         try:
             task = _load(path)
         except InputError as error:
@@ -67,7 +71,7 @@ def load_script(path: Path) -> Script:
 
 def _load(path: Path) -> Task:
     task = Task.of(Document.read(path))
-    problems = list(task.document.error(_mistakes(task)).problems)
+    problems = list(task.error(_mistakes(task)).problems)
     try:
         _ = task.seed_data
     except InputError as error:
@@ -108,3 +112,18 @@ def _tasks_in(folder: Path) -> list[Path]:
             if isinstance(seed := Document.read(path).data.get("seed"), str):
                 seeds.add(folder / seed)
     return [path for path in files if path not in seeds]
+
+
+def select_tasks(tasks: list[Task], names: list[str], tags: list[str]) -> list[Task]:
+    """Those with any of the names and any of the tags. A filter that fits no task is misspelt."""
+    known_names, known_tags = [task.name for task in tasks], sorted({t for task in tasks for t in task.tags})
+    named = {glob: {name for name in known_names if fnmatchcase(name, glob)} for glob in names}
+    problems = [Problem(f"No task is named {g!r}.", suggest(g, known_names)) for g in names if not named[g]]
+    problems += [
+        Problem(f"No task is tagged {t!r}.", suggest(t, known_tags)) for t in tags if t not in known_tags
+    ]
+    kept = [task for task in tasks if not names or any(task.name in found for found in named.values())]
+    kept = [task for task in kept if not tags or set(tags) & set(task.tags)]
+    if problems or not kept:
+        raise InputError(*problems or [Problem("No task has both such a name and such a tag.", "Drop one.")])
+    return kept

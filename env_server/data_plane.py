@@ -17,13 +17,13 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
+from mcpyard import jsonrpc
 from mcpyard.access import Access, address
-from mcpyard.calls import rpc_error
 from mcpyard.documents import MAX_BYTES, Document
 from mcpyard.env_server.environment import Environment
-from mcpyard.env_server.episode import Episode
 from mcpyard.env_server.mcp_server import McpEndpoint, only_hosts
 from mcpyard.env_server.seeding import compact_state, compile_seed
+from mcpyard.env_server.state import State
 from mcpyard.errors import McpyardError
 
 Dispatch = Callable[[dict[str, Any]], dict[str, Any]]
@@ -74,9 +74,9 @@ def _answer(body: bytes, dispatch: Dispatch) -> dict[str, Any]:
     try:
         request = json.loads(body)
     except (ValueError, RecursionError):
-        return {"jsonrpc": "2.0", "id": None, **rpc_error(-32700, "Parse error")}
+        return {"jsonrpc": "2.0", "id": None, **jsonrpc.error(-32700, "Parse error")}
     if not isinstance(request, dict) or not isinstance(request.get("method"), str):
-        return {"jsonrpc": "2.0", "id": None, **rpc_error(-32600, "Invalid request")}
+        return {"jsonrpc": "2.0", "id": None, **jsonrpc.error(-32600, "Invalid request")}
     return {"jsonrpc": "2.0", "id": request.get("id"), **dispatch(request)}
 
 
@@ -86,7 +86,7 @@ class DataPlane:
     def __init__(self, environment: Environment, folder: Path) -> None:
         self._environment = environment
         self._folder = folder.resolve()
-        self.episode = Episode(environment, compile_seed(environment.schema, {}))
+        self.episode = State(environment, compile_seed(environment.schema, {}))
 
     def dispatch(self, request: dict[str, Any]) -> dict[str, Any]:
         match request:
@@ -100,11 +100,11 @@ class DataPlane:
                 try:
                     self._add(parts)
                 except (McpyardError, ValueError, RecursionError) as error:
-                    return rpc_error(-32000, str(error), data={"code": "add_failed"})
+                    return jsonrpc.error(-32000, str(error), data={"code": "add_failed"})
                 return {"result": {}}
             case {"method": "data/add"}:
-                return rpc_error(-32602, "`parts` must be a list with at least one part")
-        return rpc_error(-32601, "Method not found")
+                return jsonrpc.error(-32602, "`parts` must be a list with at least one part")
+        return jsonrpc.error(-32601, "Method not found")
 
     def _add(self, parts: list[Any]) -> None:
         tables: dict[str, list[Any]] = dict(self.episode.state())
@@ -131,4 +131,4 @@ class DataPlane:
         raise ValueError("a part must be data, text or a file")
 
     def _replace(self, tables: dict[str, Any]) -> None:
-        self.episode = Episode(self._environment, compile_seed(self._environment.schema, tables))
+        self.episode = State(self._environment, compile_seed(self._environment.schema, tables))

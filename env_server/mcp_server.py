@@ -14,8 +14,8 @@ from starlette.types import Receive, Scope, Send
 
 from mcpyard import __version__
 from mcpyard.access import LOOPBACK
+from mcpyard.calls import Reply
 from mcpyard.env_server.environment import Environment
-from mcpyard.env_server.episode import Reply
 
 Caller = Callable[[Request | None, str, dict[str, Any]], Reply]
 """Runs a tool in the episode that a request belongs to. Over stdio there is no request."""

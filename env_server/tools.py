@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError,
 from pydantic.json_schema import GenerateJsonSchema
 
 from mcpyard.env_server.context import Context
-from mcpyard.errors import InputError, Problem, ToolError, spell
+from mcpyard.errors import InputError, Problem, ToolError, format_path
 
 KEY_ARGUMENT = "idempotency_key"
 MAX_DEPTH = 32
@@ -79,7 +79,7 @@ class Tool:
         try:
             validated = self._validate(arguments)
         except ValidationError as error:
-            faults = "; ".join(f"{spell(e['loc']):.80}: {e['msg']}" for e in error.errors()[:10])
+            faults = "; ".join(f"{format_path(e['loc']):.80}: {e['msg']}" for e in error.errors()[:10])
             raise ToolError(f"Invalid arguments for {self.name}: {faults}.") from None
         _check_storable(validated, 0)  # A quoted "NaN" has only now become a number.
         values = list(vars(validated).values())

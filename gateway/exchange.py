@@ -6,11 +6,14 @@ from urllib.parse import urlsplit
 
 from pydantic_core import from_json, to_json
 
-from mcpyard.calls import CALL_HEADER, Outcome, rpc_error
+from mcpyard import jsonrpc
+from mcpyard.calls import CALL_HEADER, Outcome
 from mcpyard.gateway import wire
 from mcpyard.gateway.events import Event, EventParser
 from mcpyard.gateway.route import Route, Waiting
-from mcpyard.gateway.wire import Request, Response, Writer
+from mcpyard.gateway.rules import refusal_answer
+from mcpyard.gateway.wire import Request, Response
+from mcpyard.streams import Writer
 
 ABANDONED_SECONDS = 1.0
 """A call whose client has gone gets this long to land, so that its fate isn't a race."""
@@ -65,7 +68,7 @@ class Exchange:
         except ValueError as error:
             # What we can't read we can't hold to the rules, so it is never forwarded.
             refuse_unread(route, f"Not valid JSON: {error}.")
-            self._reply(400, {"jsonrpc": "2.0", "id": None, **rpc_error(-32700, f"Parse error: {error}")})
+            self._reply(400, {"jsonrpc": "2.0", "id": None, **jsonrpc.error(-32700, f"Parse error: {error}")})
             return False
         refusal = None
         for message in body if isinstance(body, list) else [body]:
@@ -80,9 +83,9 @@ class Exchange:
                 route.waiting.append(Waiting(call, message.get("id"), request, self._session))
                 refusal = route.rules.charge(tool) or refusal
         if refusal is None and route.rules.exhausted.is_set():
-            self._reply(410, {"jsonrpc": "2.0", "id": None, **rpc_error(-32600, "The episode is over.")})
+            self._reply(410, {"jsonrpc": "2.0", "id": None, **jsonrpc.error(-32600, "The episode is over.")})
         elif refusal:
-            self._answer_instead(refusal.answer, "refused", refusal.reason)
+            self._answer_instead(refusal_answer(refusal), "refused", refusal.reason)
         return refusal is None and not route.rules.exhausted.is_set()
 
     def _answer_instead(self, answer: dict[str, Any], outcome: Outcome, reason: str) -> None:

@@ -5,7 +5,7 @@ import secrets
 from contextlib import suppress
 from http.client import responses
 
-from mcpyard.calls import rpc_error
+from mcpyard import jsonrpc
 from mcpyard.faults import Fault
 from mcpyard.gateway import wire
 from mcpyard.gateway.exchange import Exchange
@@ -55,7 +55,9 @@ class FaultyExchange(Exchange):
             case "hang":
                 await self._hold(None)
             case "rpc_error":
-                self._answer_instead(rpc_error(fault.code, fault.message), "protocol_error", fault.message)
+                self._answer_instead(
+                    jsonrpc.error(fault.code, fault.message), "protocol_error", fault.message
+                )
             case "tool_error":
                 self._answer_instead(tool_error(fault.message), "tool_error", fault.message)
             case "http_status":

@@ -4,7 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from mcpyard.gateway.wire import Dial, Stream, encode_request, read_body, read_response
+from mcpyard.gateway.wire import encode_request, read_body, read_response
+from mcpyard.streams import Dial, Stream
 
 MAX_IDLE = 256
 

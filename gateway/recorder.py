@@ -9,12 +9,10 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from mcpyard.calls import MAX_KEPT_DEPTH, Call, Effect, Outcome
+from mcpyard.calls import MAX_KEPT_BYTES, MAX_KEPT_DEPTH, Call, Effect, Outcome
 from mcpyard.documents import nests_deeper
 from mcpyard.errors import YardError
 
-MAX_KEPT_BYTES = 2**18
-"""A larger result is recorded by its size and hash."""
 BATCH_SECONDS = 0.05
 """Calls that end within this time share one question to the environment, which costs as much as a call."""
 

@@ -7,9 +7,11 @@ from typing import Any
 from mcpyard.calls import Call
 from mcpyard.gateway.pool import Pool
 from mcpyard.gateway.recorder import Recorder
-from mcpyard.gateway.rules import Rules
+from mcpyard.gateway.rules import RouteRules
 from mcpyard.gateway.transcript import Transcript
-from mcpyard.gateway.wire import Request, Writer
+from mcpyard.gateway.wire import Request
+from mcpyard.streams import Endpoint, Writer
+from mcpyard.task import Task
 
 IN_FLIGHT_SECONDS = 6.0
 """How long closing waits for calls in flight. It is longer than a tool may run."""
@@ -32,10 +34,10 @@ class Waiting:
 
 
 class Route:
-    def __init__(self, token: str, upstream: Upstream, rules: Rules, recorder: Recorder) -> None:
+    def __init__(self, token: str, endpoint: Endpoint, task: Task, recorder: Recorder) -> None:
         self.path = f"/{token}/mcp"
-        self.upstream = upstream
-        self.rules = rules
+        self.upstream = Upstream(Pool(endpoint.dial), endpoint.path)
+        self.rules = RouteRules(task)
         self.recorder = recorder
         self.closing = asyncio.Event()
         self.transcript: Transcript | None = None
@@ -84,4 +86,5 @@ class Route:
             await asyncio.wait(rest)
         while self.waiting:
             self.recorder.end(self.waiting.pop(0).call, "unanswered", "The episode ended first.")
+        self.upstream.pool.close()
         await self.recorder.flush()

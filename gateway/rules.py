@@ -2,21 +2,12 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from mcpyard.calls import rpc_error
+from mcpyard import jsonrpc
 from mcpyard.faults import Fault
-from mcpyard.task import Limits
-
-GRACE_CALLS = 10
-"""An agent that is out of calls may still reply. After this many more tries it is stopped."""
-
-
-class Refusal(NamedTuple):
-    reason: str
-    answer: dict[str, Any]
-    """The `result` or `error` half of a JSON-RPC response."""
+from mcpyard.rules import CallRules, Refusal
+from mcpyard.task import Task
 
 
 def tool_error(text: str) -> dict[str, Any]:
@@ -25,37 +16,27 @@ def tool_error(text: str) -> dict[str, Any]:
     }
 
 
-class Rules:
-    def __init__(
-        self, limits: Limits, tools: Collection[str] | None = None, faults: Sequence[Fault] = ()
-    ) -> None:
-        self.limits = limits
-        self.faults = faults
-        self.tools = tools
-        self.out_of_calls = False
+def refusal_answer(refusal: Refusal) -> dict[str, Any]:
+    """Return the `result` or `error` half of the JSON-RPC response to a refused call."""
+    if refusal.is_over_budget:
+        return tool_error(refusal.message)  # Clients show a tool error to the model.
+    return jsonrpc.error(-32602, refusal.message)
+
+
+class RouteRules(CallRules):
+    """The call rules, with what only the gateway adds: faults, and hiding tools from a listing."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task.limits, task.tools)
+        self.faults = task.faults
         self.exhausted = asyncio.Event()
-        self._used = 0
         self._met: Counter[str | None] = Counter()
 
     def charge(self, tool: str | None) -> Refusal | None:
-        """Count a call, and say why it may not go on, if it may not. An unreadable call has no tool."""
-        self._used += 1
-        if self._used > self.limits.calls:
-            self.out_of_calls = True
-            if self._used > self.limits.calls + GRACE_CALLS:
-                self.exhausted.set()
-            # A tool error, because clients show those to the model.
-            reason = self.limits.budget_refusal
-            return Refusal(reason, tool_error(reason))
-        if self.tools is not None and tool not in self.tools:
-            return Refusal(
-                "The task doesn't allow this tool.", rpc_error(-32602, f"Unknown tool: {tool!s:.200}")
-            )
-        return None
-
-    def refund(self) -> None:
-        """A call that the server answered with a question goes on in another request."""
-        self._used -= 1
+        refusal = super().charge(tool)
+        if self.is_exhausted:
+            self.exhausted.set()
+        return refusal
 
     def faults_due(self, tool: str) -> list[Fault]:
         """Count a call that the limits let through, and give the faults whose turn it is."""

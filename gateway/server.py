@@ -1,27 +1,66 @@
 """The gateway's front door: it reads requests, checks where they come from, and finds their route."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
 from pydantic_core import to_json
 
-from mcpyard.access import Access
-from mcpyard.calls import rpc_error
+from mcpyard import jsonrpc
+from mcpyard.access import LOOPBACK, Access
+from mcpyard.errors import InputError, Problem
 from mcpyard.gateway import wire
 from mcpyard.gateway.exchange import Exchange, refuse_unread
 from mcpyard.gateway.faults import FaultyExchange
 from mcpyard.gateway.route import Route
-from mcpyard.gateway.wire import HttpError, Request, Writer
+from mcpyard.gateway.wire import HttpError, Request
+from mcpyard.streams import Writer
 
 
 class Gateway:
     """Serves connections wherever they come from: a loopback port or a sandbox's tunnel."""
 
-    def __init__(self) -> None:
-        self.access = Access(schemes=("http://", "https://"))
-        """A gateway in a container of its own needs one that knows its name."""
+    def __init__(self, port: int = 0, hosts: Collection[str] = LOOPBACK) -> None:
+        """`port` is for `url`, and 0 takes any. A gateway in its own container needs its name in `hosts`."""
+        self._access = Access(hosts, schemes=("http://", "https://"))
         self._routes: dict[str, Route] = {}
+        self._wanted_port = port
+        self._port: int | None = None
+        self._starting = asyncio.Lock()
+        self._listeners = AsyncExitStack()
+
+    async def url(self, route: Route) -> str:
+        """Return a route's URL on this machine's loopback. The gateway listens there only once asked."""
+        async with self._starting:
+            if self._port is None:
+                self._port = await self._listeners.enter_async_context(self.listening(self._wanted_port))
+        return f"http://127.0.0.1:{self._port}{route.path}"
+
+    async def close(self) -> None:
+        await self._listeners.aclose()
+
+    @asynccontextmanager
+    async def listening(self, port: int = 0, host: str = "127.0.0.1") -> AsyncIterator[int]:
+        """Listen on a port of this machine, and give its number."""
+        connections: set[asyncio.Task[None]] = set()
+
+        def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            connection = asyncio.create_task(self.serve(reader, writer))
+            connections.add(connection)
+            connection.add_done_callback(connections.discard)
+
+        try:
+            server = await asyncio.start_server(accept, host, port, backlog=2048)
+        except (OSError, OverflowError) as error:
+            problem = Problem(f"Can't listen on port {port}: {error}.", "Choose another with --port.")
+            raise InputError(problem) from None
+        try:
+            yield server.sockets[0].getsockname()[1]
+        finally:
+            server.close()
+            for connection in connections:
+                connection.cancel()
+            await asyncio.gather(*connections, return_exceptions=True)
 
     @asynccontextmanager
     async def opened(self, route: Route) -> AsyncIterator[Route]:
@@ -52,7 +91,7 @@ class Gateway:
                 route, request = await self._receive(first_byte, reader, writer, only)
                 exchange = (FaultyExchange if route.rules.faults else Exchange)(route, request, writer)
         except HttpError as error:
-            body = to_json({"jsonrpc": "2.0", "id": None, **rpc_error(-32600, str(error))})
+            body = to_json({"jsonrpc": "2.0", "id": None, **jsonrpc.error(-32600, str(error))})
             writer.write(
                 wire.encode_response(error.status, [("content-type", "application/json")], body, last=True)
             )
@@ -87,7 +126,7 @@ class Gateway:
         return route, request
 
     def _find(self, request: Request, only: Route | None) -> Route:
-        if refusal := self.access.refusal(request.header):
+        if refusal := self._access.refusal(request.header):
             raise HttpError(*refusal)
         route = self._routes.get(request.path)
         if route is None or only not in (None, route):

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json, to_json
 
-from mcpyard.calls import rpc_error
+from mcpyard import jsonrpc
 from mcpyard.gateway import wire
 from mcpyard.gateway.events import EventParser
 from mcpyard.gateway.faults import STDIO_HEADER
@@ -60,7 +60,7 @@ class StdioRelay:
         finally:
             self._gateway.give_back(stream, reusable=reusable)
         if not answered and "id" in message and "method" in message:
-            self._answer({"jsonrpc": "2.0", **rpc_error(-32603, trouble)}, message)
+            self._answer({"jsonrpc": "2.0", **jsonrpc.error(-32603, trouble)}, message)
 
     def _headers(self, message: dict[str, Any]) -> wire.Headers:
         headers = {"host": "localhost", "content-type": "application/json", STDIO_HEADER: "1", **self._agreed}

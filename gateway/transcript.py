@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from mcpyard.gateway.wire import Request, Writer
+from mcpyard.gateway.wire import Request
+from mcpyard.streams import Writer
 
 MAX_ENTRIES = 1000
 KEPT_BYTES = 2048

@@ -7,10 +7,9 @@ on a sandbox's tunnel nor cut a connection on purpose. Messages are always frame
 import asyncio
 import re
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from http.client import responses
-from typing import Protocol
 
 ARRIVAL_SECONDS = 10.0
 """A request must be whole this long after its first byte."""
@@ -25,17 +24,6 @@ _PER_CONNECTION = frozenset(
 )
 
 Headers = list[tuple[str, str]]
-
-
-class Writer(Protocol):
-    def write(self, data: bytes, /) -> None: ...
-    async def drain(self) -> None: ...
-    def close(self) -> None: ...
-    def is_closing(self) -> bool: ...
-
-
-Stream = tuple[asyncio.StreamReader, Writer]
-Dial = Callable[[], Awaitable[Stream]]
 
 
 class HttpError(Exception):

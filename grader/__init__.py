@@ -1,5 +1,1 @@
-"""Expectations against changes. Pure functions: no I/O, no clock, no randomness."""
-
-from mcpyard.grader.grading import grade
-
-__all__ = ["grade"]
+"""Grading: pure functions of a task and its evidence, and the checkers that gather that evidence."""

@@ -6,8 +6,8 @@ from functools import partial
 
 from mcpyard.changes import Change
 from mcpyard.checks import Expectation
-from mcpyard.grader.conduct import other_checks
 from mcpyard.grader.matching import read_changes
+from mcpyard.grader.other_checks import other_checks
 from mcpyard.grader.rows import differences
 from mcpyard.grader.values import Named
 from mcpyard.grader.wording import SIGNS, change_line, rows_in_words, show_change, show_count, show_rule

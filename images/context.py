@@ -11,6 +11,7 @@ from typing import Literal
 from mcpyard import __version__
 from mcpyard.documents import read_text
 from mcpyard.errors import InputError, Problem
+from mcpyard.packages import package_files
 
 Kind = Literal["environment", "agent"]
 
@@ -32,17 +33,14 @@ class Recipe:
 
     def files(self) -> dict[str, bytes]:
         """The build context, without wheels. Tasks are never in it."""
-        package = _HERE.parent
-        code = [path for name in _SUBPACKAGES[self.kind] for path in (package / name).rglob("*")]
         extra = "".join(f"{line}\n" for line in self.requirements)
         return {
             "Containerfile": (_HERE / f"{self.kind}.Containerfile").read_bytes(),
             "requirements.txt": (_HERE / "requirements.txt").read_bytes() + extra.encode(),
             "wheels/.keep": b"",
         } | {
-            f"mcpyard/{path.relative_to(package)}": path.read_bytes()
-            for path in sorted([*package.glob("*.py"), *code])
-            if path.is_file() and "__pycache__" not in path.parts
+            f"mcpyard/{name}": path.read_bytes()
+            for name, path in package_files(_SUBPACKAGES[self.kind]).items()
         }
 
     def tag(self) -> str:

@@ -1,1 +1,1 @@
-"""Runs episodes: sandboxes, agents, the gateway between them, grading and the record."""
+"""Runs episodes and jobs: it deploys, routes and grades."""

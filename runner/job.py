@@ -1,69 +1,170 @@
 """Many episodes: every task, so many times, so many at once, each saved as it ends."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
-from mcpyard.calls import Call
+from mcpyard.agent.registry import named_agent
+from mcpyard.calls import CallListener
+from mcpyard.errors import InputError, Problem
+from mcpyard.interfaces import Agent
+from mcpyard.reports.job_observer import JobObserver
+from mcpyard.reports.plan import Plan, open_run
+from mcpyard.reports.run_folder import RunFolder
 from mcpyard.results import Result
-from mcpyard.runner.agents.agent import Agent
 from mcpyard.runner.episode import run_episode
-from mcpyard.runner.run_folder import RunFolder
-from mcpyard.runner.yard import Yard
+from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.choice import SandboxChoice
+from mcpyard.runner.sandboxes.manager import files_to_hide
 from mcpyard.task import Task
+from mcpyard.task_files import load_tasks
 
-Perform = Callable[[Task, int, Callable[[Call], None]], Awaitable[Result]]
+RunAttempt = Callable[[Task, int, CallListener], Awaitable[Result]]
 """Runs one attempt at a task, here or on a cluster."""
 
 
-async def get_ready(yard: Yard, agent: Agent) -> None:
-    """Start both sides at once, and refuse a wrong task or script before any episode runs."""
-    await asyncio.gather(yard.check_tasks(), agent.prepare(yard))
+def run_job(
+    tasks: Iterable[Task | str | os.PathLike[str]],
+    agent: Agent | str = "oracle",
+    *,
+    attempts: int = 1,
+    jobs: int = 1,
+    retries: int = 2,
+    sandbox: str | None = None,
+    output: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    retry_errors: bool = False,
+) -> RunFolder:
+    """Do what `mcpyard run` does, with the options of the same names, and return the run's folder."""
+    job = Job(
+        tasks=load_tasks(tasks),
+        agent=named_agent(agent) if isinstance(agent, str) else agent,
+        attempts=attempts,
+        jobs=jobs,
+        retries=retries,
+        sandbox=SandboxChoice(sandbox),
+        output=None if output is None else Path(output),
+        resume=resume,
+        retry_errors=retry_errors,
+    )
+    return asyncio.run(job.run())
 
 
-async def performer(yard: Yard, agent: Agent) -> Perform:
-    async def perform(task: Task, attempt: int, on_call: Callable[[Call], None]) -> Result:
-        result = await run_episode(yard, task, agent, attempt, on_call)
-        yard.failed |= result.status != "passed"
-        return result
-
-    await get_ready(yard, agent)
-    return perform
-
-
-@dataclass
+@dataclass(frozen=True)
 class Job:
-    perform: Perform
-    folder: RunFolder
-    on_result: Callable[[Result], None]
-    retries: int
+    """What to run, where, and where to save it."""
 
-    async def run(self, queue: Iterator[tuple[Task, int]], jobs: int) -> None:
+    tasks: Sequence[Task]
+    agent: Agent
+    attempts: int = 1
+    jobs: int = 1
+    retries: int = 2
+    sandbox: SandboxChoice = field(default_factory=SandboxChoice)
+    ray: str | None = None
+    output: Path | None = None
+    resume: bool = False
+    retry_errors: bool = False
+    left_out: Sequence[Task] = ()
+    """Tasks that don't run, but that the agent must not see either."""
+    observer: JobObserver = field(default_factory=JobObserver)
+
+    async def run(self) -> RunFolder:
+        """Run each episode that the output folder still lacks, and return that folder."""
+        self._check_options()
+        hidden = files_to_hide([*self.tasks, *self.left_out])
+        wanted = Plan.of(self.tasks, self.agent.name, self.agent.identity(hidden), self.attempts)
+        with open_run(wanted, self.output, resume=self.resume, retry=self.retry_errors) as (folder, plan):
+            done = folder.summaries()
+            if self.retry_errors:
+                done = [summary for summary in done if summary.status != "error"]
+            total = len(self.tasks) * plan.attempts
+            self.observer.planned(folder.path, total, done)
+            if not any(plan.lacks(done)):
+                return folder
+
+            by_name = {task.name: task for task in self.tasks}
+            queue = ((by_name[name], attempt) for name, attempt in plan.lacks(done))
+            workers = 1 if self.agent.one_at_a_time else min(self.jobs, total)
+            async with self._started(folder.path, hidden) as run_attempt:
+                with self.observer.running():
+                    await self.work_through(queue, workers, run_attempt, folder)
+        return folder
+
+    async def work_through(
+        self, queue: Iterator[tuple[Task, int]], workers: int, run_attempt: RunAttempt, folder: RunFolder
+    ) -> None:
+        """Run and save each attempt in the queue, so many at once."""
+
         async def work() -> None:
             for task, attempt in queue:
-                result = await self._settle(task, attempt)
-                self.folder.save(result)
-                self.on_result(result)
+                result = await self._run_with_retries(task, attempt, run_attempt, folder)
+                folder.save(result)
+                self.observer.result(result)
 
-        workers = [asyncio.create_task(work()) for _ in range(jobs)]
+        running = [asyncio.create_task(work()) for _ in range(workers)]
         try:
-            await asyncio.gather(*workers)
+            await asyncio.gather(*running)
         finally:
-            for worker in workers:
+            for worker in running:
                 worker.cancel()
-            await asyncio.gather(*workers, return_exceptions=True)
+            await asyncio.gather(*running, return_exceptions=True)
 
-    async def _settle(self, task: Task, attempt: int) -> Result:
-        """An error of ours gets another try, if one could help. A failure never does."""
-        on_call = partial(self.folder.note, task.name, attempt)
+    async def _run_with_retries(
+        self, task: Task, attempt: int, run_attempt: RunAttempt, folder: RunFolder
+    ) -> Result:
+        """Run an attempt. An error of ours gets another try, if one could help. A failure never does."""
         errors: list[str] = []
         while True:
-            self.folder.begin(task.name, attempt)
-            result = await self.perform(task, attempt, on_call)
-            result.retried = errors
+            folder.begin(task.name, attempt)
+            result = await run_attempt(task, attempt, partial(folder.note, task.name, attempt))
+            result.retried = list(errors)
             if not result.retryable or len(errors) == self.retries:
                 return result
-            self.folder.set_aside(result)
-            errors = [*errors, " ".join(result.reasons)]
+            folder.set_aside(result)
+            errors.append(" ".join(result.reasons))
             await asyncio.sleep(min(0.25 * 2 ** len(errors), 30))
+
+    @asynccontextmanager
+    async def _started(self, folder: Path, hidden: list[Path]) -> AsyncIterator[RunAttempt]:
+        """Start the sandboxes, here or on the Ray cluster."""
+        if self.ray is not None:
+            from mcpyard.runner.cluster import NodeSetup, on_cluster  # Ray is an extra.
+
+            setup = NodeSetup.of(self.tasks, self.agent, self.sandbox, [*hidden, folder])
+            async with on_cluster(self.ray, setup, self.observer.warn) as cluster:
+                yield cluster.run_attempt
+            return
+
+        providers = await self.sandbox.providers(trusted=self.agent.trusted, notify=self.observer.warn)
+        async with Runtime(providers, folder=folder, hidden=hidden) as runtime:
+            for task in self.left_out:
+                runtime.sandboxes.hide(task)
+            with self.observer.starting():
+                await runtime.prepare(self.tasks, self.agent)
+
+            async def run_attempt(task: Task, attempt: int, on_call: CallListener) -> Result:
+                return await run_episode(runtime, task, self.agent, attempt, on_call)
+
+            yield run_attempt
+        for line in runtime.sandboxes.advice():
+            self.observer.say(line)
+
+    def _check_options(self) -> None:
+        if self.attempts < 1 or self.jobs < 1 or self.retries < 0:
+            raise InputError(
+                Problem("A count is too low.", "Attempts and jobs start at 1, and retries at 0.")
+            )
+        if self.resume and self.output is None:
+            raise InputError(Problem("--resume needs the run's folder.", "Name it with --output."))
+        if self.retry_errors and not self.resume:
+            raise InputError(Problem("--retry-errors is for a saved run.", "Add --resume."))
+        if self.agent.one_at_a_time and self.ray is not None:
+            raise InputError(
+                Problem("This agent takes one episode at a time, on this machine.", "Drop --ray.")
+            )
+        if self.agent.one_at_a_time and self.jobs > 1:
+            self.observer.warn("This agent has one MCP URL, so its episodes run one at a time.")

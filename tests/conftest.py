@@ -10,12 +10,24 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-# No test may find this machine's own engines, config or Vercel account. tests/engines.py starts private ones.
+# No test may find this machine's own engines, config or Vercel account. engines.py starts private ones.
 os.environ |= {"DOCKER_HOST": "unix:///nonexistent", "CONTAINERS_CONF": "/nonexistent"}
 os.environ["XDG_CONFIG_HOME"] = str(ROOT / ".peers/config")
 for name in list(os.environ):
     if name.startswith(("VERCEL_", "MCPYARD_CONFIG", "DOCKER_CONTEXT", "CONTAINER_")):
         del os.environ[name]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--e2e", action="store_true", help="also run the tests that start sandboxes or peers")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--e2e") or os.environ.get("MCPYARD_TEST_EVERYTHING"):
+        return
+    for item in items:
+        if item.get_closest_marker("e2e"):
+            item.add_marker(pytest.mark.skip(reason="end to end: run `make test ARGS=--e2e`"))
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mcpyard.errors import YardError
 from mcpyard.runner.sandboxes import cgroups, host_files
-from mcpyard.runner.sandboxes.config import Limits
+from mcpyard.runner.sandboxes.config import SandboxLimits
 from mcpyard.runner.sandboxes.owner import fate, this_runner
 from mcpyard.runner.sandboxes.process import ProcessBox, run_command
 from mcpyard.runner.sandboxes.provider import SCRATCH_BYTES, Found, Provider, Spec, guest_source
@@ -46,7 +46,7 @@ _ETC = {
 class BubblewrapBox(ProcessBox):
     groups: Collection[Path] = ()
 
-    async def confine(self, name: str, limits: Limits) -> None:
+    async def confine(self, name: str, limits: SandboxLimits) -> None:
         held = await asyncio.to_thread(cgroups.confine, self._process.pid, f"{name}@{this_runner()}", limits)
         self.groups, stand_ins = held.values(), _resource_limits(limits, held)
         self.facts["limits"] |= {limit: getattr(limits, limit) for limit in held}
@@ -134,7 +134,7 @@ def _binds(shown: Iterable[Path], hidden: Iterable[Path]) -> Iterator[str]:
         yield from (*cover, str(path))
 
 
-def _resource_limits(limits: Limits, held: Collection[str]) -> dict[str, int]:
+def _resource_limits(limits: SandboxLimits, held: Collection[str]) -> dict[str, int]:
     """Weaker stand-ins for the limits that no control group holds. The guest sets them on itself."""
     stand_ins = {} if "memory_mb" in held else {"DATA": limits.memory_mb * 2**20}
     # Root is exempt, and before Linux 5.14 the user's processes outside the sandbox would count.

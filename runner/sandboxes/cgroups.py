@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from mcpyard.runner.sandboxes.config import Limits
+from mcpyard.runner.sandboxes.config import SandboxLimits
 
 ROOT = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
@@ -15,7 +15,7 @@ _CONTROLLERS = {"memory_mb": "memory", "processes": "pids", "cpus": "cpu"}
 _PERIOD = 100_000
 
 
-def confine(pid: int, name: str, limits: Limits) -> dict[str, Path]:
+def confine(pid: int, name: str, limits: SandboxLimits) -> dict[str, Path]:
     """Put a process that has no children yet under the limits. Gives the group of each limit that holds."""
     held = {}
     for limit, parent in _parents().items():
@@ -45,7 +45,7 @@ def ran_out_of_memory(group: Path) -> bool:
     return False
 
 
-def _settings(limit: str, limits: Limits, version_2: bool) -> list[tuple[str, str]]:
+def _settings(limit: str, limits: SandboxLimits, version_2: bool) -> list[tuple[str, str]]:
     memory, quota = str(limits.memory_mb * 2**20), str(round(limits.cpus * _PERIOD))
     match limit, version_2:
         case "memory_mb", True:

@@ -6,48 +6,48 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from mcpyard.documents import Document, Form
+from mcpyard.documents import Document, StrictModel
 from mcpyard.errors import Mistake
 from mcpyard.images.context import DEFAULT_BASE
 
 _NAME = r"^\w[\w./:@-]*$"
 
 
-class Defaults(Form):
+class Defaults(StrictModel):
     default: str = "auto"
     agent_default: str | None = None
 
 
-class Images(Form):
+class Images(StrictModel):
     base: str = Field(default=DEFAULT_BASE, pattern=_NAME)
     wheels: Path | None = Field(default=None, strict=False)
 
 
-class Limits(Form):
+class SandboxLimits(StrictModel):
     memory_mb: int = Field(default=2048, ge=64, le=2**24)
     processes: int = Field(default=512, ge=8, le=2**22)
     """Threads count too."""
     cpus: float = Field(default=2, ge=0.01, le=2**12)
 
 
-class ServerLimits(Limits):
+class ServerLimits(SandboxLimits):
     """For a sandbox that serves all of a run's episodes."""
 
     memory_mb: int = Field(default=8192, ge=64, le=2**24)
 
 
-class AllLimits(Form):
-    agent: Limits = Limits()
+class AllLimits(StrictModel):
+    agent: SandboxLimits = SandboxLimits()
     environment: ServerLimits = ServerLimits()
 
 
-class VercelProject(Form):
+class VercelProject(StrictModel):
     scope: str | None = Field(default=None, pattern=_NAME)
     project: str | None = Field(default=None, pattern=_NAME)
     base: str = Field(default="vercel/sandbox/python:3.14", pattern=_NAME)
 
 
-class Config(Form):
+class Config(StrictModel):
     format: Literal[1] = 1
     sandbox: Defaults = Defaults()
     images: Images = Images()

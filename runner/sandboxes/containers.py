@@ -15,7 +15,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
 from typing import Any
 
-from mcpyard.errors import LastingError, YardError
+from mcpyard.errors import PermanentError, YardError
 from mcpyard.images.context import Recipe
 from mcpyard.runner.sandboxes import host_files
 from mcpyard.runner.sandboxes.owner import this_runner
@@ -118,12 +118,14 @@ class Engine(ImageProvider):
                 async for line in process.stdout:
                     last_lines.append(text := line.decode(errors="replace").rstrip())
                     if "STEP " in text.upper()[:12] or (text.startswith("#") and " [" in text[:6]):
-                        self.tell(f"  {text[:100]}")
+                        self.notify(f"  {text[:100]}")
                 await process.wait()
             finally:
                 await end(process)
         if process.returncode:
-            raise LastingError("\n".join([f"{self.name} could not build {tag}:", *filter(None, last_lines)]))
+            raise PermanentError(
+                "\n".join([f"{self.name} could not build {tag}:", *filter(None, last_lines)])
+            )
         return tag
 
     async def start(self, spec: Spec) -> ContainerBox:
@@ -149,7 +151,7 @@ class Engine(ImageProvider):
         try:
             config = json.loads(await self.ask("image", "inspect", image))[0]["Config"] or {}
         except YardError:
-            raise LastingError(f"{self.name} has no image {image}. Pull or build it first.") from None
+            raise PermanentError(f"{self.name} has no image {image}. Pull or build it first.") from None
         command = [*(config.get("Entrypoint") or ()), *(config.get("Cmd") or ())]
         return {"command": command, "workdir": config.get("WorkingDir") or "/"}
 
@@ -191,9 +193,9 @@ class Docker(Engine):
     name = "docker"
     # The client would copy its proxy settings in, passwords and all.
     create_options = tuple(
-        f"--env={spell(f'{kind}_proxy')}="
+        f"--env={format_path(f'{kind}_proxy')}="
         for kind in ("http", "https", "ftp", "all", "no")
-        for spell in (str.lower, str.upper)
+        for format_path in (str.lower, str.upper)
     )
 
 

@@ -13,16 +13,16 @@ from typing import Any, ParamSpec
 
 import pytest
 
-from mcpyard.gateway.wire import Writer
-from mcpyard.runner.agents.scripted import ScriptedAgent
+from mcpyard.agent.scripted import ScriptedAgent
+from mcpyard.grants import NO_GRANTS, Grants
 from mcpyard.runner.episode import run_episode
-from mcpyard.runner.resources import Resources
-from mcpyard.runner.sandboxes.grants import NO_GRANTS, Grants
+from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.manager import SandboxManager
 from mcpyard.runner.sandboxes.owner import this_runner
 from mcpyard.runner.sandboxes.process import Processes
 from mcpyard.runner.sandboxes.provider import Provider
 from mcpyard.runner.sandboxes.sandbox import Sandbox
-from mcpyard.runner.yard import Yard
+from mcpyard.streams import Writer
 from mcpyard.task_files import load_task
 
 P = ParamSpec("P")
@@ -59,7 +59,7 @@ def _in_a_loop(test: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None
 async def _sandbox(
     provider: Provider, grants: Grants = NO_GRANTS, hidden: tuple[Path, ...] = ()
 ) -> AsyncIterator[Sandbox]:
-    resources = Resources(None, hidden)
+    resources = SandboxManager(None, hidden)
     try:
         yield await resources.start(provider, "agent", grants)
     finally:
@@ -102,8 +102,8 @@ class ProviderContract:
     @_in_a_loop
     async def test_a_task_ends_in_the_same_state_as_on_plain_processes(self, provider: Provider) -> None:
         async def outcome(where: Provider) -> tuple[str, list[str], str | None]:
-            async with Yard([task := load_task("tidy")], where) as yard:
-                result = await run_episode(yard, task, ScriptedAgent())
+            async with Runtime([task := load_task("tidy")], where) as runtime:
+                result = await run_episode(runtime, task, ScriptedAgent())
             return result.status, result.reasons, result.state_hash
 
         here, there = await asyncio.gather(outcome(Processes()), outcome(provider))

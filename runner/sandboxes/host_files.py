@@ -13,17 +13,16 @@ from importlib.util import cache_from_source
 from pathlib import Path
 from subprocess import DEVNULL
 
-import mcpyard
-from mcpyard.runner.sandboxes.provider import Role
+from mcpyard.packages import CORE_FOLDER, package_folder
+from mcpyard.sandboxing import Role
 
-PACKAGE = Path(mcpyard.__file__).parent
 _TASK_KEYS = [
     re.compile(rb"^[^\w\n]{0,20}(?:%b)\s*[=.\]]" % names, re.MULTILINE)
     for names in (b"prompt", b"environment", b"expect|solution|reply|calls|sql|python")
 ]
 _PROGRAMS: dict[Role, str] = {
-    "environment": "env_server/hosted.py",
-    "scripted-agent": "agent/__main__.py",
+    "environment": "env_server",
+    "scripted-agent": "agent",
 }
 
 
@@ -34,28 +33,20 @@ def code_for(role: Role) -> dict[Path, Path]:
     """
     if role not in _PROGRAMS:
         return {}
-    inner = (PACKAGE / _PROGRAMS[role]).parent
-    linked = [path for path in inner.rglob("*") if path.is_symlink() or path.name == "__pycache__"]
-    files = [
-        *PACKAGE.glob("*.py"),
-        PACKAGE / "__pycache__",
-        *(linked if (inner / "__init__.py").is_symlink() else [inner]),
-    ]
-    return {path.relative_to(PACKAGE): path.resolve() for path in files if path.exists()}
+    files = {Path(path.name): path for path in (*CORE_FOLDER.glob("*.py"), CORE_FOLDER / "__pycache__")}
+    files[Path(_PROGRAMS[role])] = package_folder(_PROGRAMS[role])
+    return {place: path.resolve() for place, path in files.items() if path.exists()}
 
 
 async def precompile(role: Role) -> None:
     """Some installers write no bytecode, and a read-only sandbox would compile the SDK at every start."""
-    program = _PROGRAMS.get(role)
-    if (
-        program
-        and not Path(cache_from_source(str(PACKAGE / program))).exists()
-        and os.access(PACKAGE, os.W_OK)
-    ):
-        module = f"mcpyard.{program.removesuffix('.py').replace('/', '.')}"
+    if role not in _PROGRAMS:
+        return
+    program = package_folder(_PROGRAMS[role]) / "worker.py"
+    if not Path(cache_from_source(str(program))).exists() and os.access(program.parent, os.W_OK):
         env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
         process = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-c", f"import {module}", env=env, stderr=DEVNULL
+            sys.executable, "-P", "-c", f"import mcpyard.{_PROGRAMS[role]}.worker", env=env, stderr=DEVNULL
         )
         await process.wait()
 
@@ -90,9 +81,9 @@ def installed_copies() -> list[Path]:
     """Every copy of mcpyard that a sandbox might come across. Each holds the bundled tasks."""
     roots = {Path("/usr"), Path("/usr/local"), Path(sys.prefix), Path(sys.base_prefix)}
     copies = [copy for root in roots for copy in root.glob("lib*/python3*/*-packages/mcpyard")]
-    source = Path(mcpyard.__file__).resolve().parent
+    source = CORE_FOLDER.resolve()
     checkout = [source.parent / name for name in ("tasks", "tests", "docs", "build", ".git")]
-    return [PACKAGE, *copies, *(checkout if source.name == "core" else [])]
+    return [CORE_FOLDER, *copies, *(checkout if source.name == "core" else [])]
 
 
 def outermost(paths: Iterable[Path]) -> list[Path]:

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from mcpyard.gateway.wire import ARRIVAL_SECONDS
-from mcpyard.runner.sandboxes.grants import LOOPBACK, Address
+from mcpyard.grants import LOOPBACK, Address
 from mcpyard.runner.sandboxes.tunnel import Channel, splice
-from mcpyard.runner.waiting import within
+from mcpyard.waiting import within
 
 CONNECT_SECONDS = 30.0
 MAX_CONNECTIONS = 128

@@ -11,10 +11,10 @@ from subprocess import DEVNULL, PIPE
 from typing import Any, Self
 
 from mcpyard.errors import YardError
-from mcpyard.runner.sandboxes.config import Limits
+from mcpyard.runner.sandboxes.config import SandboxLimits
 from mcpyard.runner.sandboxes.hatch import Hatch
 from mcpyard.runner.sandboxes.provider import Provider, Spec, guest_source
-from mcpyard.runner.waiting import within
+from mcpyard.waiting import within
 
 STOP_SECONDS = 3.0
 _PASSED_ON = ("PATH", "PYTHONPATH", "LANG", "LD_LIBRARY_PATH", "TMPDIR", "VIRTUAL_ENV")
@@ -29,7 +29,7 @@ class ProcessBox:
         assert process.stdin and process.stdout and process.stderr
         self._process, self._input = process, process.stdin
         self.output, self.log = process.stdout, process.stderr
-        self.facts: dict[str, Any] = {"pid": process.pid, "limits": dict.fromkeys(Limits.model_fields)}
+        self.facts: dict[str, Any] = {"pid": process.pid, "limits": dict.fromkeys(SandboxLimits.model_fields)}
 
     @classmethod
     async def start(cls, argv: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = ()) -> Self:

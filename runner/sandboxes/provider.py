@@ -6,17 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from mcpyard.errors import LastingError
+from mcpyard.errors import Notify, PermanentError
+from mcpyard.grants import NO_GRANTS, Grants
 from mcpyard.images.context import Kind, Recipe
-from mcpyard.runner.sandboxes.config import Config, Limits
-from mcpyard.runner.sandboxes.grants import NO_GRANTS, Grants
+from mcpyard.runner.sandboxes.config import Config, SandboxLimits
+from mcpyard.sandboxing import Role
 
 SCRATCH_BYTES = 512 * 2**20
-
-Tell = Callable[[str], None]
-Role = Literal["environment", "scripted-agent", "agent", "server"]
 
 
 @dataclass(frozen=True)
@@ -73,12 +71,12 @@ class Provider(ABC):
     runs_images = False
     """Whether it can start from `Grants.image`."""
 
-    def __init__(self, config: Config | None = None, tell: Tell = lambda _: None) -> None:
-        self.config, self.tell = config or Config(), tell
+    def __init__(self, config: Config | None = None, notify: Notify = lambda _: None) -> None:
+        self.config, self.notify = config or Config(), notify
         self.note: Callable[..., None] = lambda name, **facts: None
         """Write a sandbox that the provider makes for itself into the run's resources.json."""
 
-    def limits(self, spec: Spec) -> Limits:
+    def limits(self, spec: Spec) -> SandboxLimits:
         return self.config.limits.agent if spec.role == "agent" else self.config.limits.environment
 
     async def unavailable(self) -> str | None:
@@ -105,10 +103,10 @@ class ImageProvider(Provider):
 
     runs_images = True
 
-    def __init__(self, config: Config | None = None, tell: Tell = lambda _: None) -> None:
-        super().__init__(config, tell)
+    def __init__(self, config: Config | None = None, notify: Notify = lambda _: None) -> None:
+        super().__init__(config, notify)
         self.base = self.config.images.base
-        self._images: dict[Recipe, str | LastingError] = {}
+        self._images: dict[Recipe, str | PermanentError] = {}
         self._building = asyncio.Lock()
 
     @abstractmethod
@@ -130,13 +128,13 @@ class ImageProvider(Provider):
         async with self._building:  # One at a time, so that a later image finds the layers that it shares.
             if recipe not in self._images:
                 if not (image := await self.find_image(tag := recipe.tag())):
-                    self.tell(f"Building {tag} with {self.name}. Later runs will reuse it.")
+                    self.notify(f"Building {tag} with {self.name}. Later runs will reuse it.")
                 try:
                     self._images[recipe] = image or await self.build_image(recipe, tag)
-                except LastingError as error:
+                except PermanentError as error:
                     self._images[recipe] = error
-        if isinstance(outcome := self._images[recipe], LastingError):
-            raise LastingError(str(outcome))
+        if isinstance(outcome := self._images[recipe], PermanentError):
+            raise PermanentError(str(outcome))
         return outcome
 
 

@@ -5,42 +5,27 @@ import base64
 import itertools
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakSet
 
 from mcpyard.errors import YardError
-from mcpyard.gateway.wire import Stream, Writer
-from mcpyard.runner.sandboxes.grants import LOOPBACK
-from mcpyard.runner.sandboxes.masking import Mask
+from mcpyard.grants import LOOPBACK
+from mcpyard.masking import Mask
 from mcpyard.runner.sandboxes.outbound import Outbound, proxy_variables
 from mcpyard.runner.sandboxes.process import ProcessBox
 from mcpyard.runner.sandboxes.provider import Box, Provider, Spec
 from mcpyard.runner.sandboxes.tunnel import FRAME_BYTES, Channel, Tunnel
-from mcpyard.runner.waiting import within
+from mcpyard.sandboxing import START_SECONDS, Process, SandboxGone
+from mcpyard.streams import ConnectionHandler, Stream
+from mcpyard.waiting import within
 
-START_SECONDS = 60.0
 KEPT_LOG_BYTES = 2**20
 FLOOD_BYTES = 64 * 2**20
 
-Handler = Callable[[asyncio.StreamReader, Writer], Awaitable[None]]
 
-
-class SandboxGone(ConnectionError):
-    """The guest doesn't answer. Whose fault that is depends on who was inside."""
-
-
-@dataclass(frozen=True)
-class Process:
-    """A program in a sandbox. The channel is its standard input and output, and closing it kills it."""
-
-    channel: Channel
-    pid: int
-
-
-class Sandbox:
+class TunnelSandbox:
     def __init__(self, spec: Spec, provider: Provider, box: Box) -> None:
         self.spec, self.provider, self.box = spec, provider.name, box
         self.isolated = provider.isolates
@@ -58,6 +43,14 @@ class Sandbox:
     @property
     def facts(self) -> dict[str, Any]:
         return {"id": self.spec.id, "provider": self.provider, **self.box.facts, **self.spec.grants.record()}
+
+    @property
+    def python(self) -> str:
+        return self.box.python
+
+    @property
+    def fault(self) -> str:
+        return self.box.fault
 
     @property
     def log(self) -> bytes:
@@ -127,7 +120,7 @@ class Sandbox:
         channel, _ = await self._open("dial", address=address)
         return channel.reader, channel
 
-    async def listen(self, handler: Handler) -> int:
+    async def listen(self, handler: ConnectionHandler) -> int:
         """Open a loopback port inside whose connections are served out here."""
         return await self._listen(lambda channel: handler(channel.reader, channel))
 

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from mcpyard.errors import LastingError
+from mcpyard.errors import PermanentError
 
 if not (find_spec("vercel") and find_spec("vercel.sandbox")):
-    raise LastingError("Vercel's SDK is not installed. Install mcpyard with its `vercel` extra.")
+    raise PermanentError("Vercel's SDK is not installed. Install mcpyard with its `vercel` extra.")

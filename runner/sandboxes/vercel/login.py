@@ -11,7 +11,7 @@ from typing import Any
 from vercel.oidc import decode_oidc_payload
 from vercel.sandbox import SandboxCredentials
 
-from mcpyard.errors import LastingError
+from mcpyard.errors import PermanentError
 from mcpyard.runner.sandboxes.config import VercelProject
 from mcpyard.runner.sandboxes.process import run_command
 
@@ -54,7 +54,7 @@ class Login:
 
     async def _from_cli(self) -> SandboxCredentials:
         if not (self._named.project and shutil.which("vercel")):
-            raise LastingError(
+            raise PermanentError(
                 "There is no Vercel token. Log in with Vercel's CLI and pass --scope and --project, "
                 "or set VERCEL_OIDC_TOKEN, or VERCEL_TOKEN with VERCEL_TEAM_ID and VERCEL_PROJECT_ID."
             )
@@ -63,7 +63,7 @@ class Login:
         if not (token := _JWT.search(answer)):
             # An older CLI writes the token to standard error.
             said, fix = self.without_token(complaint)[-300:], "Run `vercel login`, with CLI 53.3 or later."
-            raise LastingError(f"`vercel project token` gave no token ({said}). {fix}")
+            raise PermanentError(f"`vercel project token` gave no token ({said}). {fix}")
         claims = _claims(token[0], "The answer of Vercel's CLI")
         self._expires = claims.get("exp", math.inf)
         return SandboxCredentials(token[0], claims["owner_id"], claims["project_id"])
@@ -75,5 +75,5 @@ def _claims(token: str, source: str) -> dict[str, Any]:
     except Exception:
         claims = {}
     if not claims.keys() >= {"owner_id", "project_id"}:
-        raise LastingError(f"{source} is not a token of a Vercel project.")
+        raise PermanentError(f"{source} is not a token of a Vercel project.")
     return claims

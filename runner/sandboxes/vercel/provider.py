@@ -24,9 +24,9 @@ from vercel.sandbox import (
     SnapshotSource,
 )
 
-from mcpyard.errors import LastingError, YardError
+from mcpyard.errors import PermanentError, YardError
+from mcpyard.files import write_bytes
 from mcpyard.images.context import Recipe
-from mcpyard.runner.files import write_bytes
 from mcpyard.runner.sandboxes import host_files
 from mcpyard.runner.sandboxes.provider import Found, ImageProvider, Spec, guest_source
 from mcpyard.runner.sandboxes.vercel.box import VercelBox
@@ -84,7 +84,7 @@ class Vercel(ImageProvider):
             try:
                 session = await api.create(name, image=self.base, network_policy=NetworkPolicy.allow_all())
                 self.note(name, state="running")
-                self.tell("  Installing the dependencies in a builder sandbox")
+                self.notify("  Installing the dependencies in a builder sandbox")
                 await _unpack(session, context, _INSTALL)
                 snapshot = await session.snapshot(expiration=SNAPSHOT_LIFE)
             finally:
@@ -160,7 +160,7 @@ async def _unpack(session: SandboxRuntimeSession, archive: bytes, then: str = ""
         "sh", ["-ec", f"{_UNPACK} || exit\n{then}"], sudo=True, capture_output=True
     )
     if done.returncode:
-        raise LastingError(f"Setting up a Vercel sandbox failed:\n{(done.stderr or '')[-1500:].strip()}")
+        raise PermanentError(f"Setting up a Vercel sandbox failed:\n{(done.stderr or '')[-1500:].strip()}")
 
 
 def _mounts(spec: Spec) -> bytes:
@@ -178,7 +178,7 @@ def _archive(places: dict[Path, str], left_out: set[Path]) -> bytes:
         if Path("/", entry.name) in left_out or entry.isdev():
             return None
         if (size := size + entry.size) > MAX_MOUNT_BYTES:
-            raise LastingError(f"Mounts are copied to Vercel, and these pass {MAX_MOUNT_BYTES >> 20} MiB.")
+            raise PermanentError(f"Mounts are copied to Vercel, and these pass {MAX_MOUNT_BYTES >> 20} MiB.")
         entry.mode = 0o755 if entry.mode & 0o100 else 0o644
         return entry
 

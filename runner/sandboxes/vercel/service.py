@@ -16,7 +16,7 @@ from vercel.sandbox import (
     SandboxServiceOptions,
 )
 
-from mcpyard.errors import LastingError, YardError
+from mcpyard.errors import PermanentError, YardError
 from mcpyard.runner.sandboxes.owner import this_runner
 from mcpyard.runner.sandboxes.vercel.login import Login
 
@@ -50,7 +50,7 @@ class Service:
         try:
             yield
         except FAILURES as error:
-            kind = LastingError if status_of(error) in (400, 401, 402, 403) else YardError
+            kind = PermanentError if status_of(error) in (400, 401, 402, 403) else YardError
             raise kind(self.describe(error)) from None
 
     def describe(self, error: BaseException) -> str:

@@ -1,0 +1,220 @@
+"""A user's own program as the agent, in a fresh sandbox for each episode."""
+
+import asyncio
+import hashlib
+import json
+import os
+import re
+import shlex
+import signal
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from mcpyard.errors import InputError, PermanentError, Problem, YardError
+from mcpyard.grants import Grants
+from mcpyard.interfaces import AgentAnswer, Conversation, OpenEpisode, RunContext
+from mcpyard.masking import Mask
+from mcpyard.sandboxing import Process, Sandbox, SandboxGone
+from mcpyard.server_files import CODE_SUFFIXES
+from mcpyard.task import Task
+from mcpyard.waiting import Countdown, race
+
+MAX_REPLY_BYTES = 2**20
+
+_CAN_RUN = 'found=$(command -v "$0") && case $found in */*) test -x "$found";; esac'
+_IN_A_SHELL = re.compile(r"(?:\S*/)?(?:ba|da|z)?sh -c (?:exec )?([\w./+-]+)(?: [^;&|(\n]*)?")
+
+
+@dataclass(frozen=True)
+class CommandOptions:
+    """What the command's sandbox is granted, as the user wrote it."""
+
+    mounts: Sequence[Path] = ()
+    hosts: Sequence[str] = ()
+    variables: Sequence[str] = ()
+    image: str | None = None
+
+
+class CommandAgent:
+    """Runs a command that gets MCP_URL and TASK_PROMPT, and prints its reply."""
+
+    trusted = False
+    one_at_a_time = False
+
+    def __init__(self, command: str, options: CommandOptions | None = None) -> None:
+        self._command = command
+        self._options = options = options or CommandOptions()
+        self._grants = Grants.named(options.mounts, options.hosts, options.variables, options.image)
+        self._argv = _split(command)
+        self.name = Mask(self._grants.env)(f"cmd:{command}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle only the user's words, so that a Ray node uses its own files and variables."""
+        return CommandAgent, (self._command, self._options)
+
+    def identity(self, hidden: Collection[Path]) -> dict[str, Any]:
+        identity: dict[str, Any] = {**self._grants.record(), "image": self._grants.image}
+        for path in self._own_files({path.resolve() for path in hidden}):
+            with suppress(OSError, ValueError):
+                if path.is_file():
+                    with path.open("rb") as file:
+                        identity[f"file {path.resolve()}"] = hashlib.file_digest(file, "sha256").hexdigest()
+        for name in (text.partition("=")[0] for text in self._options.variables if "=" in text):
+            # Slow and short: enough to notice a change, and of next to no use in guessing a value.
+            digest = hashlib.pbkdf2_hmac(
+                "sha256", os.fsencode(self._grants.env[name]), name.encode(), 100_000
+            )
+            identity[f"the value of {name}"] = digest[:2].hex()
+        return identity
+
+    async def prepare(self, run: RunContext, tasks: Sequence[Task]) -> None:
+        pass
+
+    @asynccontextmanager
+    async def start(self, episode: OpenEpisode) -> AsyncIterator[Conversation]:
+        sandbox = await episode.run.sandboxes.start("agent", self._grants)
+        episode.record_agent_sandbox(sandbox)
+        conversation = CommandConversation(self._argv, self._grants, sandbox, episode)
+        try:
+            await conversation.connect()
+            yield conversation
+        finally:
+            await episode.run.sandboxes.release(sandbox, keep=conversation.went_wrong)
+
+    def _own_files(self, hidden: set[Path]) -> Iterator[Path]:
+        """Yield what the command may be made of. Only the top of a mount is looked at, as it can be large."""
+        yield from map(Path, self._argv)
+        for mount in self._grants.mounts:
+            yield mount
+            with suppress(OSError):
+                found = (*mount.glob("[!.]*"), *mount.glob("[!.]*/[!.]*"))
+                yield from (path for path in found if path.suffix in CODE_SUFFIXES and path not in hidden)
+
+
+class CommandConversation:
+    """One run of the command. Its standard output is the reply, even if it is stopped."""
+
+    def __init__(self, argv: list[str], grants: Grants, sandbox: Sandbox, episode: OpenEpisode) -> None:
+        self.went_wrong = False
+        self._argv = argv
+        self._grants = grants
+        self._sandbox = sandbox
+        self._episode = episode
+        self._env: dict[str, str] = {}
+        self._output = bytearray()
+
+    async def connect(self) -> None:
+        """Offer the episode inside the sandbox."""
+        try:
+            url = await self._episode.url_in(self._sandbox)
+            config = {"mcpServers": {"mcpyard": {"type": "http", "url": url}}}
+            await self._sandbox.put({"mcp.json": json.dumps(config).encode()})
+        except OSError as error:
+            raise YardError(f"The agent's sandbox failed before the agent started: {error}") from error
+        self._env = {"MCP_URL": url, "MCP_CONFIG": f"{self._sandbox.folder}/mcp.json"}
+
+    async def reply(self, message: str) -> AgentAnswer:
+        answer = await self._episode.supervise(
+            self._run(message), Countdown(self._episode.task.limits.seconds)
+        )
+        await self._sandbox.stop()  # Nothing that it left running may make a call after this.
+        self.went_wrong = answer.ending != "replied"
+        if answer.ending == "crashed":
+            if self._sandbox.fault:
+                raise YardError(f"The agent's sandbox was lost. {self._sandbox.fault}")
+            detail = f"{answer.detail} {self._sandbox.last_words}{self._mount_hint()}"
+            answer = replace(answer, detail=detail.strip())
+        return replace(answer, text=self._output[:MAX_REPLY_BYTES].decode(errors="replace").strip())
+
+    async def _run(self, message: str) -> AgentAnswer:
+        try:
+            return await self._follow(await self._spawn(message))
+        except OSError:
+            # Whatever happens in there once the agent runs is its own doing, or it could void a lost episode.
+            return AgentAnswer("", "crashed", "The agent's sandbox died under it.")
+
+    async def _spawn(self, message: str) -> Process:
+        env = self._env | {"TASK_PROMPT": message}
+        try:
+            await self._look_behind_the_shell()
+            return await self._sandbox.spawn(self._argv, env, cwd=self._sandbox.users_folder, stdin=False)
+        except SandboxGone:
+            raise
+        except OSError as error:
+            fix = "A sandbox holds only the system's programs. Grant others with --mount."
+            raise PermanentError(f"The agent command can't start: {error}. {fix}") from error
+
+    async def _look_behind_the_shell(self) -> None:
+        """Check the one program of a `sh -c` beforehand. Afterwards, an agent could fake its absence."""
+        match = _IN_A_SHELL.fullmatch(" ".join(self._argv[:3]))
+        if match is None:
+            return
+        question = [self._argv[0], "-c", _CAN_RUN, match[1]]
+        process = await self._sandbox.spawn(question, cwd=self._sandbox.users_folder, stdin=False)
+        if await self._sandbox.wait(process) != 0:
+            raise FileNotFoundError(f"{match[1]} is missing or not executable")
+
+    async def _follow(self, process: Process) -> AgentAnswer:
+        """Read the program's output until it exits or writes too much."""
+        reading = asyncio.create_task(self._read_output(process))
+        try:
+            status = await race(self._wait_for_exit(process, reading), self._sandbox.flooded.wait())
+        finally:
+            reading.cancel()
+        if self._sandbox.flooded.is_set():
+            return AgentAnswer("", "flooded", "The agent was stopped for writing too much output.")
+        if status != 0:
+            return AgentAnswer("", "crashed", self._describe_exit(status))
+        return AgentAnswer()
+
+    async def _read_output(self, process: Process) -> None:
+        while data := await process.channel.reader.read(2**16):
+            self._output += data
+            if len(self._output) > MAX_REPLY_BYTES:
+                self._sandbox.flooded.set()
+                return
+
+    async def _wait_for_exit(self, process: Process, reading: asyncio.Task[None]) -> int:
+        status = await self._sandbox.wait(process)
+        # The rest of a long reply comes in bulk. A daemon may hold the output open, so a trickle ends it.
+        for _ in range(10):
+            size = len(self._output)
+            await asyncio.wait([reading], timeout=1)
+            if len(self._output) - size < 4096:
+                break
+        return status
+
+    def _describe_exit(self, status: int) -> str:
+        if status > 0:
+            return f"The agent exited with status {status}."
+        description = f"The agent was killed by signal {-status}."
+        memory = self._sandbox.facts.get("limits", {}).get("memory_mb")
+        if status == -signal.SIGKILL and memory:
+            description += f" That is what happens past its {memory} MiB of memory."
+        return description
+
+    def _mount_hint(self) -> str:
+        """Return advice for an agent that died before its first call, and may have lacked its own files."""
+        if self._episode.calls or not self._sandbox.isolated:
+            return ""
+        for word in self._argv[1:]:
+            with suppress(OSError, ValueError):
+                path = Path(word).resolve()
+                is_mounted = any(path.is_relative_to(mount) for mount in self._grants.mounts)
+                if path.is_file() and not is_mounted:
+                    return f" If it needs {word}, grant that with --mount."
+        return ""
+
+
+def _split(command: str) -> list[str]:
+    try:
+        argv = shlex.split(command)
+    except ValueError as error:
+        problem = Problem(f"--agent-cmd can't be split into words: {error}.", "Check its quotes.")
+        raise InputError(problem) from None
+    if not argv:
+        raise InputError(Problem("--agent-cmd is empty.", "Give the program to run."))
+    return argv

@@ -1,0 +1,30 @@
+"""The smallest agent: it does nothing, which no task should let pass."""
+
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from mcpyard.interfaces import AgentAnswer, Conversation, OpenEpisode, RunContext
+from mcpyard.task import Task
+
+
+class Nop:
+    """An `Agent` that is its own `Conversation`."""
+
+    name = "nop"
+    trusted = True
+    one_at_a_time = False
+
+    def identity(self, hidden: Collection[Path]) -> dict[str, Any]:
+        return {}
+
+    async def prepare(self, run: RunContext, tasks: Sequence[Task]) -> None:
+        pass
+
+    @asynccontextmanager
+    async def start(self, episode: OpenEpisode) -> AsyncIterator[Conversation]:
+        yield self
+
+    async def reply(self, message: str) -> AgentAnswer:
+        return AgentAnswer()

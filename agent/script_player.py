@@ -1,0 +1,51 @@
+"""Play a script as an MCP client."""
+
+from collections.abc import Callable
+from typing import Any
+
+from mcpyard.agent.mcp_client import (
+    ANSWER_SECONDS,
+    call_tool,
+    connected,
+    describe_failure,
+    list_tools,
+    root_cause,
+)
+from mcpyard.calls import Reply
+from mcpyard.errors import ScriptError
+from mcpyard.script import Script, Step, play_async
+
+DEFAULT_SCRIPT = Script(
+    calls=[Step(tool="items_add_item", arguments={"item": {"$from": "prompt"}}), Step(tool="list_items")]
+)
+
+
+async def run_script(
+    script: Script,
+    prompt: str,
+    url: str,
+    *,
+    headers: dict[str, str] | None = None,
+    on_call: Callable[[dict[str, Any]], None] = lambda _: None,
+    timeout: float = ANSWER_SECONDS,
+) -> str:
+    """Return the script's reply, or raise `ScriptError` with what went wrong."""
+    doing = "connecting"
+
+    async def call(tool: str, arguments: dict[str, Any]) -> Reply:
+        nonlocal doing
+        doing = f"calling {tool}"
+        reply = await call_tool(client, tool, arguments)
+        on_call({"tool": tool, "arguments": arguments, "result": reply.data, "is_error": reply.failed})
+        return reply
+
+    try:
+        async with connected(url, "mcpyard-scripted", headers=headers, timeout=timeout) as client:
+            doing = "listing tools"
+            await list_tools(client)
+            return await play_async(script, prompt, call)
+    except Exception as error:
+        cause = root_cause(error)
+        if isinstance(cause, ScriptError):
+            raise cause from None
+        raise ScriptError(f"while {doing}: {describe_failure(cause)}") from cause

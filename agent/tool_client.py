@@ -1,0 +1,41 @@
+"""An MCP client that any task can call through, and whose calls never raise."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from mcp import Client, MCPError
+
+from mcpyard.agent.mcp_client import ClientFailure, call_tool, connected, in_own_task, list_tools
+from mcpyard.calls import Reply
+from mcpyard.errors import YardError
+from mcpyard.interfaces import ToolListing
+
+
+@dataclass(frozen=True)
+class ToolClient:
+    """A connected client, and the tools that its server listed."""
+
+    client: Client
+    listing: ToolListing
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Reply:
+        try:
+            return await call_tool(self.client, tool, arguments)
+        except (RuntimeError, ValueError) as error:  # The SDK can't send the arguments, or read the result.
+            return Reply(str(error), outcome="protocol_error")
+
+
+@asynccontextmanager
+async def tool_client(url: str) -> AsyncIterator[ToolClient]:
+    """Connect to an episode's URL and list its tools, or raise `YardError`."""
+    async with AsyncExitStack() as stack:
+        try:
+            connection = connected(url, "mcpyard", validate_results=False)
+            client = await stack.enter_async_context(in_own_task(connection))
+            tools = await list_tools(client)
+        except (ClientFailure, MCPError) as error:
+            raise YardError(f"The environment can't be reached: {error}") from error
+        described = [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in tools]
+        yield ToolClient(client, ToolListing(client.instructions, described))

@@ -1,0 +1,53 @@
+"""The runner's side of our agents' program, which stays in one sandbox for the whole run."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
+from functools import partial
+
+from mcpyard.agent.messages import MessageStream
+from mcpyard.errors import YardError
+from mcpyard.interfaces import OpenEpisode, RunContext
+from mcpyard.sandboxing import START_SECONDS, Process, Sandbox
+from mcpyard.waiting import within
+
+_MODULE = "mcpyard.agent.worker"
+_SOCKET = "agent.sock"
+
+
+class AgentWorker:
+    """A started `mcpyard.agent.worker`."""
+
+    def __init__(self, sandbox: Sandbox, process: Process, gateway_port: int) -> None:
+        self.sandbox = sandbox
+        self.lost = process.channel.ended
+        self._gateway_port = gateway_port
+
+    def url(self, episode: OpenEpisode) -> str:
+        """Return an episode's address, as the sandbox sees it."""
+        return f"http://127.0.0.1:{self._gateway_port}{episode.path}"
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[MessageStream]:
+        """Connect for one episode. Leaving stops the agent, and a broken connection is our fault."""
+        try:
+            with closing(MessageStream(await self.sandbox.dial(_SOCKET))) as messages:
+                yield messages
+        except OSError as error:
+            raise YardError(f"The agent's server failed. {self.sandbox.last_words}".strip()) from error
+
+
+async def agent_worker(run: RunContext) -> AgentWorker:
+    """Return the run's worker, starting it if need be."""
+    return await run.shared(_MODULE, partial(_start, run))
+
+
+async def _start(run: RunContext) -> AgentWorker:
+    sandbox = await run.sandboxes.start("scripted-agent")
+    with suppress(OSError):
+        process = await sandbox.spawn([sandbox.python, "-m", _MODULE, _SOCKET])
+        port = await sandbox.listen(run.serve_gateway)
+        is_ready = await within(START_SECONDS, process.channel.reader.readline())
+        if is_ready:
+            return AgentWorker(sandbox, process, port)
+    await run.sandboxes.release(sandbox, keep=True)
+    raise YardError(f"The agent's server did not start. {sandbox.last_words}")

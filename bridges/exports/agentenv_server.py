@@ -1,0 +1,56 @@
+"""One episode of one task, as an AgentEnv environment: `agentenv_server TASK KEY`.
+
+AgentEnv's agent can reach the data plane. So it changes nothing here, and answers only to the verifier's key.
+"""
+
+import copy
+import hmac
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mcpyard import jsonrpc
+from mcpyard.env_server.data_plane import serve_with_plane
+from mcpyard.env_server.deadline import interrupt_slow_tools
+from mcpyard.env_server.episode import Episode
+from mcpyard.env_server.mcp_server import mcp_server
+from mcpyard.env_server.template import template_state
+from mcpyard.errors import YardError
+
+
+def dispatch(episode: Episode, key: str, request: dict[str, Any]) -> dict[str, Any]:
+    match request:
+        case {"method": "data/get", "params": {"key": str(given), "reply": str(reply)}} if (
+            given.isascii() and hmac.compare_digest(given, key)
+        ):
+            try:
+                verdict = episode.grade(reply)
+            except YardError as error:
+                return jsonrpc.error(-32000, str(error), data={"code": "get_failed"})
+            data = {"passed": verdict.passed, "score": verdict.score, "reasons": verdict.reasons}
+            return {"result": {"parts": [{"kind": "data", "data": data}]}}
+        case {"method": "data/reset"} if not episode.calls:
+            return {"result": {}}
+        case {"method": "data/reset" | "data/add" | "data/get" as method}:
+            code = f"{method.removeprefix('data/')}_failed"
+            return jsonrpc.error(-32000, "This environment holds a graded episode.", data={"code": code})
+    return jsonrpc.error(-32601, "Method not found")
+
+
+def main(task: str, key: str) -> None:
+    try:
+        Path(tempfile.gettempdir(), f"mcpyard-started-{key[:8]}").touch(exist_ok=False)
+    except FileExistsError:
+        sys.exit("This container has run before, and its episode's state is lost.")
+    episode = Episode(task)
+    shown = copy.copy(template_state(episode.task).environment)
+    shown.tools = {tool["name"]: shown.tools[tool["name"]] for tool in episode.tools}
+    server = mcp_server(shown, lambda _, tool, arguments: episode.call(tool, arguments))
+    interrupt_slow_tools()
+    serve_with_plane(server, partial(dispatch, episode, key))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

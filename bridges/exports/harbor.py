@@ -1,0 +1,113 @@
+"""A Harbor task folder. The agent, the episode and the verifier each get a container of their own."""
+
+import json
+from pathlib import Path
+
+from mcpyard.bridges.exports import harbor_sidecar as sidecar
+from mcpyard.bridges.exports.contexts import (
+    program,
+    reads_reply,
+    write_files,
+    write_graded_environment,
+)
+from mcpyard.env_server.episode import Episode
+from mcpyard.runner.sandboxes.config import Images
+from mcpyard.task import Task
+
+URL = f"http://{sidecar.SERVICE}:{sidecar.PORT}/mcp"
+
+_COMPOSE = f"""\
+services:
+  main:
+    depends_on:
+      {sidecar.SERVICE}:
+        condition: service_healthy
+    volumes:
+      - reply:{sidecar.REPLY.parent}
+  {sidecar.SERVICE}:
+    build:
+      context: ./{sidecar.SERVICE}
+    pull_policy: build
+    init: true
+    volumes:
+      - reply:{sidecar.REPLY.parent}:ro
+    healthcheck:
+      test: ["CMD", "test", "-e", "{sidecar.READY}"]
+      interval: 1s
+      retries: 600
+volumes:
+  reply:
+"""
+
+_TEST = f"""\
+#!/bin/sh
+# The episode was graded where its state is. With no score there is no reward, which is not the same as 0.
+exec python3 -I -c '
+import json, pathlib
+result = json.loads(pathlib.Path("{sidecar.RESULT}").read_text(encoding="utf-8"))
+print(json.dumps([result["status"], *result["reasons"]], indent=2))
+score = float(result["score"])
+pathlib.Path("/logs/verifier/reward.txt").write_text(str(score))
+'
+"""
+
+
+def export_harbor(tasks: list[Task], output: Path, images: Images) -> None:
+    # Harbor keeps a container up with a `sleep` that ignores SIGTERM, so each stop would take ten seconds.
+    base = f"ARG BASE={images.base}\nFROM ${{BASE}}\nSTOPSIGNAL SIGKILL\n"
+    for task in tasks:
+        folder = output / task.name
+        ask_for_reply = f"\nWhen you are done, write your reply to {sidecar.REPLY}.\n" * reads_reply(task)
+        files = {
+            "instruction.md": f"{task.prompt.rstrip()}\n{ask_for_reply}",
+            "task.toml": _settings(task),
+            "environment/Dockerfile": f"{base}RUN mkdir -m 1777 {sidecar.REPLY.parent}\nWORKDIR /app\n",
+            "environment/.dockerignore": "*\n",
+            "environment/docker-compose.yaml": _COMPOSE,
+            "tests/Dockerfile": f"{base}COPY test.sh /tests/test.sh\n",
+            "tests/test.sh": _TEST,
+        }
+        files |= _solution(task) if task.script else {}
+        write_files(folder, files)
+        write_graded_environment(folder / "environment" / sidecar.SERVICE, images, task, sidecar.__name__)
+
+
+def _solution(task: Task) -> dict[str, str]:
+    """Episodes are repeatable, so the calls that the solution makes here are the ones that it makes there."""
+    episode = Episode(task)
+    reply = episode.play()
+    calls = [{"name": call.tool, "arguments": call.arguments} for call in episode.calls]
+    return {
+        "solution/solve.sh": '#!/bin/sh\nexec python3 "$(dirname "$0")/solve.py"\n',
+        "solution/solve.py": program(
+            "harbor_solve.py", url=URL, calls=calls, reply=reply, to=str(sidecar.REPLY)
+        ),
+    }
+
+
+def _settings(task: Task) -> str:
+    wait = f"touch {sidecar.STOP}; until [ -e {sidecar.RESULT} ]; do sleep 0.2; done"
+    return f"""\
+schema_version = "1.4"
+artifacts = [{{ source = "{sidecar.RESULT}", service = "{sidecar.SERVICE}" }}]
+
+[metadata]
+tags = {json.dumps(task.tags, ensure_ascii=False)}
+mcpyard_checksum = "{task.checksum}"
+
+[agent]
+timeout_sec = {task.limits.seconds}
+
+[[environment.mcp_servers]]
+name = "{sidecar.SERVICE}"
+transport = "streamable-http"
+url = "{URL}"
+
+[verifier]
+environment_mode = "separate"
+
+[[verifier.collect]]
+service = "{sidecar.SERVICE}"
+command = "{wait}"
+timeout_sec = 300
+"""

@@ -1,0 +1,217 @@
+"""The seams of an episode. The runner knows agents, environments and checks only through these.
+
+An implementation raises `YardError` for a fault of the machinery, which leaves the episode without a score.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from mcpyard.calls import Call, Effect, Reply
+from mcpyard.catalog import Catalog
+from mcpyard.changes import Change
+from mcpyard.checks import PythonCheck
+from mcpyard.results import Ending, Message, ModelLog
+from mcpyard.rules import CallRules
+from mcpyard.sandboxing import Sandbox, Sandboxes
+from mcpyard.streams import Endpoint, Writer
+from mcpyard.task import Task
+from mcpyard.verdict import Evidence, Finding
+from mcpyard.waiting import Countdown
+
+T = TypeVar("T")
+
+
+# Environments
+
+
+@dataclass(frozen=True)
+class FinalState:
+    """An episode's net changes, and the effects that nobody had read yet."""
+
+    changes: list[Change]
+    effects: list[Effect]
+
+
+@dataclass(frozen=True)
+class ToolListing:
+    """What a model is shown: the server's instructions, and its tools as `tools/list` describes them."""
+
+    instructions: str | None
+    tools: list[dict[str, Any]]
+
+
+class Tools(Protocol):
+    """An episode's tools, behind the task's rules and the record."""
+
+    @property
+    def calls(self) -> list[Call]: ...
+
+    @property
+    def rules(self) -> CallRules: ...
+
+    async def listing(self) -> ToolListing: ...
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Reply: ...
+
+
+class EpisodeState(Protocol):
+    """One episode's state, as the runner controls it. The agent can't reach this side."""
+
+    seed_hash: str
+    facts: dict[str, Any]
+    """What the result says about the sandbox that holds the state."""
+    lost: asyncio.Event
+
+    @property
+    def tools(self) -> Endpoint | Tools:
+        """The endpoint that the gateway forwards to or, for a state in this process, the tools themselves."""
+
+    async def effects(self) -> list[Effect]:
+        """Return what calls have done since this was last asked."""
+
+    async def finish(self) -> FinalState:
+        """Take no more calls, and return the changes."""
+
+    async def rows(self) -> dict[str, Sequence[Any]]:
+        """Return every table's rows."""
+
+    async def query(self, sql: str) -> Finding:
+        """Run a SELECT. Only a task on one of our own environments can have any."""
+
+
+class Deployment(Protocol):
+    """A running environment, which starts a private state for each episode."""
+
+    catalog: Catalog
+
+    async def prepare(self, task: Task) -> None:
+        """Get a task's seed ready, or raise `InputError`."""
+
+    def start(self, task: Task, token: str) -> AbstractAsyncContextManager[EpisodeState]:
+        """Start an episode's state from the seed. The secret token names the episode."""
+
+
+class RunContext(Protocol):
+    """What the runtime lends to deployments and agents."""
+
+    @property
+    def sandboxes(self) -> Sandboxes: ...
+
+    async def shared(self, key: Hashable, start: Callable[[], Awaitable[T]]) -> T:
+        """Return what `start` gave for this key, starting it on first use and again once it is `lost`."""
+
+    async def deployment(self, task: Task) -> Deployment:
+        """Return the task's environment, starting it if need be."""
+
+    async def serve_gateway(self, reader: asyncio.StreamReader, writer: Writer) -> None:
+        """Serve a connection that may reach any open episode whose path it knows."""
+
+
+# Agents and users
+
+
+@dataclass(frozen=True)
+class AgentAnswer:
+    """What an agent said to a message, and how its work ended."""
+
+    text: str = ""
+    ending: Ending = "replied"
+    detail: str = ""
+    """The ending in words, for the result."""
+
+
+class OpenEpisode(Protocol):
+    """What an agent's driver may use of a running episode."""
+
+    task: Task
+    model_log: ModelLog
+
+    @property
+    def run(self) -> RunContext: ...
+
+    @property
+    def path(self) -> str:
+        """The path of the episode's MCP endpoint on the gateway."""
+
+    @property
+    def calls(self) -> list[Call]: ...
+
+    async def url_in(self, sandbox: Sandbox) -> str:
+        """Offer this episode, and no other, inside a sandbox. Return its URL there."""
+
+    def also_at(self, port: int, path: str) -> AbstractAsyncContextManager[int]:
+        """Offer the episode at a chosen path on a loopback port, or on any if 0. Give the port."""
+
+    def record_agent_sandbox(self, sandbox: Sandbox) -> None:
+        """Name the agent's sandbox in the result."""
+
+    async def supervise(self, work: Awaitable[AgentAnswer], clock: Countdown) -> AgentAnswer:
+        """Return the agent's answer, or stop it when it is out of time or calls or its state is lost."""
+
+
+class Conversation(Protocol):
+    """An agent at work in one episode."""
+
+    async def reply(self, message: str) -> AgentAnswer:
+        """Give the agent a message, and return its answer. Its own failures are an ending, not an error."""
+
+
+class Agent(Protocol):
+    """Whatever gets a message and an MCP URL, and replies. It is pickled to reach a Ray node."""
+
+    name: str
+    trusted: bool
+    """Whether it runs only our own code here, so that it needs no isolation."""
+    one_at_a_time: bool
+    """Whether its episodes must take turns, on this machine."""
+
+    def identity(self, hidden: Collection[Path]) -> dict[str, Any]:
+        """Return what must stay the same for a run to be resumed. The agent can't see the `hidden` files."""
+
+    async def prepare(self, run: RunContext, tasks: Sequence[Task]) -> None:
+        """Warm up, and raise `InputError` for what would stop the agent on any of the tasks."""
+
+    def start(self, episode: OpenEpisode) -> AbstractAsyncContextManager[Conversation]:
+        """Start the agent, off its clock. Leaving the context stops it."""
+
+
+class User(Protocol):
+    """The other side of an agent's conversation."""
+
+    async def next_message(self) -> str | None:
+        """Return the next message for the agent, or None to end the conversation."""
+
+
+class Model(Protocol):
+    """A client for a model's service."""
+
+    async def complete(
+        self, messages: list[Any], tools: list[Any], clock: Countdown
+    ) -> tuple[Message, dict[str, Any]]:
+        """Return the model's answer, for the record and for its history. An outage extends the clock."""
+
+    async def is_up(self) -> bool:
+        """Return whether the service answers at all."""
+
+
+# Grading
+
+
+class Inspector(Protocol):
+    """What a checker may ask about a finished episode. Its methods block."""
+
+    def query(self, sql: str) -> Finding:
+        """Run a SELECT on the final state."""
+
+    def run_check(self, check: PythonCheck, evidence: Evidence) -> Finding:
+        """Call one of the task's Python checks."""
+
+
+class Checker(Protocol):
+    """Gathers one finding, so that the grader itself runs nothing."""
+
+    def find(self, evidence: Evidence, inspector: Inspector) -> Finding: ...

@@ -1,0 +1,111 @@
+"""What agents and environments may do with sandboxes. `mcpyard.runner.sandboxes` implements it."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from mcpyard.grants import NO_GRANTS, Grants
+from mcpyard.masking import Mask
+from mcpyard.streams import ConnectionHandler, Stream, Writer
+
+START_SECONDS = 60.0
+"""How long a sandbox, or one of our programs in it, may take to start."""
+DEFAULT_MAX_LINE = 2**16
+
+Role = Literal["environment", "scripted-agent", "agent", "server"]
+"""The first two run our code. An `agent` is the user's, and a `server` is someone else's MCP server."""
+
+
+class SandboxGone(ConnectionError):
+    """The sandbox doesn't answer. Whose fault that is depends on who was inside."""
+
+
+class Pipe(Writer, Protocol):
+    """A program's standard input and output. Closing it kills the program."""
+
+    reader: asyncio.StreamReader
+    ended: asyncio.Event
+
+
+@dataclass(frozen=True)
+class Process:
+    """A program that runs in a sandbox."""
+
+    channel: Pipe
+    pid: int
+
+
+class Sandbox(Protocol):
+    """A started sandbox. Its methods raise `OSError` when they fail."""
+
+    folder: str
+    """The scratch folder inside, where programs start."""
+    isolated: bool
+    flooded: asyncio.Event
+    """Set once its programs have written too much to standard error."""
+
+    @property
+    def python(self) -> str:
+        """The interpreter inside that can import our code."""
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What results say about it."""
+
+    @property
+    def fault(self) -> str:
+        """Why the provider lost it, if nothing inside can be to blame."""
+
+    @property
+    def last_words(self) -> str:
+        """The last lines that its programs wrote to standard error."""
+
+    @property
+    def users_folder(self) -> str | None:
+        """The user's working folder, if that exists inside."""
+
+    async def put(self, files: Mapping[str, bytes]) -> None:
+        """Write files, named from the scratch folder."""
+
+    async def spawn(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        *,
+        cwd: str | None = None,
+        stdin: bool = True,
+        max_line: int = DEFAULT_MAX_LINE,
+    ) -> Process:
+        """Start a program."""
+
+    async def wait(self, process: Process) -> int:
+        """Return a program's exit status, or minus the signal that killed it."""
+
+    async def hang_up(self, process: Process, patience: float) -> None:
+        """Close a program's input, and signal it if it is still there after `patience` seconds."""
+
+    async def dial(self, address: str | int) -> Stream:
+        """Connect to a Unix socket or a loopback port inside."""
+
+    async def listen(self, handler: ConnectionHandler) -> int:
+        """Open a loopback port inside, whose connections are served out here, and return its number."""
+
+    async def stop(self) -> None:
+        """End all of its programs. Its log is complete afterwards."""
+
+
+class Sandboxes(Protocol):
+    """Starts and stops the sandboxes of one run."""
+
+    mask: Mask
+    """Hides every secret that a sandbox was given. All that is saved or shown passes through it."""
+
+    async def start(
+        self, role: Role, grants: Grants = NO_GRANTS, *, environment_file: Path | None = None
+    ) -> Sandbox:
+        """Start a sandbox, or raise `YardError`. An image gets the requirements of `environment_file`."""
+
+    async def release(self, sandbox: Sandbox, *, keep: bool = False) -> None:
+        """Stop a sandbox. Remove it too, unless it is to be kept for diagnosis."""

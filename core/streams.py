@@ -1,0 +1,29 @@
+"""Byte streams, whether they run over a socket or through a sandbox's tunnel."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+
+class Writer(Protocol):
+    """The part of `asyncio.StreamWriter` that a tunnel's channel has too."""
+
+    def write(self, data: bytes, /) -> None: ...
+    async def drain(self) -> None: ...
+    def close(self) -> None: ...
+    def is_closing(self) -> bool: ...
+
+
+Stream = tuple[asyncio.StreamReader, Writer]
+Dial = Callable[[], Awaitable[Stream]]
+"""Opens a new connection to one server."""
+ConnectionHandler = Callable[[asyncio.StreamReader, Writer], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """An MCP server's Streamable HTTP endpoint, which may have no address on this machine."""
+
+    dial: Dial
+    path: str

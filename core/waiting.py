@@ -1,0 +1,91 @@
+"""Helpers for waiting: races, timeouts, an agent's clock, and things that start once."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any, Generic, TypeVar
+
+from mcpyard.errors import PermanentError
+
+T = TypeVar("T")
+
+
+async def race(*awaitables: Awaitable[T]) -> T:
+    """Return the result of the first to finish, and cancel the rest. In a tie, the earlier one wins."""
+    tasks = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    winner = next(task for task in tasks if task in done)
+    return winner.result()
+
+
+async def first(*, timeout: float | None = None, **awaitables: Awaitable[Any]) -> str | None:
+    """The name of the first to finish, or None on timeout. The rest are cancelled. Errors are raised."""
+
+    async def named(name: str) -> str:
+        await awaitables[name]
+        return name
+
+    timer = [] if timeout is None else [asyncio.sleep(timeout)]
+    return await race(*map(named, awaitables), *timer)
+
+
+async def within(seconds: float, awaitable: Awaitable[T]) -> T:
+    """Await with a timeout. Python 3.11's `wait_for` loses a Ctrl-C that comes together with the result."""
+    async with asyncio.timeout(seconds):
+        return await awaitable
+
+
+class Countdown:
+    """An agent's time limit. It stands still while this process is suspended, as the gateway does."""
+
+    def __init__(self, seconds: float) -> None:
+        self.limit = seconds
+        self._left = seconds
+
+    def extend(self, seconds: float) -> None:
+        self._left += seconds
+
+    async def run_out(self) -> None:
+        """Return when no time is left."""
+        while self._left > 0:
+            began = time.monotonic()
+            await asyncio.sleep(min(self._left, 0.5))
+            self._left -= min(time.monotonic() - began, 1)
+
+
+class Shared(Generic[T]):
+    """Something that starts once and serves many episodes.
+
+    It is started again if its start failed in a way that may pass, or once its `lost` event is set.
+    """
+
+    def __init__(self, start: Callable[[], Awaitable[T]]) -> None:
+        self._start = start
+        self._starting: asyncio.Future[T] | None = None
+
+    async def get(self) -> T:
+        if self._starting is None or _needs_restart(self._starting):
+            self._starting = asyncio.ensure_future(self._start())
+        if self._starting.done():
+            return self._starting.result()
+        # Shielded, because other episodes may be waiting for the same start.
+        return await asyncio.shield(self._starting)
+
+    def cancel(self) -> None:
+        if self._starting is not None:
+            self._starting.cancel()
+
+
+def _needs_restart(starting: asyncio.Future[Any]) -> bool:
+    if not starting.done():
+        return False
+    error = starting.exception()
+    if error is not None:
+        return not isinstance(error, PermanentError)
+    lost = getattr(starting.result(), "lost", None)
+    return lost is not None and lost.is_set()

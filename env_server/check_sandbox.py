@@ -1,0 +1,61 @@
+"""Inspect a sandboxed episode. The task's Python checks run in a sandbox of their own."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from anyio import from_thread
+
+from mcpyard.checks import PythonCheck
+from mcpyard.env_server.control_client import ControlClient, put_code, spawn
+from mcpyard.errors import YardError
+from mcpyard.interfaces import EpisodeState, RunContext
+from mcpyard.task import Task
+from mcpyard.verdict import Evidence, Finding
+
+
+@dataclass(frozen=True)
+class SandboxInspector:
+    """An `Inspector` for one of anyio's worker threads. It waits there while the event loop does the I/O."""
+
+    run: RunContext
+    task: Task
+    state: EpisodeState
+
+    def query(self, sql: str) -> Finding:
+        return from_thread.run(self.state.query, sql)
+
+    def run_check(self, check: PythonCheck, evidence: Evidence) -> Finding:
+        return from_thread.run(self._run_check, check, evidence.as_json())
+
+    async def _run_check(self, check: PythonCheck, evidence: str) -> Finding:
+        file = (self.task.folder / check.file).resolve()
+        request = {
+            "file": f"code/{file.name}",
+            "function": check.function,
+            "query": check.query,
+            "evidence": evidence,
+        }
+        shared = await self.run.shared(("checks", file.parent), partial(self._start_process, file))
+        with suppress(YardError):
+            return Finding(**await shared.ask("check", **request))
+
+        # Another episode's evidence may have killed that process. If a private one dies too, this one did.
+        private = await self._start_process(file)
+        try:
+            return Finding(**await private.ask("check", **request))
+        except YardError as error:
+            return Finding(crash=str(error))
+        finally:
+            await self.run.sandboxes.release(private.sandbox)
+
+    async def _start_process(self, file: Path) -> ControlClient:
+        """Start the program that runs checks. Its own sandbox keeps a slow check from holding up tools."""
+        sandbox = await self.run.sandboxes.start("environment")
+        try:
+            await put_code(sandbox, file)
+            process = await spawn(sandbox, "mcpyard.env_server.python_checks")
+        except OSError as error:
+            raise YardError(f"The sandbox for Python checks did not start: {error}") from error
+        return ControlClient(sandbox, process, "Python check")

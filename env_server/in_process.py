@@ -1,0 +1,78 @@
+"""One of our environments as a deployment in this process, for callers that make the calls themselves."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from mcpyard.calls import Call, Effect, Reply
+from mcpyard.env_server.episode import Episode
+from mcpyard.env_server.template import template_state
+from mcpyard.interfaces import FinalState, ToolListing
+from mcpyard.rules import CallRules
+from mcpyard.task import Task
+from mcpyard.verdict import Finding
+
+
+def can_run_in_process(task: Task) -> bool:
+    """Return whether the task needs neither a sandbox nor the gateway, which is what makes faults."""
+    return task.own_environment is not None and not task.faults
+
+
+class InProcessEnvironment:
+    """The `Deployment` of one task. Making it raises `InputError` with all that is wrong in the task."""
+
+    def __init__(self, task: Task) -> None:
+        self.catalog = template_state(task).environment.catalog
+
+    async def prepare(self, task: Task) -> None:
+        """Do nothing, because the seed is ready."""
+
+    @asynccontextmanager
+    async def start(self, task: Task, token: str) -> AsyncIterator["InProcessState"]:
+        yield InProcessState(Episode(task))
+
+
+class InProcessTools:
+    """An `Episode` as `Tools`."""
+
+    def __init__(self, episode: Episode) -> None:
+        self._episode = episode
+
+    @property
+    def calls(self) -> list[Call]:
+        return self._episode.calls
+
+    @property
+    def rules(self) -> CallRules:
+        return self._episode.rules
+
+    async def listing(self) -> ToolListing:
+        return ToolListing(self._episode.instructions, self._episode.tools)
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Reply:
+        return self._episode.call(tool, arguments)
+
+
+class InProcessState:
+    """An `Episode` as an `EpisodeState`."""
+
+    def __init__(self, episode: Episode) -> None:
+        self.seed_hash = episode.seed_hash
+        self.facts: dict[str, Any] = {}
+        self.lost = asyncio.Event()
+        self.tools = InProcessTools(episode)
+        self.inspector = episode.inspector
+        self._episode = episode
+
+    async def effects(self) -> list[Effect]:
+        return []  # An `Episode` records each effect together with its call.
+
+    async def finish(self) -> FinalState:
+        return FinalState(self._episode.changes(), [])
+
+    async def rows(self) -> dict[str, Sequence[Any]]:
+        return dict(self._episode.state())
+
+    async def query(self, sql: str) -> Finding:
+        return self.inspector.query(sql)

@@ -1,0 +1,54 @@
+"""Gather what a task's SQL and Python checks find, so that the grader itself runs nothing."""
+
+from dataclasses import dataclass, replace
+
+from mcpyard.checks import PythonCheck
+from mcpyard.interfaces import Checker, Inspector
+from mcpyard.task import Task
+from mcpyard.verdict import Evidence, Finding
+
+
+@dataclass(frozen=True)
+class SqlChecker:
+    """Finds the rows that a query gives on the final state."""
+
+    sql: str
+
+    def find(self, evidence: Evidence, inspector: Inspector) -> Finding:
+        return inspector.query(self.sql)
+
+
+@dataclass(frozen=True)
+class PythonChecker:
+    """Finds what one of the task's functions says about the evidence."""
+
+    check: PythonCheck
+
+    def find(self, evidence: Evidence, inspector: Inspector) -> Finding:
+        return inspector.run_check(self.check, evidence)
+
+
+def has_checkers(task: Task) -> bool:
+    """Return whether grading the task runs any of its author's SQL or code."""
+    return bool(task.sql or task.python)
+
+
+def with_findings(task: Task, evidence: Evidence, inspector: Inspector) -> Evidence:
+    """Return the evidence with the findings of the task's checkers added."""
+    if not has_checkers(task):
+        return evidence
+
+    # Queries come first, because a Python check may read their rows.
+    queries = {sql: _confirmed(SqlChecker(sql), evidence, inspector) for _, sql in task.queries}
+    evidence = replace(evidence, queries=queries)
+
+    functions = [_confirmed(PythonChecker(check), evidence, inspector) for check in task.python]
+    return replace(evidence, functions=functions)
+
+
+def _confirmed(checker: Checker, evidence: Evidence, inspector: Inspector) -> Finding:
+    """Return a checker's finding. A crash stands only if it repeats on the same evidence."""
+    finding = checker.find(evidence, inspector)
+    if finding.crash:
+        return checker.find(evidence, inspector)
+    return finding

@@ -1,0 +1,55 @@
+"""The one way from an episode's evidence to its verdict, and who is to blame when a check crashes."""
+
+from mcpyard.errors import PermanentError
+from mcpyard.grader.checkers import with_findings
+from mcpyard.grader.grading import grade
+from mcpyard.interfaces import Inspector
+from mcpyard.task import Task
+from mcpyard.verdict import Evidence, Verdict
+
+
+class BrokenCheck(PermanentError):
+    """A check crashes, and not because of what the agent left."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__("A check is broken. " + "\n".join(verdict.crashes))
+
+
+def try_out_checks(task: Task, reference: Evidence, inspector: Inspector) -> bool:
+    """Run the task's checks on a reference episode, and return whether they ran without a crash.
+
+    The reference plays the solution, and a crash there raises `BrokenCheck`. A task with no solution is
+    tried on its untouched seed, where a sound check may crash too, for example by reading the first change.
+    """
+    verdict = _verdict(task, reference, inspector)
+    if verdict.crashes and task.solution is not None:
+        raise BrokenCheck(verdict)
+    return not verdict.crashes
+
+
+def grade_episode(task: Task, evidence: Evidence, inspector: Inspector, *, checks_work: bool) -> Verdict:
+    """Gather the findings, and grade. `checks_work` is what `try_out_checks` returned.
+
+    A check that worked on the reference and crashes here has failed, or an agent could void a lost episode.
+    A check that has never worked raises `BrokenCheck`, unless the episode scores 0 without it.
+    """
+    verdict = _verdict(task, evidence, inspector)
+    if verdict.crashes and not checks_work and not _is_lost_anyway(task, verdict):
+        raise BrokenCheck(verdict)
+    return verdict
+
+
+def _verdict(task: Task, evidence: Evidence, inspector: Inspector) -> Verdict:
+    evidence = with_findings(task, evidence, inspector)
+    try:
+        return grade(task, evidence)
+    except Exception as error:
+        raise PermanentError(f"The grader failed: {type(error).__name__}: {error}") from error
+
+
+def _is_lost_anyway(task: Task, verdict: Verdict) -> bool:
+    """Return whether the score would be 0 even if the checks that crashed had passed."""
+    failed = [check for check in verdict.checks if not check.passed and not check.crashed]
+    if task.partial_credit:
+        return any(check.weight == 0 for check in failed)
+    return bool(failed)

@@ -1,1 +1,0 @@
-"""The runner's side of each kind of agent."""

@@ -1,0 +1,241 @@
+"""An open episode: the primitive that `run`, `serve`, `check`, interop, pytest and OpenEnv are written on."""
+
+import secrets
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from typing import Any, Self, TypeVar
+
+from anyio import to_thread
+
+from mcpyard.agent.users import PromptUser
+from mcpyard.calls import Call, CallListener, Reply
+from mcpyard.changes import state_hash
+from mcpyard.env_server.check_sandbox import SandboxInspector
+from mcpyard.env_server.in_process import InProcessState
+from mcpyard.errors import PermanentError, ScriptError, YardError
+from mcpyard.gateway.recorder import Recorder
+from mcpyard.gateway.route import Route
+from mcpyard.gateway.server import Gateway
+from mcpyard.grader.checkers import has_checkers
+from mcpyard.grader.scoring import grade_episode, try_out_checks
+from mcpyard.interfaces import (
+    AgentAnswer,
+    Deployment,
+    EpisodeState,
+    Inspector,
+    RunContext,
+    ToolListing,
+    Tools,
+)
+from mcpyard.results import ModelLog, Result
+from mcpyard.runner.gateway_tools import GatewayTools
+from mcpyard.sandboxing import Sandbox
+from mcpyard.script import Script, play_async
+from mcpyard.streams import Endpoint
+from mcpyard.task import Task
+from mcpyard.verdict import Evidence, Verdict
+from mcpyard.waiting import Countdown, race
+
+T = TypeVar("T")
+
+
+class RunningEpisode:
+    """One attempt at a task. Get it from `Runtime.episode`, and open it with `async with`."""
+
+    state: EpisodeState
+    _tools: Tools
+
+    def __init__(
+        self,
+        run: RunContext,
+        gateway: Gateway,
+        task: Task,
+        *,
+        agent_name: str = "",
+        attempt: int = 1,
+        on_call: CallListener | None = None,
+        deployment: Deployment | None = None,
+    ) -> None:
+        self.run = run
+        self.task = task
+        self.user = PromptUser(task.prompt)
+        self.model_log = ModelLog()
+        self._gateway = gateway
+        self._on_call = on_call
+        self._deployment = deployment
+        self._result = Result.begin(task, agent_name, attempt)
+        self._answer = AgentAnswer()
+        self._began = time.monotonic()
+        self._checks_work = True
+        self._is_open = False
+        self._state_stack = AsyncExitStack()
+        self._route_stack = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        """Start the state from the seed, and open the way to its tools."""
+        if has_checkers(self.task):
+            self._checks_work = await self.run.shared(("tried", self.task.checksum), self._try_out_checks)
+        await self._open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        async with self._state_stack:
+            await self._route_stack.aclose()
+
+    # Using the tools from this process
+
+    @property
+    def calls(self) -> list[Call]:
+        return self._tools.calls
+
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether the agent has kept calling past its budget, and must be stopped."""
+        return self._tools.rules.is_exhausted
+
+    async def listing(self) -> ToolListing:
+        """Return the instructions and the tools that the task allows."""
+        return await self._tools.listing()
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Reply:
+        """Call a tool as the agent would. A refusal is a reply like any other."""
+        return await self._tools.call(tool, arguments)
+
+    async def play(self, script: Script) -> str:
+        """Make a script's calls and return its reply, or raise `ScriptError`."""
+        return await play_async(script, self.task.prompt, self.call)
+
+    # Offering the tools to an MCP client
+
+    @property
+    def route(self) -> Route:
+        if not isinstance(self._tools, GatewayTools):
+            raise PermanentError("An episode that runs in this process has no URL.")
+        return self._tools.route
+
+    @property
+    def path(self) -> str:
+        return self.route.path
+
+    async def url(self) -> str:
+        """Return the episode's MCP URL on this machine's loopback."""
+        return await self._gateway.url(self.route)
+
+    async def url_in(self, sandbox: Sandbox) -> str:
+        port = await sandbox.listen(partial(self._gateway.serve, only=self.route))
+        return f"http://127.0.0.1:{port}{self.path}"
+
+    @asynccontextmanager
+    async def also_at(self, port: int, path: str) -> AsyncIterator[int]:
+        async with self._gateway.listening(port) as taken_port:
+            with self._gateway.also_at(path, self.route):
+                yield taken_port
+
+    # The conversation
+
+    async def supervise(self, work: Awaitable[AgentAnswer], clock: Countdown) -> AgentAnswer:
+        async def run_out_of_time() -> AgentAnswer:
+            await clock.run_out()
+            return AgentAnswer("", "timed_out", f"The agent was stopped after {clock.limit:g} seconds.")
+
+        return await race(work, self.until_over(), run_out_of_time())
+
+    async def until_over(self) -> AgentAnswer:
+        """Wait until the agent has exhausted its calls or its state is lost. It has then said nothing."""
+        await race(self.route.rules.exhausted.wait(), self.state.lost.wait())
+        return AgentAnswer()
+
+    def record(self, message: str, answer: AgentAnswer) -> None:
+        """Record the agent's answer to a message. The last answer is the reply that is graded."""
+        self._answer = answer
+
+    def record_agent_sandbox(self, sandbox: Sandbox) -> None:
+        self._result.sandboxes["agent"] = sandbox.facts
+
+    # Grading
+
+    async def finish(self) -> Result:
+        """Take no more calls, grade the episode, and return its result."""
+        try:
+            evidence = await self._final_evidence()
+            verdict = await self.grade(evidence)
+        except YardError as error:
+            return self.error_result(error)
+
+        result = self._result
+        result.changes = list(evidence.changes)
+        result.state_hash = state_hash(self.state.seed_hash, evidence.changes)
+        result.ending = self._answer.ending
+        result.ending_detail = self._answer.detail
+        if self._tools.rules.went_over_budget and result.ending != "timed_out":
+            result.ending = "out_of_calls"
+            result.ending_detail = f"The agent used up its {self.task.limits.calls} tool calls."
+        result.set_verdict(verdict)
+        return self._completed_result()
+
+    async def grade(self, evidence: Evidence) -> Verdict:
+        """Grade evidence. SQL checks see this episode's state."""
+        return await self._inspect(partial(grade_episode, self.task, evidence, checks_work=self._checks_work))
+
+    def error_result(self, error: YardError) -> Result:
+        """Return the result of an episode that a fault of ours has ended. It has no score."""
+        # Lost state is not retried, or an agent could earn a second try by killing its environment.
+        is_lost = self._is_open and self.state.lost.is_set()
+        self._result.set_error(str(error), retryable=not is_lost and not isinstance(error, PermanentError))
+        return self._completed_result()
+
+    async def _open(self) -> None:
+        deployment = self._deployment or await self.run.deployment(self.task)
+        token = secrets.token_hex(16)
+        self.state = await self._state_stack.enter_async_context(deployment.start(self.task, token))
+        if isinstance(self.state.tools, Endpoint):
+            route = Route(token, self.state.tools, self.task, Recorder(self.state.effects, self._report_call))
+            await self._route_stack.enter_async_context(self._gateway.opened(route))
+            self._tools = GatewayTools(self._gateway, route, self._route_stack)
+        else:
+            self._tools = self.state.tools
+        self._is_open = True
+        self._result.seed_hash = self.state.seed_hash
+        self._result.sandboxes["environment"] = self.state.facts
+
+    async def _final_evidence(self) -> Evidence:
+        await self._route_stack.aclose()  # Calls in flight finish first.
+        final = await self.state.finish()
+        if isinstance(self._tools, GatewayTools):
+            self.route.recorder.attach(final.effects)
+        return Evidence(final.changes, self.calls, self._answer.text)
+
+    async def _inspect(self, work: Callable[[Inspector], T]) -> T:
+        if isinstance(self.state, InProcessState):
+            return work(self.state.inspector)
+        # In a thread, so that the gateway goes on serving other episodes.
+        inspector = SandboxInspector(self.run, self.task, self.state)
+        return await to_thread.run_sync(work, inspector, abandon_on_cancel=True)
+
+    async def _try_out_checks(self) -> bool:
+        """Play the task's solution in an episode of its own, and run the checks on that."""
+        reference = RunningEpisode(self.run, self._gateway, self.task, deployment=self._deployment)
+        async with AsyncExitStack() as stack:
+            await reference._open()
+            stack.push_async_exit(reference)
+            with suppress(ScriptError):
+                reply = await reference.play(self.task.script or Script())
+                reference.record(self.task.prompt, AgentAnswer(reply))
+            evidence = await reference._final_evidence()
+            return await reference._inspect(partial(try_out_checks, self.task, evidence))
+
+    def _report_call(self, call: Call) -> None:
+        if self._on_call is not None:
+            self._on_call(self.run.sandboxes.mask(call))
+
+    def _completed_result(self) -> Result:
+        result = self._result
+        if self._is_open:
+            result.calls = self.calls
+        result.reply = self._answer.text
+        result.instructions = self.model_log.instructions
+        result.messages = self.model_log.messages
+        result.seconds = round(time.monotonic() - self._began, 3)
+        return result.masked_by(self.run.sandboxes.mask)

@@ -1,0 +1,141 @@
+"""What the episodes of one run share: the gateway, the sandboxes and the environments in them."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from mcpyard.calls import CallListener
+from mcpyard.env_server.in_process import InProcessEnvironment, can_run_in_process
+from mcpyard.env_server.sandboxed import SandboxedEnvironment
+from mcpyard.errors import InputError, Notify, PermanentError, Problem, YardError
+from mcpyard.gateway.server import Gateway
+from mcpyard.interfaces import Agent, Deployment
+from mcpyard.runner.running_episode import RunningEpisode
+from mcpyard.runner.sandboxes.choice import Providers, SandboxChoice
+from mcpyard.runner.sandboxes.manager import SandboxManager
+from mcpyard.streams import Writer
+from mcpyard.task import Task
+from mcpyard.waiting import Shared
+
+T = TypeVar("T")
+
+DEPLOYMENT_ENTRY_POINTS = "mcpyard.deployments"
+
+
+class Runtime:
+    """Opens episodes. Use it with `async with`: leaving stops every sandbox."""
+
+    def __init__(
+        self,
+        providers: Providers,
+        *,
+        folder: Path | None = None,
+        hidden: Iterable[Path] = (),
+        gateway: Gateway | None = None,
+        in_process: bool = False,
+    ) -> None:
+        """Keep the sandboxes' records in `folder`. No sandbox sees that, any task's files, or `hidden`.
+
+        With `in_process`, a task that needs no sandbox gets none, and its episodes have no URL.
+        """
+        self.sandboxes = SandboxManager(providers, folder, hidden)
+        self.gateway = gateway or Gateway()
+        self._in_process = in_process
+        self._shared: dict[Hashable, Shared[Any]] = {}
+
+    @classmethod
+    async def without_agents(cls, tasks: Sequence[Task], sandbox: SandboxChoice, notify: Notify) -> Self:
+        """Make a runtime for a caller that makes the calls itself. It avoids sandboxes by default."""
+        in_process = sandbox.name is None
+        if in_process and all(can_run_in_process(task) for task in tasks):
+            return cls(Providers.plain_processes(), in_process=True)
+        return cls(await sandbox.providers(trusted=True, notify=notify), in_process=in_process)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for shared in self._shared.values():
+            shared.cancel()
+        await self.gateway.close()
+        await self.sandboxes.close()
+
+    def episode(
+        self,
+        task: Task,
+        *,
+        agent_name: str = "",
+        attempt: int = 1,
+        on_call: CallListener | None = None,
+        deployment: Deployment | None = None,
+    ) -> RunningEpisode:
+        """Return an episode to open with `async with`. A `deployment` stands in for the task's own."""
+        return RunningEpisode(
+            self,
+            self.gateway,
+            task,
+            agent_name=agent_name,
+            attempt=attempt,
+            on_call=on_call,
+            deployment=deployment,
+        )
+
+    async def prepare(self, tasks: Sequence[Task], agent: Agent | None = None) -> None:
+        """Start the environments and the agent side by side. Raise `InputError` for every wrong name."""
+        for task in tasks:
+            self.sandboxes.hide(task)
+        starts = [self._check_tasks(tasks)]
+        if agent is not None:
+            starts.append(agent.prepare(self, tasks))
+        await asyncio.gather(*starts)
+
+    async def deployment(self, task: Task) -> Deployment:
+        """Return the task's environment, starting it if need be."""
+        self.sandboxes.hide(task)
+        if self._in_process and can_run_in_process(task):
+            return InProcessEnvironment(task)
+        source = task.own_environment
+        if source is not None:
+            return await self.shared(source, partial(SandboxedEnvironment.deploy, self.sandboxes, source))
+        return await _registered_deployer(task.environment_kind)(self, task)
+
+    async def shared(self, key: Hashable, start: Callable[[], Awaitable[T]]) -> T:
+        """Return what `start` gave for this key, starting it on first use and again once it is `lost`."""
+        shared: Shared[T] = self._shared.setdefault(key, Shared(start))
+        return await shared.get()
+
+    async def serve_gateway(self, reader: asyncio.StreamReader, writer: Writer) -> None:
+        await self.gateway.serve(reader, writer)
+
+    async def _check_tasks(self, tasks: Sequence[Task]) -> None:
+        problems: list[Problem] = []
+        for found in await asyncio.gather(*map(self._problems, tasks)):
+            problems += found
+        if problems:
+            raise InputError(*dict.fromkeys(problems))
+
+    async def _problems(self, task: Task) -> list[Problem]:
+        """Return each name and seed row of the task that its environment doesn't know."""
+        problems: list[Problem] = []
+        try:
+            deployment = await self.deployment(task)
+            problems += task.error(deployment.catalog.task_mistakes(task)).problems
+            await deployment.prepare(task)
+        except InputError as error:
+            problems += error.problems
+        except YardError:
+            pass  # Each of the task's episodes will report it, as an error.
+        return problems
+
+
+@cache
+def _registered_deployer(kind: str) -> Callable[[Runtime, Task], Awaitable[Deployment]]:
+    """Load the function that a package has registered for a kind of environment that isn't ours."""
+    from importlib.metadata import entry_points  # It is slow to import, and most runs never need it.
+
+    for entry_point in entry_points(group=DEPLOYMENT_ENTRY_POINTS, name=kind):
+        deploy: Callable[[Runtime, Task], Awaitable[Deployment]] = entry_point.load()
+        return deploy
+    raise PermanentError(f"Nothing is installed that can start this kind of environment: {kind}.")

@@ -1,0 +1,314 @@
+"""Someone else's server as a task's environment, on a server of our own making that can misbehave."""
+
+import json
+import shutil
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mcp import Client, MCPError
+
+from mcpyard import InputError, load_task
+from mcpyard.bridges import any_server, foreign
+from mcpyard.bridges.openenv import sandboxed
+from mcpyard.bridges.tables import as_table, changes_between
+from mcpyard.changes import canonical
+from mcpyard.interop.serving import listening
+from mcpyard.runner.episode import run_episode
+from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.process import Processes
+from mcpyard.waiting import within
+
+from support import PATIENCE, ROOT, agent_command, need_bwrap, run_one
+
+LEDGER = {
+    "command": [sys.executable, "-S", "{here}/ledger.py"],
+    "mounts": ["ledger.py"],
+    "seed": {
+        "files": {"a.txt": "a"},
+        "calls": [{"tool": "sql", "arguments": {"query": "INSERT INTO notes VALUES (1, 'old')"}}],
+    },
+    "state": {"files": ".", "sqlite": "ledger.db", "calls": [{"tool": "dump"}]},
+    "hide": ["dump"],
+}
+EXPECT = [{"changed": "notes", "where": {"id": 1}, "to": {"body": "new"}}]
+SOLVE = ("sql", {"query": "UPDATE notes SET body = 'new'"})
+
+
+def task_with(environment=LEDGER, **keys):
+    shutil.copy(ROOT / "tests/helpers/servers/ledger.py", ".")
+    task = {"prompt": "p", "environment": environment, "expect": EXPECT, **keys}
+    Path("t.json").write_text(json.dumps(task, indent=1))
+    return load_task("t.json")
+
+
+class Visitor:
+    """An agent that is a function of an MCP client."""
+
+    name, trusted, timed = "visitor", True, True
+
+    def __init__(self, visit, mode):
+        self._visit, self._mode = visit, mode
+
+    @asynccontextmanager
+    async def started(self, runtime, task, route, turn):
+        async def act():
+            async with Client(f"http://127.0.0.1:{port}{route.path}", mode=self._mode) as client:
+                await self._visit(client)
+
+        async with listening(runtime.gateway) as port:
+            yield act
+
+
+async def visited(task, visit, mode="auto"):
+    async with Runtime([task], Processes()) as runtime:
+        await runtime.check_tasks()
+        return await run_episode(runtime, task, Visitor(visit, mode))
+
+
+async def played(task, *calls):
+    async def visit(client):
+        for tool, arguments in calls:
+            try:
+                await client.call_tool(tool, arguments)
+            except MCPError:
+                return
+
+    return await visited(task, visit)
+
+
+async def refusal(environment, **keys):
+    with pytest.raises(InputError) as refused:
+        await played(task_with(environment, **keys))
+    return str(refused.value)
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_the_solution_passes_and_each_call_has_its_own_effect(mode):
+    async def visit(client):
+        assert "dump" not in [tool.name for tool in (await client.list_tools()).tools]
+        with pytest.raises(MCPError, match="Unknown tool"):
+            await client.call_tool("dump")
+        assert (await client.read_resource("note://1")).contents[0].text == "hello"
+        await client.call_tool("sql", {"query": "UPDATE notes SET body = 'newer'"})
+        await client.call_tool(*SOLVE)
+
+    result = await visited(task_with(), visit, mode)
+    assert (result.status, result.reasons) == ("passed", [])
+    effects = [(call.step, [c.after["body"] for c in call.changes]) for call in result.calls]
+    assert effects == [(None, []), (1, ["newer"]), (2, ["new"])]
+    assert [(c.before["body"], c.after["body"]) for c in result.changes] == [("old", "new")]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "table"),
+    [
+        ("write", {"path": ".hidden", "text": ""}, "files"),
+        ("write", {"path": "a.txt", "text": "b"}, "files"),
+        ("link", {"path": "b", "to": "."}, "files"),
+        ("write_at_exit", {"path": "late"}, "files"),
+        ("sql", {"query": "CREATE INDEX extra ON notes (body)"}, "sqlite_schema"),
+        ("tag", {"name": {"nested": [1]}}, "tags"),
+        ("remember", {"owner": "eve"}, "owner"),
+        ("remember", {"unheard_of": [1]}, "unheard_of"),
+        ("crash", {}, "(server)"),
+        ("kill_sandbox_at_exit", {}, "(server)"),
+        ("corrupt", {}, "(server)"),
+        ("forget_how_to_dump", {}, "(server)"),
+    ],
+)
+async def test_no_change_is_hidden_and_no_breakage_voids_the_episode(tool, arguments, table):
+    result = await played(task_with(), SOLVE, (tool, arguments))
+    assert (result.status, result.score) == ("failed", 0)
+    assert {change.table for change in result.changes} == {"notes", table}
+
+
+async def test_a_crash_through_a_resource_is_the_agents_too():
+    async def visit(client):
+        with pytest.raises(MCPError):
+            await client.read_resource("note://crash")
+
+    assert (await visited(task_with(expect=[]), visit)).score == 0
+
+
+async def test_a_trainer_gets_its_reward_after_a_call_that_never_ends(monkeypatch):
+    monkeypatch.setattr(foreign, "LAST_CALL_SECONDS", 0.1)
+    monkeypatch.setattr("mcpyard.gateway.route.IN_FLIGHT_SECONDS", 0.1)
+    monkeypatch.setattr(sandboxed, "CALL_SECONDS", 2)
+    monkeypatch.setattr(any_server, "READ_SECONDS", 10 * PATIENCE)
+    async with Runtime([task := task_with()], Processes()) as runtime:
+        rollout = await sandboxed.SandboxedRollout.begin(runtime, task, set(), print)
+        assert (await rollout.call("hang", {})).error == "transport_error"
+        assert await within(PATIENCE, rollout.end("")) == ("failed", 0)
+
+
+async def test_a_call_that_never_ends_scores_0(monkeypatch):
+    monkeypatch.setattr(foreign, "LAST_CALL_SECONDS", 0.1)
+    monkeypatch.setattr("mcpyard.gateway.route.IN_FLIGHT_SECONDS", 0.1)
+
+    async def visit(client):
+        await client.call_tool(*SOLVE)
+        with pytest.raises(MCPError):
+            await client.call_tool("hang", read_timeout_seconds=2)
+
+    result = await visited(task_with(), visit)
+    assert (result.score, "never finished a call" in result.reasons[0]) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"command": ["no-such-program"]}, "no-such-program"),
+        ({"command": [sys.executable, "-c", "exit('no licence')"]}, "no licence"),
+        ({"command": [sys.executable, "-c", "exit('no port')"], "url": "http://localhost:{port}"}, "no port"),
+    ],
+)
+async def test_a_server_that_does_not_start_is_an_error(keys, words):
+    result = await played(task_with(LEDGER | keys))
+    assert (result.status, result.score) == ("error", None)
+    assert words in result.reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"comand": []}, "environment.comand: unknown key. Did you mean 'command'?"),
+        ({"state": {}}, "say how its state is read"),
+        ({"env": {"A": "{stat}"}}, "Did you mean 'state'?"),
+        ({"url": "http://example.com/mcp"}, "not an address in the sandbox"),
+        ({"mounts": ["nope"]}, "there is no 'nope' beside the task"),
+        ({"seed": {"files": {"../x": ""}}}, "not inside the state folder"),
+        ({"seed": {"files": {"a": "", "a/b": ""}}}, "is a file and a folder"),
+        ({"seed": {"fixture": "f"}}, "goes only with"),
+        ({"seed": {"calls": [{"tool": "sqll"}]}}, "seed.calls[1].tool: there is no tool 'sqll'"),
+        ({"seed": {"calls": [{"tool": "sql"}]}}, "seed.calls: call 1 (sql) failed"),
+        ({"hide": ["dmp"]}, "Did you mean 'dump'?"),
+        ({"state": {"sqlite": "leger.db"}}, "no such file"),
+        ({"state": {"files": "nope"}}, "it can't be read"),
+        ({"state": {"calls": [{"tool": "now"}]}}, "changed although nobody called a tool"),
+        ({"tables": {"note": {"key": ["id"]}}}, "Did you mean 'notes'?"),
+        ({"tables": {"notes": {"ignore": ["bdy"]}}}, "Did you mean 'body'?"),
+    ],
+)
+async def test_a_mistake_in_the_servers_keys_is_refused(keys, words):
+    message = await refusal(LEDGER | keys)
+    assert message.startswith("t.json:")
+    assert words in message
+
+
+async def test_misspelt_tables_columns_and_tools_are_refused():
+    expect = [
+        {"added": "note"},
+        {"added": "files", "row": {"txt": ""}},
+        {"added": "tags", "row": {"valu": ""}},
+    ]
+    ledger = LEDGER | {"tables": {"tags": {"columns": ["value"]}}}
+    message = await refusal(ledger, expect=expect, solution=[{"tool": "dump"}], seed={"notes": []})
+    for words in ("'notes'?", "'text'?", "'value'?", "no tool 'dump'", "under `environment.seed`"):
+        assert words in message
+
+
+async def test_an_ignored_column_is_not_state():
+    ledger = LEDGER | {"state": {"calls": [{"tool": "now"}]}, "tables": {"clock": {"ignore": ["at"]}}}
+    results = [await played(task_with(ledger, expect=[]), SOLVE) for _ in range(2)]
+    assert {(result.status, result.state_hash) for result in results} == {("passed", results[0].state_hash)}
+
+
+def test_in_its_sandbox_the_server_cannot_write_its_mounts_or_read_the_task_and_faults_apply():
+    need_bwrap()
+    faults = [{"kind": "http_status", "status": 503, "call": 1}]
+    task_with(LEDGER | {"mounts": ["."]}, faults=faults, limits={"calls": 5})
+    code = f"""
+print(post(URL, dict(jsonrpc="2.0", id=1, method="tools/call", params=dict(name="crash")))[0])
+print(call("write", path={str(Path("ledger.py").absolute())!r}, text="")["result"]["isError"])
+print(call("read", path={str(Path("t.json").absolute())!r})["result"]["content"][0]["text"].count("expect"))
+call("sql", **{SOLVE[1]})
+"""
+    line = run_one("t.json", "--sandbox", "bwrap", "--agent-cmd", agent_command(code))
+    assert (line["status"], line["reply"].split()) == ("passed", ["503", "True", "0"])
+
+
+async def test_several_environments_share_one_gateway_and_one_order():
+    expect = [*EXPECT, {"added": "shop.items", "row": {"name": "bolt"}}]
+    task = task_with(
+        [LEDGER, {"use": "items", "prefix": "shop."}], expect=expect, seed={"shop.items": ["nut"]}
+    )
+    add = ("items_add_item", {"item": "bolt"})
+    result = await played(task, add, SOLVE, ("list_items", {}))
+    assert (result.status, result.reasons) == ("passed", [])
+    effects = [(call.step, [change.table for change in call.changes]) for call in result.calls]
+    assert effects == [(1, ["shop.items"]), (2, ["notes"]), (3, [])]
+    assert result.calls[2].result["structuredContent"] == {"items": ["nut", "bolt"]}
+    assert (await played(task, add, SOLVE, ("crash", {}))).score == 0
+
+
+async def test_a_clash_between_environments_is_refused():
+    message = await refusal([LEDGER, LEDGER])
+    assert "environment[2]: environment[1] has a tool 'sql' too." in message
+    assert "has a table 'notes' too. Give one of them a `prefix`." in message
+    assert "none of our own environments" in await refusal([LEDGER], seed={"notes": []})
+
+
+CELLS = st.none() | st.booleans() | st.integers(0, 2) | st.lists(st.integers(0, 1), max_size=1)
+ROWS = st.lists(st.dictionaries(st.sampled_from(["id", "a"]), CELLS) | st.integers(0, 1), max_size=6)
+
+
+@given(ROWS, ROWS)
+def test_the_changes_always_lead_from_one_reading_to_the_next(before, after):
+    old, new = as_table(before), as_table(after)
+    rows = list(map(canonical, old.rows))
+    changes = changes_between({"t": old}, {"t": new}, {})
+    for change in changes:
+        assert canonical(change.before) != canonical(change.after)
+        if change.before is not None:
+            rows.remove(canonical(change.before))
+    rows += [canonical(change.after) for change in changes if change.after is not None]
+    assert sorted(rows) == sorted(map(canonical, new.rows))
+    assert changes == changes_between({"t": as_table(before[::-1])}, {"t": as_table(after[::-1])}, {})
+
+
+async def test_a_list_that_comes_as_several_texts_is_refused():
+    with pytest.raises(InputError, match="entries gave 2 texts"):
+        await played(task_with(LEDGER | {"state": {"calls": [{"tool": "entries"}]}}))
+
+
+async def test_a_seed_folder_keeps_its_programs_and_counts_in_the_checksum():
+    Path("start/empty").mkdir(parents=True)
+    Path("start/go.sh").touch(0o755)
+    server = LEDGER | {"seed": LEDGER["seed"] | {"folder": "start"}}
+    expect = [{"changed": "files", "where": {"path": "go.sh", "mode": "755"}, "to": {"text": "x"}}]
+    result = await played(task_with(server, expect=expect), ("write", {"path": "go.sh", "text": "x"}))
+    assert result.status == "passed", result.reasons
+    checksums = {load_task("t.json").checksum}
+    Path("start/go.sh").rename("start/run.sh")
+    checksums.add(load_task("t.json").checksum)
+    Path("ledger.py").write_text("# Another server.")
+    assert len(checksums | {load_task("t.json").checksum}) == 3
+    Path("start/link").symlink_to("empty")
+    with pytest.raises(InputError, match="'link' in it is a link"):
+        load_task("t.json")
+
+
+def test_a_mount_shows_a_servers_files_only_if_it_names_them():
+    need_bwrap()
+    for name in ("data", "shared", "node_modules"):
+        Path(name).mkdir()
+        Path(name, "file").write_text("sqlite3")
+    task_with(LEDGER | {"mounts": ["ledger.py", "data", "shared", "node_modules"]})
+    Path("data/named").write_text("sqlite3")
+    Path("pyvenv.cfg").touch()  # A task may lie in a virtual environment.
+    agent = [
+        "--agent-cmd",
+        "grep -rls sqlite3 .",
+        "--mount",
+        ".",
+        "--mount",
+        "shared",
+        "--mount",
+        "data/named",
+    ]
+    line = run_one("t.json", *agent, "--sandbox", "bwrap")
+    assert sorted(line["reply"].split()) == ["./data/named", "./node_modules/file", "./shared/file"], line

@@ -1,0 +1,77 @@
+"""Real MCP clients through `mcpyard serve`."""
+
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from mcp import Client, StdioServerParameters
+
+from support import MCPYARD, PATIENCE, ROOT, http_post, mcpyard, peer, serving
+
+CLIENT = ROOT / "tests/helpers/agents/sdk_client.py"
+BOTH = {"items": ["starting-item", "vercel-review-complete"]}
+
+
+@pytest.fixture(params=["mcp1", "mcp2"])
+def python(request):
+    return peer("mcp1") / "python" if request.param == "mcp1" else sys.executable
+
+
+@pytest.mark.parametrize("transport", ["http", "sse"])
+def test_each_sdk_completes_the_task_over_http(python, transport):
+    with serving("demo") as (url, verdict):
+        assert json.loads(subprocess.check_output([python, CLIENT, transport, url], timeout=PATIENCE)) == BOTH
+        line = verdict()
+    assert (line["status"], line["score"], line["calls"], line["exit"]) == ("passed", 1, 2, 0)
+
+
+def test_each_sdk_completes_the_task_over_stdio(python):
+    argv = [python, CLIENT, "stdio", MCPYARD, "serve", "demo", "--stdio", "--json"]
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=PATIENCE, check=True)
+    assert json.loads(done.stdout) == BOTH
+    assert json.loads(done.stderr.splitlines()[-1])["status"] == "passed"
+
+
+async def test_every_revision_is_served_on_one_url():
+    with serving("demo") as (url, verdict):
+        for revision in ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"):
+            params = {
+                "protocolVersion": revision,
+                "capabilities": {},
+                "clientInfo": {"name": "t", "version": "1"},
+            }
+            answer = http_post(
+                url, json={"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}
+            )
+            assert answer.json()["result"]["protocolVersion"] == revision
+        async with Client(url) as client:
+            assert client.protocol_version == "2026-07-28"
+            await client.call_tool("items_add_item", {"item": "something else"})
+        line = verdict()
+    assert (line["status"], line["exit"]) == ("failed", 1)
+
+
+async def test_the_newest_revision_works_over_stdio():
+    async with Client(StdioServerParameters(command=MCPYARD, args=["serve", "demo", "--stdio"])) as client:
+        assert client.protocol_version == "2026-07-28"
+        assert (await client.call_tool("list_items")).structured_content == {"items": ["starting-item"]}
+
+
+def test_a_port_in_use_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = mcpyard("serve", "demo", "--port", port := taken.getsockname()[1])
+    assert done.returncode == 2 and f"port {port}" in done.stderr
+
+
+def test_a_reply_is_read_from_its_file_at_the_verdict():
+    Path("t.toml").write_text('prompt = "p"\nenvironment = "items"\n[[reply]]\ncontains = "none"')
+    with serving("t.toml", "--reply", "said.txt") as (_, verdict):
+        Path("said.txt").write_text("There are none.\n")
+        line = verdict()
+    assert (line["status"], line["reply"]) == ("passed", "There are none.")
+    assert "an earlier reply" in mcpyard("serve", "t.toml", "--stdio", "--reply", "said.txt", input="").stderr
+    unanswered = mcpyard("serve", "t.toml", "--stdio", input="")
+    assert (unanswered.returncode, unanswered.stderr.count("--reply FILE")) == (1, 2)

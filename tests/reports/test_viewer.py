@@ -1,0 +1,162 @@
+"""`mcpyard view`, in headless Chromium."""
+
+import shutil
+import urllib.error
+import urllib.request
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+from mcpyard import Call, Change, Result
+from mcpyard.interop.results import ClientReport, Outcome, Report
+from mcpyard.reports.run_folder import RunFolder
+from mcpyard.results import Message, ToolRequest
+
+from support import MCPYARD, PATIENCE, ROOT, agent_command, mcpyard, need, started
+
+MARKUP = "</script><!--<script><img src=x onerror=alert(1)><u>&amp;</u>"
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture
+def page():
+    need(find_spec("playwright"), "needs the browser extra")
+    chromium = need(shutil.which("chromium"), "needs chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        no_names = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        page = playwright.chromium.launch(executable_path=chromium, args=[*QUIET, no_names]).new_page()
+        page.set_default_timeout(PATIENCE * 1000)
+        trouble = []
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        page.on(
+            "request", lambda r: r.url.startswith(("file:", "http://127.0.0.1:")) or trouble.append(r.url)
+        )
+        yield page
+        assert not trouble
+        assert page.locator("img, u").count() == 0
+
+
+@contextmanager
+def served(folder):
+    with started(MCPYARD, "view", folder) as server:
+        yield server.stdout.readline().strip()
+
+
+@contextmanager
+def exported(folder):
+    assert mcpyard("view", folder, "--output", "page.html").returncode == 0
+    shutil.move(folder, "elsewhere")
+    yield Path("page.html").absolute().as_uri()
+
+
+def texts(page, selector):
+    page.wait_for_selector(selector, state="attached")
+    return page.locator(selector).all_text_contents()
+
+
+@pytest.mark.parametrize("shown", [served, exported])
+def test_an_episode_shows_whole_and_its_markup_stays_text(page, shown):
+    task = Path("<u>a #1?.toml")
+    task.write_text(
+        f"prompt = '{MARKUP}'\nenvironment = 'items'\n[[expect]]\nadded = 'items'\nrow.name = 'x'"
+    )
+    code = "call('items_add_item', item=PROMPT); call('list_items'); call(PROMPT); print(PROMPT)"
+    mcpyard("run", task, "--agent-cmd", agent_command(code), "--sandbox", "process", "--output", "out")
+    with shown("out") as url:
+        page.goto(url)
+        assert texts(page, "aside h2") == texts(page, ".row .name") == [task.stem]
+        assert texts(page, "blockquote") == [MARKUP, MARKUP]
+        assert texts(page, ".timeline b.mono") == ["items_add_item", "list_items", MARKUP]
+        assert MARKUP in texts(page, ".timeline li:nth-child(2) .answer")[0]
+        assert texts(page, ".timeline li:first-child .change") == [f"+ itemsid1name{MARKUP}"]
+        assert texts(page, "section > .change") == [f"+ itemsid1name{MARKUP}"]
+        assert "but found none" in texts(page, ".checks .reason")[0]
+        assert [line.split()[0] for line in texts(page, ".diff div")] == ["missing", "unexpected"]
+
+
+def test_the_grid_filters_and_leads_to_each_episode_among_many(page):
+    folder = RunFolder(Path("out"))
+    for task in range(40):
+        for attempt in (1, 2, 3):
+            status = "error" if task == 7 else "failed" if (task, attempt) == (33, 2) else "passed"
+            score = {"passed": 1, "failed": 0, "error": None}[status]
+            name = f"t{task:02}"
+            folder.save(
+                Result(task=name, attempt=attempt, status=status, score=score, reply=f"{name}-{attempt}")
+            )
+    with exported("out") as url:
+        page.goto(f"{url}#t39/3")
+        assert texts(page, ".reply") == ["t39-3"]
+        assert texts(page, ".tile b")[0] == "0.9913 errors"
+        assert texts(page, ".plot .all title") == ["pass^1 = 0.991", "pass^2 = 0.983", "pass^3 = 0.974"]
+        assert page.locator(".grid .cell").count() == 120
+        page.get_by_label("Show").select_option("Flaky")
+        assert texts(page, ".row .name") == ["t33"]
+        page.click(".grid .failed")
+        page.wait_for_selector(".reply:text-is('t33-2')")
+        page.keyboard.press("ArrowRight")
+        page.wait_for_selector(".reply:text-is('t33-3')")
+
+
+def test_a_models_words_and_malformed_calls_are_in_the_timeline(page):
+    change = Change.between(
+        "t", {"id": 2**60}, {"id": 2**60, "a": "x", "b": 1}, {"id": 2**60, "a": "y", "b": 1}
+    )
+    requests = [ToolRequest("1", "edit", "{oops", "Error"), ToolRequest("2", "edit", "{}", "", call=1)]
+    calls = [Call(1, "edit", {}, outcome="ok", changes=[change], fault="delay")]
+    RunFolder(Path("out")).save(Result(task="t", calls=calls, messages=[Message(MARKUP, "", requests)]))
+    with served("out") as url:
+        page.goto(url)
+        assert texts(page, ".said div") == [MARKUP]
+        assert texts(page, ".timeline .badge") == ["malformed", "fault: delay"]
+        assert texts(page, ".change") == [f"~ tid{2**60}ax → y"]
+
+
+def test_interop_results_show_as_a_matrix(page):
+    def client(name, *verdicts):
+        common = {
+            "group": "paging",
+            "summary": "",
+            "level": "must",
+            "reasons": [MARKUP],
+            "exchange": [MARKUP],
+        }
+        outcomes = [
+            Outcome(scenario=f"s{n}", verdict=verdict, **common) for n, verdict in enumerate(verdicts)
+        ]
+        return ClientReport(name=name, command=[], scenarios=outcomes)
+
+    Path("out").mkdir()
+    report = Report(clients=[client("good", "passed", "skipped"), client(MARKUP, "passed", "failed")])
+    Path("out/interop.json").write_text(report.model_dump_json())
+    with exported("out") as url:
+        page.goto(url)
+        assert texts(page, "thead th")[2:] == ["good", MARKUP]
+        assert texts(page, ".matrix .cell") == ["✓", "✓", "\N{EN DASH}", "✕"]
+        assert texts(page, "aside .reason") == texts(page, "aside pre") == [MARKUP]
+
+
+def test_the_server_gives_nothing_without_its_token_or_outside_the_run():
+    shutil.copytree(ROOT / "tests/run_format_1", "out")
+    shutil.copytree("out/episodes/demo/1", "out/1")
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with served("out") as url:
+        with opener.open(f"{url}demo/1") as answer:
+            assert b"vercel-review-complete" in answer.read()
+        root = url.rsplit("/", 2)[0]
+        for wrong in (
+            f"{root}/",
+            f"{root}/x/demo/1",
+            f"{url}%2e%2e/1",
+            f"{url}..%2fepisodes%2fdemo/1",
+            f"{url}demo/9",
+        ):
+            with pytest.raises(urllib.error.HTTPError, match="404") as refusal:
+                opener.open(wrong)
+            refusal.value.close()

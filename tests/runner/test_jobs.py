@@ -1,0 +1,240 @@
+"""Jobs and their folder: filters, retries, `--resume` and `kill -9`."""
+
+import asyncio
+import json
+import os
+import pty
+import random
+import shutil
+import sqlite3
+import subprocess
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+from unittest.mock import Mock
+
+import pytest
+
+from mcpyard import InputError, Result, load_task
+from mcpyard.agent.registry import command_agent
+from mcpyard.cli.main import main
+from mcpyard.grants import Grants
+from mcpyard.reports.run_folder import RunFolder
+from mcpyard.runner.job import Job
+from mcpyard.task_files import BUNDLED_TASKS
+from mcpyard.waiting import Countdown
+
+from support import MCPYARD, ROOT, eventually, json_lines, mcpyard, run_one, started
+
+DEMO = (BUNDLED_TASKS / "items/demo.toml").read_text()
+
+
+def saved_files(folder="out"):
+    return {path: path.read_bytes() for path in Path(folder).glob("episodes/*/*/result.json")}
+
+
+def indexed(folder="out"):
+    with closing(sqlite3.connect(f"{folder}/index.sqlite")) as index:
+        return index.execute("SELECT task, attempt, status FROM episodes ORDER BY 1, 2").fetchall()
+
+
+def test_a_job_killed_at_random_moments_ends_with_each_attempt_once():
+    chance, printed, kept = random.Random(6), [], {}
+    job = ["run", "demo", "tidy", "--attempts", 60, "--jobs", 4, "--output", "out", "--resume", "--json"]
+    for round_ in range(int(os.environ.get("KILLS", "4"))):
+        with started(MCPYARD, *job) as runner:
+            if round_ == 0:
+                eventually(Path("out").exists)
+            else:
+                printed += json_lines(runner.stdout.readline())
+                time.sleep(chance.uniform(0, 0.05))
+            runner.kill()
+            printed += json_lines(runner.stdout.read())
+        now = saved_files()
+        assert kept.items() <= now.items()
+        assert all(Result.model_validate_json(data).status == "passed" for data in now.values())
+        kept = now
+    last = mcpyard(*job)
+    assert (last.returncode, len(json_lines(last.stdout))) == (0, 120 - len(kept))
+    assert kept and kept.items() <= saved_files().items()
+    episodes = [(line["task"], line["attempt"]) for line in printed + json_lines(last.stdout)]
+    assert len(episodes) == len(set(episodes))
+    assert indexed() == [(task, attempt, "passed") for task in ("demo", "tidy") for attempt in range(1, 61)]
+    for result in (folder := RunFolder.open(Path("out"))).results():
+        place = folder.place(result.task, result.attempt)
+        assert len(json_lines((place / "calls.jsonl").read_text())) == len(result.calls)
+        assert json.loads((place / "trajectory.json").read_text())["extra"]["attempt"] == result.attempt
+        assert not (place / "earlier").exists()
+
+
+def test_resume_refuses_a_changed_task_or_agent_and_can_add_attempts(capsys):
+    Path("t.toml").write_text(DEMO)
+    Path("agent.sh").write_text("echo first")
+    job = ["run", "t.toml", "--agent-cmd", "sh agent.sh", "--sandbox", "process", "--output", "out"]
+    job += ["--agent-env", "MODEL=small"]
+    assert mcpyard(*job).returncode == 1
+    before = saved_files()
+
+    def refusal(*arguments):
+        assert main(list(arguments)) == 2
+        return capsys.readouterr().err
+
+    assert "Pass --resume" in refusal(*job)
+    assert "the agent was 'cmd:sh agent.sh'" in refusal("run", "t.toml", "--output", "out", "--resume")
+    assert "the task demo was not part of it" in refusal("run", "demo", *job[1:], "--resume")
+    assert "the value of MODEL" in refusal(*job[:-1], "MODEL=large", "--resume")
+    shutil.copytree(ROOT / "tests/run_format_1/episodes/tidy", "out/episodes/tidy")
+    assert "holds episodes of tidy" in refusal(*job, "--resume")
+    shutil.rmtree("out/episodes/tidy")
+    Path("agent.sh").write_text("echo second")
+    assert "agent.sh" in refusal(*job, "--resume")
+    Path("agent.sh").write_text("echo first")
+    Path("t.toml").write_text(DEMO.replace("starting-item", "another"))
+    assert "the task t has changed" in refusal(*job, "--resume")
+    Path("t.toml").write_text(f"# A comment changes nothing.\n{DEMO}")
+    with RunFolder(Path("out")).locked():
+        assert "in use" in refusal(*job, "--resume")
+    assert "has no run.json" in refusal("run", "t.toml", "--output", ".", "--resume")
+
+    assert (main([*job, "--resume", "--json"]), capsys.readouterr().out) == (1, "")
+    assert saved_files() == before
+    Path("out/resources.json").write_text("")  # As a power cut can leave it.
+    assert run_one(*job[1:], "--resume", "--attempts", 2)["attempt"] == 2
+
+
+def test_a_saved_error_is_run_again_only_when_asked():
+    job = ["demo", "--agent-cmd", "later", "--sandbox", "process", "--output", "out"]
+    env = {"PATH": f"{Path.cwd()}/bin:{os.environ['PATH']}"}
+    line = run_one(*job, env=env)
+    assert (line["status"], line["retried"]) == ("error", [])
+    Path("bin").mkdir()
+    Path("bin/later").symlink_to(shutil.which("true"))
+    again = mcpyard("run", *job, "--resume", "--json", env=env)
+    assert (again.returncode, again.stdout) == (3, "")
+    assert run_one(*job, "--resume", "--retry-errors", env=env)["status"] == "failed"
+    assert [result.status for result in RunFolder(Path("out")).earlier("demo", 1)] == ["error"]
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "tries"),
+    [(["failed", "passed"], 1), (["passing", "passed"], 2), (["passing"] * 3, 2), (["lasting", "passed"], 1)],
+)
+async def test_only_errors_that_may_pass_are_retried(outcomes, tries):
+    left = iter(outcomes)
+
+    async def perform(task, attempt, on_call):
+        status = outcome if (outcome := next(left)) in ("passed", "failed") else "error"
+        return Result(task=task.name, status=status, reasons=[outcome], retryable=outcome == "passing")
+
+    folder = RunFolder(Path())
+    await Job(perform, folder, Mock(), retries=1).run(iter([(load_task("demo"), 1)]), jobs=2)
+    [result] = folder.results()
+    assert (result.reasons, result.retried) == ([outcomes[tries - 1]], outcomes[: tries - 1])
+    assert len(folder.earlier("demo", 1)) == tries - 1
+
+
+def test_a_task_with_only_errors_may_be_mended():
+    Path("shop.py").write_text("import no_such_module")
+    Path("t.toml").write_text(DEMO.replace('"items"', '"shop.py"', 1))
+    job = ["run", "demo", "t.toml", "--sandbox", "process", "--output", "out", "--resume"]
+    assert "1 passed, 0 failed, 1 errors" in mcpyard(*job).stdout
+    Path("shop.py").write_text("from mcpyard.env_server.bundled.items import env")
+    assert "the task t has changed" in mcpyard(*job).stderr
+    assert "2 passed" in mcpyard(*job, "--retry-errors").stdout
+    Path("shop.py").write_text("from mcpyard.env_server.bundled.items import env  # Now it has a score.")
+    assert "the task t has changed" in mcpyard(*job, "--retry-errors").stderr
+
+
+def test_a_tasks_own_code_is_no_part_of_an_agent_that_mounts_it():
+    Path("checks.py").touch()
+    Path("helper.py").touch()
+    _, settings = command_agent("true", Grants((Path(),)), [Path("checks.py")])
+    assert [Path(key).name for key in settings if key.startswith("file ")] == ["helper.py"]
+
+
+async def test_an_agents_time_stands_still_while_the_runner_does():
+    counting = asyncio.create_task(Countdown(2).run_out())
+    await asyncio.sleep(0)
+    time.sleep(2.1)  # As Ctrl-Z would.
+    resumed = time.monotonic()
+    await counting
+    assert time.monotonic() - resumed > 0.9
+
+
+def test_no_export_replaces_a_part_of_the_record(format_1, capsys):
+    before = (plan := format_1.path / "run.json").read_bytes()
+    assert main(["report", str(format_1.path), "--csv", str(plan)]) == 2
+    assert "part of the run's record" in capsys.readouterr().err
+    assert plan.read_bytes() == before
+
+
+def test_tasks_are_chosen_by_name_and_tag(capsys):
+    for name, tag in {"a1": "easy", "a2": "hard", "b1": "easy"}.items():
+        Path(f"{name}.toml").write_text(f'tags = ["{tag}"]\n{DEMO}')
+    assert run_one(".", "--agent", "nop", "--name", "a*", "--tag", "easy")["task"] == "a1"
+    assert main(["run", ".", "--tag", "esay"]) == 2 and "Did you mean 'easy'?" in capsys.readouterr().err
+    assert main(["run", ".", "--tag", "hard", "--name", "b1"]) == 2
+
+
+def test_a_terminal_shows_the_running_score():
+    ours, theirs = pty.openpty()
+    argv = [MCPYARD, "run", "demo", "--agent", "nop", "--attempts", "3"]
+    with subprocess.Popen(argv, stdout=theirs, env=os.environ | {"TERM": "xterm"}), suppress(OSError):
+        os.close(theirs)
+        shown = b""
+        while data := os.read(ours, 2**16):
+            shown += data
+    os.close(ours)
+    assert b"3/3" in shown and b"score 0.000, 0 errors" in shown
+
+
+@pytest.fixture
+def format_1():
+    """Saved by the first release. Never change these files: each later release must read them."""
+    return RunFolder.open(shutil.copytree(ROOT / "tests/run_format_1", Path("out")))
+
+
+def test_a_format_1_folder_opens(format_1, capsys):
+    demo, tidy = format_1.results()
+    assert (demo.status, demo.tokens, demo.messages[0].requests[0].call) == (
+        "passed",
+        {"input": 200, "output": 14},
+        1,
+    )
+    assert demo.calls[0].changes[0].after["name"] == "vercel-review-complete"
+    assert (tidy.status, tidy.score, tidy.checks[0].passed) == ("failed", 0, False)
+    assert [result.status for result in format_1.earlier("tidy", 1)] == ["error"]
+    assert main(["report", "out", "--json", "--csv", "a.csv", "--junit", "a.xml"]) == 0
+    assert json.loads(capsys.readouterr().out)["overall"]["score"] == 0.5
+    assert main(["view", "out", "--output", "a.html"]) == 0
+
+
+def test_an_episode_that_has_not_run_is_an_error_in_junit(format_1):
+    Path("out/episodes/tidy/1/result.json").unlink()
+    assert main(["report", "out", "--junit", "a.xml"]) == 0
+    assert 'tests="2" failures="0" errors="1"' in Path("a.xml").read_text()
+
+
+def test_the_index_follows_the_files(format_1):
+    rows = format_1.summaries()
+    Path("out/index.sqlite").write_bytes(b"not a database" * 99)
+    assert format_1.summaries() == rows
+    Path("out/episodes/tidy/1/result.json").unlink()
+    assert format_1.summaries() == rows[:1]
+    assert indexed() == [("demo", 1, "passed")]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"format": 1', '"format": 2', "Upgrade"),
+        ("}", "", "is damaged"),
+        ('"score": 1', '"score": 7', "is damaged: score"),
+        ('"demo"', '"../x"', "belongs elsewhere"),
+    ],
+)
+def test_a_result_that_cannot_be_read_is_named(format_1, old, new, message):
+    file = Path("out/episodes/demo/1/result.json")
+    file.write_text(file.read_text().replace(old, new))
+    with pytest.raises(InputError, match=f"{file}.*{message}"):
+        format_1.summaries()
