@@ -1,105 +1,145 @@
-"""A client that the user runs themselves, as in `mcpyard serve`. It is outside any sandbox."""
+"""Serve tasks to a client that the user runs, outside any sandbox. This is `mcpyard serve`."""
 
 import asyncio
+import signal
 import sys
 import threading
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Protocol
+from urllib.parse import urlsplit
 
-from mcpyard.agent.nop import Act, Turn
-from mcpyard.errors import InputError, Problem
+from mcpyard.calls import Call
+from mcpyard.errors import InputError, Problem, YardError
+from mcpyard.faults import Fault
 from mcpyard.gateway.pool import Pool
-from mcpyard.gateway.route import Route
 from mcpyard.gateway.server import Gateway
 from mcpyard.gateway.stdio import StdioRelay
+from mcpyard.interfaces import AgentAnswer
+from mcpyard.interop.extra_faults import check_fault_tools, with_faults
+from mcpyard.jsonrpc import Json
+from mcpyard.results import Result
+from mcpyard.runner.running_episode import RunningEpisode
 from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.task import Task
-from mcpyard.waiting import first
+from mcpyard.waiting import race
 
 MAX_LINE_BYTES = 2**26
 REPLY_ADVICE = "This task checks the reply, which MCP doesn't carry. Give it in a file, with --reply FILE."
 
 
-@asynccontextmanager
-async def listening(gateway: Gateway, port: int = 0) -> AsyncIterator[int]:
-    """Open the gateway on a loopback port of this machine."""
-    connections: set[asyncio.Task[None]] = set()
+class ServeListener(Protocol):
+    """Hears what happens while episodes are served."""
 
-    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        connections.add(connection := asyncio.create_task(gateway.serve(reader, writer)))
-        connection.add_done_callback(connections.discard)
+    def warn(self, text: str) -> None: ...
 
+    def ready(self, task: Task, server_entry: Json) -> None:
+        """An episode is open. `server_entry` is what a client's MCP settings need to reach it."""
+
+    def call(self, task_name: str, call: Call) -> None: ...
+
+    def result(self, result: Result) -> None: ...
+
+
+@dataclass(frozen=True)
+class ServeSettings:
+    """How episodes are offered to the user's client."""
+
+    sandbox: SandboxChoice
+    port: int = 0
+    stdio: bool = False
+    faults: Sequence[Fault] = ()
+    """Added to each task's own."""
+    reply_file: Path | None = None
+
+    async def runtime(self, listener: ServeListener) -> Runtime:
+        """Return a runtime whose gateway listens on the chosen port."""
+        providers = await self.sandbox.providers(trusted=True, notify=listener.warn)
+        return Runtime(providers, gateway=Gateway(self.port))
+
+
+async def serve_tasks(tasks: Sequence[Task], settings: ServeSettings, listener: ServeListener) -> list[Result]:
+    """Hold an episode of each task open until Ctrl-C, or the end of stdin over stdio. Then grade it."""
+    _refuse_earlier_reply(settings.reply_file)
+    if settings.stdio and len(tasks) > 1:
+        raise InputError(Problem(f"--stdio serves one task, and these are {len(tasks)}.", "Name one."))
+
+    async with await settings.runtime(listener) as runtime:
+        await runtime.prepare(tasks)
+        await check_fault_tools(runtime, tasks, settings.faults)
+        for task in tasks:
+            if task.reply and not settings.reply_file:
+                listener.warn(f"{task.name}: {REPLY_ADVICE}")
+
+        interrupted = catch_interrupts()
+        episodes = [_serve_task(runtime, task, settings, listener, interrupted) for task in tasks]
+        return await asyncio.gather(*episodes)
+
+
+def catch_interrupts() -> asyncio.Event:
+    """Return an event that Ctrl-C and SIGTERM set from now on, in place of stopping the program."""
+    interrupted = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, interrupted.set)
+    return interrupted
+
+
+async def _serve_task(
+    runtime: Runtime, task: Task, settings: ServeSettings, listener: ServeListener, interrupted: asyncio.Event
+) -> Result:
+    """Serve one episode, and report its result."""
+    task = with_faults(task, settings.faults)
+    episode = runtime.episode(task, agent_name="outside", on_call=partial(listener.call, task.name))
     try:
-        server = await asyncio.start_server(accept, "127.0.0.1", port, backlog=2048)
-    except (OSError, OverflowError) as error:
-        raise InputError(
-            Problem(f"Can't listen on port {port}: {error}.", "Choose another with --port.")
-        ) from None
-    try:
-        yield server.sockets[0].getsockname()[1]
-    finally:
-        server.close()
-        for connection in connections:
-            connection.cancel()
-        await asyncio.gather(*connections, return_exceptions=True)
-
-
-class OutsideAgent:
-    """Its turn lasts until `stop` is set or, over stdio, until the input ends."""
-
-    name = "outside"
-    trusted, timed = True, False
-
-    def __init__(
-        self,
-        port: int,
-        announce: Callable[[Task, str], None],
-        stop: asyncio.Event,
-        *,
-        stdio: bool = False,
-        reply_file: Path | None = None,
-    ) -> None:
-        self._port, self._announce, self._stop, self._stdio = port, announce, stop, stdio
-        self._reply_file = reply_file
-
-    def url(self, route: Route) -> str:
-        return f"http://127.0.0.1:{self._port}{route.path}"
-
-    async def prepare(self, runtime: Runtime) -> None:
-        pass
-
-    @asynccontextmanager
-    async def started(self, runtime: Runtime, task: Task, route: Route, turn: Turn) -> AsyncIterator[Act]:
-        pool = Pool(partial(asyncio.open_connection, "127.0.0.1", self._port))
-
-        async def act() -> None:
-            turn.ending = "stopped"
-            if self._stdio:
-                await first(
-                    stopped=self._stop.wait(), left=StdioRelay(pool, route, _write).run(_input_lines())
-                )
+        async with episode:
+            if settings.stdio:
+                await race(interrupted.wait(), episode.until_over(), _relay_stdio(episode))
             else:
-                self._announce(task, self.url(route))
-                await self._stop.wait()
+                listener.ready(task, {"type": "http", "url": await episode.url()})
+                await race(interrupted.wait(), episode.until_over())
+            episode.record(task.prompt, _read_answer(task, settings.reply_file))
+            result = await episode.finish()
+    except YardError as error:
+        result = episode.error_result(error)
 
-        try:
-            yield act
-        finally:
-            pool.close()
-        if self._reply_file:
-            try:
-                turn.reply = self._reply_file.read_text("utf-8-sig", "replace").strip()
-            except OSError as error:
-                turn.detail = f"There is no reply, as {self._reply_file} can't be read: {error.strerror}."
-        elif task.reply:
-            turn.detail = REPLY_ADVICE
+    listener.result(result)
+    return result
 
 
-async def _input_lines() -> AsyncIterator[bytes]:
-    """Read in a thread, which works for a file as well as for a pipe or a terminal."""
-    loop, lines = asyncio.get_running_loop(), asyncio.Queue[bytes](1)
+def _refuse_earlier_reply(reply_file: Path | None) -> None:
+    if reply_file and reply_file.is_file() and reply_file.stat().st_size > 0:
+        problem = Problem("holds an earlier reply.", "Empty it, or name a new file.", str(reply_file))
+        raise InputError(problem)
+
+
+def _read_answer(task: Task, reply_file: Path | None) -> AgentAnswer:
+    """Return the client's answer, whose text can only come from the reply file."""
+    if reply_file is None:
+        return AgentAnswer("", "stopped", REPLY_ADVICE if task.reply else "")
+    try:
+        text = reply_file.read_text("utf-8-sig", "replace")
+    except OSError as error:
+        detail = f"There is no reply, as {reply_file} can't be read: {error.strerror}."
+        return AgentAnswer("", "stopped", detail)
+    return AgentAnswer(text.strip(), "stopped")
+
+
+async def _relay_stdio(episode: RunningEpisode) -> None:
+    """Speak MCP on stdin and stdout, until stdin ends."""
+    pool = Pool(partial(asyncio.open_connection, "127.0.0.1", urlsplit(await episode.url()).port))
+    try:
+        await StdioRelay(pool, episode.route, _write_stdout).run(_stdin_lines())
+    finally:
+        pool.close()
+
+
+async def _stdin_lines() -> AsyncIterator[bytes]:
+    """Yield the lines of stdin. A thread reads them, which works for a file, a pipe and a terminal."""
+    loop = asyncio.get_running_loop()
+    lines = asyncio.Queue[bytes](1)
 
     def read() -> None:
         with open(0, "rb", closefd=False) as stdin:
@@ -114,6 +154,6 @@ async def _input_lines() -> AsyncIterator[bytes]:
         yield line
 
 
-def _write(line: bytes) -> None:
+def _write_stdout(line: bytes) -> None:
     sys.stdout.buffer.write(line)
     sys.stdout.buffer.flush()
