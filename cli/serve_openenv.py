@@ -10,7 +10,6 @@ from functools import partial
 from mcpyard.access import SECRET_VARIABLE, Access, is_loopback
 from mcpyard.cli.display import Display
 from mcpyard.cli.options import positive, run_async
-from mcpyard.cli.sandbox_options import choose_providers
 from mcpyard.errors import InputError, Problem
 from mcpyard.task_files import load_tasks
 
@@ -50,6 +49,7 @@ async def _serve(options: Namespace) -> None:
     from mcpyard.bridges.openenv.rollouts import rollouts
     from mcpyard.bridges.openenv.server import listening
     from mcpyard.bridges.openenv.sessions import Sessions
+    from mcpyard.cli.sandbox_options import choose_providers
 
     host, display = options.host or "127.0.0.1", Display(as_json=options.json)
     access = Access.listening_on(host, os.environ)
