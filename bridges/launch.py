@@ -18,6 +18,7 @@ from mcpyard.grants import Grants
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import for_image
 from mcpyard.runner.sandboxes.sandbox import Process, Sandbox
+from mcpyard.sandboxing import image_command
 from mcpyard.server_files import fixture_folders, seed_layout
 from mcpyard.sources import PLACEHOLDER, ForeignServer, source_files
 
@@ -57,7 +58,8 @@ class Launch:
         await self.sandbox.wait(await self.sandbox.spawn(argv))
         argv, cwd = [self.fill(word) for word in server.command], self.state
         if server.image:
-            argv, cwd = argv or self.sandbox.facts["command"], self.sandbox.facts["workdir"] or cwd
+            argv, working_folder = image_command(self.sandbox, argv)
+            cwd = working_folder or cwd
         else:
             argv[0] = _program(argv[0], self.folder)
         if not argv:

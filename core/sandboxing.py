@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
+from mcpyard.errors import PermanentError
 from mcpyard.grants import NO_GRANTS, Grants
 from mcpyard.masking import Mask
 from mcpyard.streams import ConnectionHandler, Stream, Writer
@@ -37,6 +38,15 @@ class Process:
     pid: int
 
 
+@dataclass(frozen=True)
+class ImageDefaults:
+    """How an image starts when nobody says otherwise."""
+
+    command: tuple[str, ...]
+    """Its entry point and arguments. It is empty if the image has none."""
+    working_folder: str | None
+
+
 class Sandbox(Protocol):
     """A started sandbox. Its methods raise `OSError` when they fail."""
 
@@ -53,6 +63,10 @@ class Sandbox(Protocol):
     @property
     def facts(self) -> dict[str, Any]:
         """What results say about it."""
+
+    @property
+    def image_defaults(self) -> ImageDefaults | None:
+        """How the image of `Grants.image` starts, or None if the provider doesn't say."""
 
     @property
     def fault(self) -> str:
@@ -94,6 +108,22 @@ class Sandbox(Protocol):
 
     async def stop(self) -> None:
         """End all of its programs. Its log is complete afterwards."""
+
+
+def image_command(sandbox: Sandbox, given: Sequence[str]) -> tuple[list[str], str | None]:
+    """Return the command to run in a named image, and its working folder if the image has one.
+
+    A `given` command replaces the image's own.
+    """
+    defaults = sandbox.image_defaults
+    if defaults is not None:
+        return list(given or defaults.command), defaults.working_folder
+    if not given:
+        raise PermanentError(
+            f"The {sandbox.facts['provider']} sandbox doesn't say which command its image runs. "
+            "Give the server a `command` in the task."
+        )
+    return list(given), None
 
 
 class Sandboxes(Protocol):

@@ -17,7 +17,7 @@ from mcpyard.runner.sandboxes.outbound import Outbound, proxy_variables
 from mcpyard.runner.sandboxes.process import ProcessBox
 from mcpyard.runner.sandboxes.provider import Box, Provider, Spec
 from mcpyard.runner.sandboxes.tunnel import FRAME_BYTES, Channel, Tunnel
-from mcpyard.sandboxing import START_SECONDS, Process, SandboxGone
+from mcpyard.sandboxing import START_SECONDS, ImageDefaults, Process, SandboxGone
 from mcpyard.streams import ConnectionHandler, Stream
 from mcpyard.waiting import within
 
@@ -43,6 +43,13 @@ class TunnelSandbox:
     @property
     def facts(self) -> dict[str, Any]:
         return {"id": self.spec.id, "provider": self.provider, **self.box.facts, **self.spec.grants.record()}
+
+    @property
+    def image_defaults(self) -> ImageDefaults | None:
+        facts = self.box.facts
+        if "command" not in facts and "workdir" not in facts:
+            return None
+        return ImageDefaults(tuple(facts.get("command") or ()), facts.get("workdir"))
 
     @property
     def python(self) -> str:
