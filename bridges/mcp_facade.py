@@ -15,11 +15,10 @@ from mcp import Client, MCPError
 from mcp.server import Server, ServerRequestContext
 from starlette.types import ASGIApp, Message
 
-from mcpyard.access import LOOPBACK
 from mcpyard.bridges.backend import ServerInfo
 from mcpyard.bridges.connection import in_own_task
 from mcpyard.calls import CALL_HEADER
-from mcpyard.env_server.mcp_server import McpEndpoint, only_hosts
+from mcpyard.env_server.mcp_server import McpEndpoint
 from mcpyard.gateway import wire
 from mcpyard.gateway.pool import Pool
 from mcpyard.gateway.route import Upstream
@@ -63,7 +62,7 @@ async def front(
         on_call_tool=call_tool,
         **(_passed_on(offer.client, on_read) if offer.client else {}),
     )
-    endpoint = McpEndpoint(server, only_hosts(*LOOPBACK))
+    endpoint = McpEndpoint(server)
 
     async def dial() -> Stream:
         near, far = socket.socketpair()

@@ -20,7 +20,7 @@ from mcpyard.calls import Reply
 from mcpyard.env_server.data_plane import DataPlane, serve_with_plane
 from mcpyard.env_server.deadline import interrupt_slow_tools
 from mcpyard.env_server.environment import load_environment
-from mcpyard.env_server.mcp_server import mcp_server
+from mcpyard.env_server.mcp_server import environment_server
 from mcpyard.env_server.pages import use_utc
 from mcpyard.errors import InputError
 
@@ -31,24 +31,28 @@ async def serve_stdio(server: Server[Any]) -> None:
 
 
 def main() -> None:
+    """Parse the command line, and serve until a signal or the end of standard input."""
     parser = argparse.ArgumentParser("python -m mcpyard.env_server", description=__doc__)
     parser.add_argument("environment", nargs="?", default="items", help="a bundled name or a Python file")
     parser.add_argument("--stdio", action="store_true", help="speak MCP on standard input and output")
     options = parser.parse_args()
+
     try:
         environment = load_environment(options.environment)
     except InputError as error:
         parser.error(str(error))
     plane = DataPlane(environment, Path(os.environ.get("MCP_DATA_DIR", "/data")))
 
-    def call(_: Request | None, tool: str, arguments: dict[str, Any]) -> Reply:
-        reply = plane.episode.call(tool, arguments)
-        sys.stderr.write(reply.bug or "")
+    async def call(request: Request | None, tool: str, arguments: dict[str, Any]) -> Reply:
+        reply = plane.state.call(tool, arguments)
+        if reply.bug:
+            sys.stderr.write(reply.bug)
         return reply
 
-    server = mcp_server(environment, call)
+    server = environment_server(environment, call)
     interrupt_slow_tools()
     use_utc()
+
     if options.stdio:
         anyio.run(serve_stdio, server)
         return

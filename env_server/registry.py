@@ -21,7 +21,7 @@ class _Hosted:
     finished: bool = False
 
 
-class Host:
+class EpisodeRegistry:
     """Each `op_` method is a control operation. An episode is named by the secret token in its URL."""
 
     def __init__(self, environment: Environment) -> None:

@@ -3,29 +3,48 @@
 import gc
 
 if __name__ == "__main__":
-    gc.set_threshold(20_000)  # The default would stop the imports below hundreds of times.
+    gc.set_threshold(20_000)  # With the default, the imports below would be paused hundreds of times.
 
-import asyncio
 import socket
 import sys
 import traceback
 from typing import Any
 
-import uvicorn
 import uvloop
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
-from mcpyard.access import LOOPBACK
-from mcpyard.calls import CALL_HEADER, Reply
+from mcpyard.asgi_server import serving
+from mcpyard.calls import Reply
 from mcpyard.env_server.control import Control
 from mcpyard.env_server.deadline import interrupt_slow_tools
 from mcpyard.env_server.environment import load_environment
-from mcpyard.env_server.joined_writes import JoinedWrites
-from mcpyard.env_server.mcp_server import McpEndpoint, mcp_server, only_hosts
-from mcpyard.env_server.registry import Host
+from mcpyard.env_server.mcp_server import McpEndpoint, call_number, environment_server
+from mcpyard.env_server.registry import EpisodeRegistry
 from mcpyard.errors import InputError
+
+_KEEP_ALIVE_SECONDS = 10**6
+"""Only the gateway connects, and it must never send a call on a connection that is just timing out."""
+
+
+class EpisodesApp:
+    """The ASGI app that serves `/TOKEN/mcp` for each open episode, and nothing else."""
+
+    def __init__(self, registry: EpisodeRegistry) -> None:
+        self._registry = registry
+        self._endpoint = McpEndpoint(environment_server(registry.environment, self._call))
+        self.running = self._endpoint.running
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._registry.is_open(_token(scope)):
+            await self._endpoint(scope, receive, send)
+        else:
+            await PlainTextResponse("No such episode.", 404)(scope, receive, send)
+
+    async def _call(self, request: Request | None, tool: str, arguments: dict[str, Any]) -> Reply:
+        assert request is not None
+        return self._registry.call(_token(request.scope), call_number(request), tool, arguments)
 
 
 def _token(scope: Scope) -> str:
@@ -33,51 +52,26 @@ def _token(scope: Scope) -> str:
     return path.removeprefix("/").removesuffix("/mcp")
 
 
-def episodes_app(host: Host, endpoint: McpEndpoint) -> ASGIApp:
-    """Serve `/TOKEN/mcp` for each open episode, and nothing else."""
-
-    async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        found = endpoint if host.is_open(_token(scope)) else PlainTextResponse("No such episode.", 404)
-        await found(scope, receive, send)
-
-    return app
+async def serve(registry: EpisodeRegistry, control: Control, socket_path: str) -> None:
+    """Serve MCP on a Unix socket until the runner closes the control channel."""
+    app = EpisodesApp(registry)
+    listener = socket.create_server(socket_path, family=socket.AF_UNIX, backlog=2048)
+    async with app.running(), serving(app, listener, timeout_keep_alive=_KEEP_ALIVE_SECONDS):
+        await control.serve(registry)
 
 
-async def serve(host: Host, control: Control, address: str) -> None:
-    def call(request: Request | None, tool: str, arguments: dict[str, Any]) -> Reply:
-        assert request is not None
-        number = request.headers.get(CALL_HEADER)
-        return host.call(_token(request.scope), int(number) if number else None, tool, arguments)
-
-    endpoint = McpEndpoint(mcp_server(host.environment, call), only_hosts(*LOOPBACK))
-    config = uvicorn.Config(
-        episodes_app(host, endpoint),
-        http=JoinedWrites,
-        lifespan="off",
-        ws="none",
-        log_level="warning",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=10**6,  # Only the gateway connects, and it must never lose a write to a timeout.
-    )
-    listener = socket.create_server(address, family=socket.AF_UNIX, backlog=2048)
-    async with endpoint.running():
-        serving = asyncio.create_task(uvicorn.Server(config).serve([listener]))
-        await control.serve(host)
-        serving.cancel()
-
-
-def main(source: str, address: str) -> None:
+def main(source: str, socket_path: str) -> None:
+    """Load an environment and serve its episodes. A load error is the reply to the first request."""
     control = Control()
     try:
-        host = Host(load_environment(source))
+        environment = load_environment(source)
     except InputError as error:
         traceback.print_exception(error.__cause__ or error)
         control.reply(error=str(error))
         sys.exit(1)
+
     interrupt_slow_tools()
-    uvloop.run(serve(host, control, address))
+    uvloop.run(serve(EpisodeRegistry(environment), control, socket_path))
 
 
 if __name__ == "__main__":

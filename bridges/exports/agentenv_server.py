@@ -3,7 +3,6 @@
 AgentEnv's agent can reach the data plane. So it changes nothing here, and answers only to the verifier's key.
 """
 
-import copy
 import hmac
 import sys
 import tempfile
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from mcpyard import jsonrpc
+from mcpyard.calls import Reply
 from mcpyard.env_server.data_plane import serve_with_plane
 from mcpyard.env_server.deadline import interrupt_slow_tools
 from mcpyard.env_server.episode import Episode
@@ -45,9 +45,12 @@ def main(task: str, key: str) -> None:
     except FileExistsError:
         sys.exit("This container has run before, and its episode's state is lost.")
     episode = Episode(task)
-    shown = copy.copy(template_state(episode.task).environment)
-    shown.tools = {tool["name"]: shown.tools[tool["name"]] for tool in episode.tools}
-    server = mcp_server(shown, lambda _, tool, arguments: episode.call(tool, arguments))
+
+    async def call(request: object, tool: str, arguments: dict[str, Any]) -> Reply:
+        return episode.call(tool, arguments)
+
+    name = template_state(episode.task).environment.name
+    server = mcp_server(name, episode.tools, call, instructions=episode.instructions)
     interrupt_slow_tools()
     serve_with_plane(server, partial(dispatch, episode, key))
 
