@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-from mcpyard.gateway import wire
 from mcpyard.gateway.events import EventParser
 from mcpyard.gateway.pool import Pool
 
@@ -18,9 +17,8 @@ class Client:
     def __init__(self, url: str, revision: str = OLD) -> None:
         parts = urlsplit(url)
         self._path, self._revision, self._ids = parts.path, revision, itertools.count(1)
-        self._pool = Pool(partial(asyncio.open_connection, parts.hostname, parts.port))
+        self._pool = Pool(partial(asyncio.open_connection, parts.hostname, parts.port), parts.netloc)
         self._headers = {
-            "host": parts.netloc,
             "content-type": "application/json",
             "accept": "application/json, text/event-stream",
         }
@@ -55,12 +53,9 @@ class Client:
         return json.loads(answer["result"]["content"][0]["text"])
 
     async def _post(self, message: dict[str, Any]) -> bytes:
-        reader, writer = stream = await self._pool.take()
         sent = json.dumps({"jsonrpc": "2.0", **message}).encode()
-        writer.write(wire.encode_request("POST", self._path, list(self._headers.items()), sent))
-        response = await wire.read_response(reader)
-        body = await wire.read_body(reader, response, 2**26)
-        self._pool.give_back(stream, reusable=response.keep_alive)
+        async with self._pool.request("POST", self._path, list(self._headers.items()), sent) as response:
+            body = await response.body.read(2**26)
         if session := response.header("mcp-session-id"):
             self._headers["mcp-session-id"] = session
         if response.header("content-type").startswith("text/event-stream"):

@@ -1,6 +1,7 @@
 """One HTTP request from the agent: checked, recorded, forwarded, and answered byte for byte."""
 
 import asyncio
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,185 +10,220 @@ from pydantic_core import from_json, to_json
 from mcpyard import jsonrpc
 from mcpyard.calls import CALL_HEADER, Outcome
 from mcpyard.gateway import wire
-from mcpyard.gateway.events import Event, EventParser
-from mcpyard.gateway.route import Route, Waiting
+from mcpyard.gateway.events import EventParser, ServerSentEvent
+from mcpyard.gateway.messages import messages_in, tool_and_arguments
+from mcpyard.gateway.route import PendingCall, Route
 from mcpyard.gateway.rules import refusal_answer
-from mcpyard.gateway.wire import Request, Response
+from mcpyard.gateway.wire import HttpError, HttpRequest, HttpResponse
+from mcpyard.rules import Refusal
 from mcpyard.streams import Writer
 
-ABANDONED_SECONDS = 1.0
-"""A call whose client has gone gets this long to land, so that its fate isn't a race."""
+SESSION_HEADER = "mcp-session-id"
 
-_JSON = [("content-type", "application/json")]
+ABANDONED_SECONDS = 1.0
+"""A call whose client has gone gets this long to finish, so that its outcome isn't a race."""
+ENVELOPE_BYTES = 2**18
+"""How far a response may exceed the limit on a result. It is room for the envelope, or a list of tools."""
+
 # Host and Origin were checked here, and a compressed answer could not be recorded.
 _NOT_FORWARDED = {"host", "origin", "accept-encoding", CALL_HEADER}
 
 
 class Exchange:
-    def __init__(self, route: Route, request: Request, client: Writer) -> None:
-        self._route, self._request = route, request
-        self._client = route.transcript.tap(request, client) if route.transcript else client
+    """One request and its response. It runs in a task of its own, which starts at once."""
+
+    def __init__(self, route: Route, request: HttpRequest, client: Writer) -> None:
+        self._route = route
+        self._request = request
+        self._client = route.response_writer(request, client)
         self._body: Any = None
-        self._session = request.header("mcp-session-id") or request.query
-        self._streaming = False
+        # A 2024-11-05 client names its session in the query.
+        self._session = request.header(SESSION_HEADER) or request.query
+        self._max_response_bytes = route.rules.limits.result_bytes + ENVELOPE_BYTES
+        self._is_streaming = False
+
         self.task = asyncio.create_task(self._run())
-        route.exchanges[self.task] = request
-        self.task.add_done_callback(route.exchanges.pop)
+        route.track(self.task, request)
 
     def client_left(self) -> None:
         """Pass the disconnect on, which since 2026-07-28 is how a request is cancelled."""
-        delay = 0 if self._streaming or self._request.method == "GET" else ABANDONED_SECONDS
+        is_stream = self._is_streaming or self._request.method == "GET"
+        delay = 0 if is_stream else ABANDONED_SECONDS
         asyncio.get_running_loop().call_later(delay, self.task.cancel)
 
     async def _run(self) -> None:
-        whole = False
+        """Answer the request. On a failure, cut the connection: an error reply would say nothing changed."""
+        is_complete = False
         try:
             if self._admit():
                 await self._forward()
             await self._client.drain()
-            whole = True
-        except wire.BROKEN as error:
-            # No error reply: it would say that nothing changed, and we don't know that.
-            self._give_up(
-                "unanswered", str(error) if isinstance(error, wire.HttpError) else "The connection broke."
-            )
+            is_complete = True
+        except HttpError as error:
+            self._end_calls("unanswered", str(error))
+        except (OSError, EOFError):
+            self._end_calls("unanswered", "The connection broke.")
         except asyncio.CancelledError:
-            self._give_up("unanswered", "The client left first.")
+            self._end_calls("unanswered", "The client left first.")
             raise
         finally:
-            if not whole or not self._request.keep_alive:
+            if not is_complete or not self._request.keep_alive:
                 self._client.close()
 
+    # Checking the request
+
     def _admit(self) -> bool:
-        """Record each call in the request. If the rules refuse one, answer here and return False."""
-        route, request = self._route, self._request
-        if not request.body:
+        """Return whether the request may be forwarded. If it may not, answer it here."""
+        if not self._request.body:
             return True
+
         try:
-            body = self._body = from_json(request.body)
+            self._body = from_json(self._request.body)
         except ValueError as error:
             # What we can't read we can't hold to the rules, so it is never forwarded.
-            refuse_unread(route, f"Not valid JSON: {error}.")
-            self._reply(400, {"jsonrpc": "2.0", "id": None, **jsonrpc.error(-32700, f"Parse error: {error}")})
+            self._route.refuse_unreadable(f"Not valid JSON: {error}.")
+            self._client.write(error_response(400, jsonrpc.PARSE_ERROR, f"Parse error: {error}"))
             return False
-        refusal = None
-        for message in body if isinstance(body, list) else [body]:
-            if (
-                isinstance(message, dict)
-                and message.get("method") == "tools/call"
-                and not route.rules.exhausted.is_set()
-            ):
-                params = message["params"] if isinstance(message.get("params"), dict) else {}
-                tool = params["name"] if isinstance(params.get("name"), str) else ""
-                call = route.recorder.begin(tool, params.get("arguments") or {})
-                route.waiting.append(Waiting(call, message.get("id"), request, self._session))
-                refusal = route.rules.charge(tool) or refusal
-        if refusal is None and route.rules.exhausted.is_set():
-            self._reply(410, {"jsonrpc": "2.0", "id": None, **jsonrpc.error(-32600, "The episode is over.")})
-        elif refusal:
+
+        refusal = self._record_calls()
+        if refusal is not None:
             self._answer_instead(refusal_answer(refusal), "refused", refusal.reason)
-        return refusal is None and not route.rules.exhausted.is_set()
+            return False
+        if self._route.rules.is_exhausted:
+            self._client.write(error_response(410, jsonrpc.INVALID_REQUEST, "The episode is over."))
+            return False
+        return True
 
-    def _answer_instead(self, answer: dict[str, Any], outcome: Outcome, reason: str) -> None:
-        waiting = self._route.waiting_on(self._request)
-        answers = [{"jsonrpc": "2.0", "id": each.request_id, **answer} for each in waiting]
-        self._give_up(outcome, reason)
-        if stream := self._route.old_streams.get(self._session):
-            stream.write(wire.encode_chunk(b"".join(Event([to_json(a)], []).encode() for a in answers)))
+    def _record_calls(self) -> Refusal | None:
+        """Record and count each tool call in the request. Return the last refusal, if there is one."""
+        route = self._route
+        last_refusal = None
+        for message in messages_in(self._body):
+            if message.get("method") != "tools/call" or route.rules.is_exhausted:
+                continue
+
+            tool, arguments = tool_and_arguments(message)
+            call = route.recorder.begin(tool, arguments)
+            route.add_pending(PendingCall(call, message.get("id"), self._request, self._session))
+            refusal = route.rules.charge(tool)
+            if refusal is not None:
+                last_refusal = refusal
+        return last_refusal
+
+    def _answer_instead(self, answer: jsonrpc.Json, outcome: Outcome, reason: str) -> None:
+        """Give each call in the request this answer, in place of the environment's."""
+        pending_calls = self._route.pending_in(self._request)
+        responses = [jsonrpc.response(pending.request_id, answer) for pending in pending_calls]
+        self._end_calls(outcome, reason)
+
+        legacy_stream = self._route.legacy_streams.get(self._session)
+        if legacy_stream is not None:
+            events = [ServerSentEvent([to_json(response)]).encode() for response in responses]
+            legacy_stream.write(wire.encode_chunk(b"".join(events)))
             self._client.write(wire.encode_response(202, [], b""))
+        elif isinstance(self._body, list):
+            self._client.write(_json_response(200, responses))
         else:
-            self._reply(200, answers if isinstance(self._body, list) else answers[0])
+            self._client.write(_json_response(200, responses[0]))
 
-    def _encoded(self) -> bytes:
-        request, upstream = self._request, self._route.upstream
-        headers = [("host", upstream.pool.host), *(h for h in request.headers if h[0] not in _NOT_FORWARDED)]
-        if waiting := self._route.waiting_on(request):
-            headers.append((CALL_HEADER, str(waiting[0].call.number)))
-        target = f"{upstream.path}?{request.query}" if request.query else upstream.path
-        return wire.encode_request(request.method, target, headers, request.body)
+    def _end_calls(self, outcome: Outcome, reason: str) -> None:
+        self._route.end_pending(self._request, outcome, reason)
+
+    # Forwarding
 
     async def _forward(self) -> None:
-        request, upstream = self._request, self._route.upstream
-        reader, writer = stream = await upstream.pool.take()
-        reusable = False
-        try:
-            writer.write(self._encoded())
-            response = await wire.read_response(reader)
-            if request.method == "HEAD":
+        """Send the request to the environment, and pass its response on to the client."""
+        async with self._send_upstream() as response:
+            if self._request.method == "HEAD":
                 self._client.write(wire.encode_response(response.status, response.headers, b""))
-                return
-            if response.header("content-type").lower().startswith("text/event-stream"):
-                await self._relay_events(reader, response)
+            elif response.is_event_stream:
+                await self._relay_events(response)
             else:
-                self._relay_whole(await wire.read_body(reader, response, self._max_answer_bytes), response)
-            reusable = response.keep_alive
-        finally:
-            upstream.pool.give_back(stream, reusable=reusable)
+                await self._relay_body(response)
 
-    @property
-    def _max_answer_bytes(self) -> int:
-        """The limit is on a result. The rest is room for its envelope, and for a list of tools."""
-        return self._route.rules.limits.result_bytes + 2**18
+    def _send_upstream(self) -> AbstractAsyncContextManager[HttpResponse]:
+        """Send the request on, with the number of its first call in a header."""
+        request = self._request
+        headers = [(name, value) for name, value in request.headers if name not in _NOT_FORWARDED]
+        if pending_calls := self._route.pending_in(request):
+            headers.append((CALL_HEADER, str(pending_calls[0].call.number)))
 
-    def _headers_for_client(self, response: Response) -> wire.Headers:
+        target = self._route.upstream_path
+        if request.query:
+            target += f"?{request.query}"
+        return self._route.upstream.request(request.method, target, headers, request.body)
+
+    def _headers_for_client(self, response: HttpResponse) -> wire.Headers:
         return response.headers
 
-    def _relay_whole(self, body: bytes, response: Response) -> None:
+    async def _relay_body(self, response: HttpResponse) -> None:
+        """Pass on a response that isn't a stream. A call that it doesn't answer has failed."""
+        body = await response.body.read(self._max_response_bytes)
         headers = self._headers_for_client(response)
         self._client.write(wire.encode_response(response.status, headers, self._inspect(body)))
-        if response.status != 202:
-            self._give_up("protocol_error", f"HTTP {response.status}: {body[:200].decode(errors='replace')}")
 
-    async def _relay_events(self, reader: asyncio.StreamReader, response: Response) -> None:
-        self._streaming = True
+        answers_come_later = response.status == 202
+        if not answers_come_later:
+            excerpt = body[:200].decode(errors="replace")
+            self._end_calls("protocol_error", f"HTTP {response.status}: {excerpt}")
+
+    async def _relay_events(self, response: HttpResponse) -> None:
+        """Pass on an event stream as it arrives."""
+        self._is_streaming = True
         self._client.write(wire.encode_response(response.status, self._headers_for_client(response), None))
-        parser = EventParser(self._max_answer_bytes)
-        # Bytes pass as they come, unless the rules may have to edit an event or add one between two others.
-        whole_events = self._route.rules.tools is not None or self._request.method == "GET"
-        try:
-            async for piece in wire.stream_body(reader, response):
-                events = [self._inspect_event(event) for event in parser.feed(piece)]
-                if sent := b"".join(event.encode() for event in events) if whole_events else piece:
-                    self._client.write(wire.encode_chunk(sent))
-                    await self._client.drain()
-            self._client.write(wire.encode_chunk(b""))
-        finally:
-            if self._route.old_streams.get(self._session) is self._client:
-                del self._route.old_streams[self._session]
 
-    def _inspect_event(self, event: Event) -> Event:
-        if event.name == b"endpoint":
+        # Bytes pass as they come, unless the rules may have to edit an event or add one between two others.
+        sends_whole_events = self._route.rules.tools is not None or self._request.method == "GET"
+        parser = EventParser(self._max_response_bytes)
+        try:
+            async for piece in response.body.stream():
+                events = [self._inspect_event(event) for event in parser.feed(piece)]
+                data = piece
+                if sends_whole_events:
+                    data = b"".join(event.encode() for event in events)
+                if data:
+                    self._client.write(wire.encode_chunk(data))
+                    await self._client.drain()
+            self._client.write(wire.LAST_CHUNK)
+        finally:
+            if self._route.legacy_streams.get(self._session) is self._client:
+                del self._route.legacy_streams[self._session]
+
+    def _inspect_event(self, event: ServerSentEvent) -> ServerSentEvent:
+        """Record what an event says, and return the event as the agent may see it."""
+        if event.name == b"endpoint":  # A 2024-11-05 server opens a session with this.
             self._session = urlsplit(event.data.decode("latin-1")).query
-            self._route.old_streams[self._session] = self._client
-        elif event.name == b"message" and event.data_lines:
-            data = self._inspect(event.data)
-            return Event(data.split(b"\n"), event.other_lines) if data or not event.data else Event([], [])
-        return event
+            self._route.legacy_streams[self._session] = self._client
+            return event
+        if event.name != b"message" or not event.data:
+            return event
+
+        data = self._inspect(event.data)
+        if not data:
+            return ServerSentEvent()
+        return ServerSentEvent(data.split(b"\n"), event.other_lines)
 
     def _inspect(self, data: bytes) -> bytes:
-        """Record the answers in a body or an event, and return it as the agent may see it."""
+        """Record the answers in a body, and return the body as the agent may see it: empty if withheld."""
         try:
             body = from_json(data)
         except ValueError:
             return data
-        edited = False
-        for message in body if isinstance(body, list) else [body]:
+
+        is_edited = False
+        for message in messages_in(body):
             if not self._route.observe(message, self._request, self._session):
                 return b""
-            edited |= self._route.rules.hide_tools(message)
-        return to_json(body) if edited else data
-
-    def _give_up(self, outcome: Outcome, reason: str) -> None:
-        for waiting in self._route.waiting_on(self._request):
-            self._route.waiting.remove(waiting)
-            self._route.recorder.end(waiting.call, outcome, reason)
-
-    def _reply(self, status: int, body: Any) -> None:
-        self._client.write(wire.encode_response(status, _JSON, to_json(body, inf_nan_mode="null")))
+            if self._route.rules.hide_tools(message):
+                is_edited = True
+        return to_json(body) if is_edited else data
 
 
-def refuse_unread(route: Route, reason: str) -> None:
-    """A request that couldn't be read may have been a call, so it is counted and recorded as one."""
-    if not route.closed and not route.rules.exhausted.is_set():
-        route.rules.charge(None)
-        route.recorder.end(route.recorder.begin("", {}), "refused", reason)
+def error_response(status: int, code: int, text: str, *, last: bool = False) -> bytes:
+    """Return an HTTP response with a JSON-RPC error that belongs to no particular request."""
+    return _json_response(status, jsonrpc.response(None, jsonrpc.error(code, text)), last=last)
+
+
+def _json_response(status: int, value: Any, *, last: bool = False) -> bytes:
+    body = to_json(value, inf_nan_mode="null")
+    return wire.encode_response(status, [("content-type", "application/json")], body, last=last)

@@ -2,52 +2,60 @@
 
 import asyncio
 import secrets
-from contextlib import suppress
 from http.client import responses
 
 from mcpyard import jsonrpc
 from mcpyard.faults import Fault
 from mcpyard.gateway import wire
-from mcpyard.gateway.exchange import Exchange
-from mcpyard.gateway.route import Waiting
+from mcpyard.gateway.exchange import SESSION_HEADER, Exchange
+from mcpyard.gateway.route import PendingCall
 from mcpyard.gateway.rules import tool_error
-from mcpyard.gateway.wire import Response
+from mcpyard.gateway.wire import HttpError, HttpResponse
 
 STDIO_HEADER = "mcpyard-stdio"
 """Marks the requests of a stdio client, which has no session that could expire."""
 
-_SESSION = "mcp-session-id"
-
 
 class FaultyExchange(Exchange):
-    _held = False
+    """An exchange that injects the task's faults, each when its turn comes."""
+
+    _is_held = False
 
     def client_left(self) -> None:
-        if self._held:
+        if self._is_held:
             self.task.cancel()  # At once, so that whether a delayed call runs isn't a race.
         else:
             super().client_left()
 
     async def _forward(self) -> None:
-        waiting = self._route.waiting_on(self._request)
-        if self._request.header(_SESSION) in self._route.expired_sessions:
-            fault: Fault | None = Fault(kind="expired_session")
-        else:
-            due = [found for each in waiting for found in self._route.rules.faults_due(each.call.tool)]
-            fault = next(filter(self._can_strike, due), None)
+        pending_calls = self._route.pending_in(self._request)
+        fault = self._choose_fault(pending_calls)
         if fault is None:
             await super()._forward()
             return
-        for each in waiting:  # A batch shares one HTTP exchange, and so one fate.
-            each.call.fault = fault.kind
+
+        for pending in pending_calls:  # A batch shares one HTTP exchange, and so one fault.
+            self._route.recorder.note_fault(pending.call, fault)
         if fault.applied or fault.kind == "lost_reply":
-            await self._run_unheard(waiting)
-        await self._strike(fault)
+            await self._run_and_withhold(pending_calls)
+        await self._inject(fault)
 
-    def _can_strike(self, fault: Fault) -> bool:
-        return fault.kind != "expired_session" or bool(self._request.header(_SESSION))
+    def _choose_fault(self, pending_calls: list[PendingCall]) -> Fault | None:
+        """Count the request's calls, and return the first fault that is due and can apply to this client."""
+        session = self._request.header(SESSION_HEADER)
+        if session in self._route.expired_sessions:
+            return Fault(kind="expired_session")
 
-    async def _strike(self, fault: Fault) -> None:
+        due = []
+        for pending in pending_calls:
+            due += self._route.rules.faults_due(pending.call.tool)
+        for fault in due:
+            if session or fault.kind != "expired_session":
+                return fault
+        return None
+
+    async def _inject(self, fault: Fault) -> None:
+        """Give the client what the fault describes."""
         match fault.kind:
             case "delay":
                 await self._hold(fault.seconds)
@@ -55,70 +63,70 @@ class FaultyExchange(Exchange):
             case "hang":
                 await self._hold(None)
             case "rpc_error":
-                self._answer_instead(
-                    jsonrpc.error(fault.code, fault.message), "protocol_error", fault.message
-                )
+                answer = jsonrpc.error(fault.code, fault.message)
+                self._answer_instead(answer, "protocol_error", fault.message)
             case "tool_error":
                 self._answer_instead(tool_error(fault.message), "tool_error", fault.message)
             case "http_status":
-                wait = [] if fault.retry_after is None else [("retry-after", str(fault.retry_after))]
-                self._status(fault.status, wait)
+                self._send_status(fault.status, fault.retry_after)
             case "expired_session":
-                self._route.expired_sessions.add(self._request.header(_SESSION))
-                self._status(404, [])
+                self._route.expired_sessions.add(self._request.header(SESSION_HEADER))
+                self._send_status(404)
             case "stream_end":
                 self._end_stream()
             case "cut" | "lost_reply":
-                raise wire.HttpError(502, "The connection was cut.")
+                raise HttpError(502, "The connection was cut.")
 
     async def _hold(self, seconds: float | None) -> None:
-        """Wait, but never make the end of the episode wait."""
-        self._held = True
-        with suppress(TimeoutError):
+        """Wait for some seconds, or for ever. If the episode ends meanwhile, cut the connection."""
+        self._is_held = True
+        try:
             async with asyncio.timeout(seconds):
                 await self._route.closing.wait()
-            raise wire.HttpError(503, "The episode ended first.")
-        self._held = False
+        except TimeoutError:
+            self._is_held = False
+        else:
+            raise HttpError(503, "The episode ended first.")
 
-    async def _run_unheard(self, waiting: list[Waiting]) -> None:
+    async def _run_and_withhold(self, pending_calls: list[PendingCall]) -> None:
         """Let the calls run to their end, and keep their answers from the client."""
-        withheld = [asyncio.Event() for _ in waiting]
-        for each, event in zip(waiting, withheld, strict=True):
-            each.withheld = event
-        reader, writer = await self._route.upstream.pool.take()
-        try:
-            writer.write(self._encoded())
-            response = await wire.read_response(reader)
-            await wire.read_body(reader, response, self._max_answer_bytes)
-        finally:
-            writer.close()
-        if response.status == 202 and self._session in self._route.old_streams:
-            for event in withheld:
-                await event.wait()
+        arrivals = [pending.withhold_answer() for pending in pending_calls]
+        async with self._send_upstream() as response:
+            await response.body.read(self._max_response_bytes)
 
-    def _status(self, status: int, headers: wire.Headers) -> None:
-        """As a proxy would send it, with a body that isn't JSON-RPC."""
+        answers_come_later = response.status == 202 and self._session in self._route.legacy_streams
+        if answers_come_later:
+            for arrival in arrivals:
+                await arrival.wait()
+
+    def _send_status(self, status: int, retry_after: int | None = None) -> None:
+        """Send an HTTP error as a proxy would, with a body that isn't JSON-RPC."""
         text = responses.get(status, "Error")
-        self._give_up("protocol_error", f"HTTP {status}: {text}")
-        self._client.write(
-            wire.encode_response(status, [("content-type", "text/plain"), *headers], text.encode())
-        )
+        self._end_calls("protocol_error", f"HTTP {status}: {text}")
+
+        headers = [("content-type", "text/plain")]
+        if retry_after is not None:
+            headers.append(("retry-after", str(retry_after)))
+        self._client.write(wire.encode_response(status, headers, text.encode()))
 
     def _end_stream(self) -> None:
-        self._give_up("unanswered", "The stream ended with no reply.")
-        if stream := self._route.old_streams.pop(self._session, None):
+        """End the event stream that should have carried the answer."""
+        self._end_calls("unanswered", "The stream ended with no reply.")
+
+        legacy_stream = self._route.legacy_streams.pop(self._session, None)
+        if legacy_stream is not None:
             self._client.write(wire.encode_response(202, [], b""))
-            stream.write(wire.encode_chunk(b""))
-            stream.close()
+            legacy_stream.write(wire.LAST_CHUNK)
+            legacy_stream.close()
         else:
             self._client.write(wire.encode_response(200, [("content-type", "text/event-stream")], None))
-            self._client.write(wire.encode_chunk(b": working\n\n") + wire.encode_chunk(b""))
+            self._client.write(wire.encode_chunk(b": working\n\n") + wire.LAST_CHUNK)
 
-    def _headers_for_client(self, response: Response) -> wire.Headers:
-        """Our environments keep no sessions, so one that is to expire has to begin here."""
-        opens = isinstance(self._body, dict) and self._body.get("method") == "initialize"
-        wanted = any(fault.kind == "expired_session" for fault in self._route.rules.faults)
-        has_none = response.status == 200 and not response.header(_SESSION)
-        if opens and wanted and has_none and not self._request.header(STDIO_HEADER):
-            return [*response.headers, (_SESSION, secrets.token_hex(16))]
+    def _headers_for_client(self, response: HttpResponse) -> wire.Headers:
+        """Add a session id to the handshake if a session is to expire. Our environments keep no sessions."""
+        is_handshake = isinstance(self._body, dict) and self._body.get("method") == "initialize"
+        needs_session = any(fault.kind == "expired_session" for fault in self._route.rules.faults)
+        lacks_session = response.status == 200 and not response.header(SESSION_HEADER)
+        if is_handshake and needs_session and lacks_session and not self._request.header(STDIO_HEADER):
+            return [*response.headers, (SESSION_HEADER, secrets.token_hex(16))]
         return response.headers

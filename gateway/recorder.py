@@ -12,12 +12,17 @@ from pydantic_core import from_json, to_json
 from mcpyard.calls import MAX_KEPT_BYTES, MAX_KEPT_DEPTH, Call, Effect, Outcome
 from mcpyard.documents import nests_deeper
 from mcpyard.errors import YardError
+from mcpyard.faults import Fault
 
 BATCH_SECONDS = 0.05
 """Calls that end within this time share one question to the environment, which costs as much as a call."""
+MAX_TOOL_NAME_LENGTH = 200
+MAX_ERROR_LENGTH = 2000
 
 
 class Recorder:
+    """Records calls, and reports each one to `on_call` once it has ended and its effects are read."""
+
     def __init__(
         self,
         read_effects: Callable[[], Awaitable[list[Effect]]],
@@ -32,38 +37,47 @@ class Recorder:
         self._reporting: asyncio.Task[None] | None = None
 
     def begin(self, tool: str, arguments: Any) -> Call:
-        call = Call(
-            len(self.calls) + 1, tool[:200], _keepable(arguments), round(time.monotonic() - self._opened, 6)
-        )
+        """Record the start of a call, and return the call."""
+        number = len(self.calls) + 1
+        started = round(time.monotonic() - self._opened, 6)
+        call = Call(number, tool[:MAX_TOOL_NAME_LENGTH], _storable(arguments), started)
         self.calls.append(call)
         return call
+
+    def note_fault(self, call: Call, fault: Fault) -> None:
+        """Record that a fault was injected into a call."""
+        call.fault = fault.kind
 
     def answer(self, call: Call, message: dict[str, Any]) -> None:
         """End a call with the JSON-RPC response that it got."""
         match message:
             case {"result": dict(result)}:
-                call.result = _keepable(result, MAX_KEPT_BYTES)
-                needs_input = result.get("resultType") == "input_required"
-                self.end(
-                    call, "input_required" if needs_input else "tool_error" if result.get("isError") else "ok"
-                )
+                call.result = _storable(result, MAX_KEPT_BYTES)
+                self.end(call, _outcome(result))
             case {"error": {"message": str(text)}}:
                 self.end(call, "protocol_error", text)
             case _:
                 self.end(call, "protocol_error", "The answer was not a JSON-RPC response.")
 
     def end(self, call: Call, outcome: Outcome, error: str | None = None) -> None:
-        call.outcome, call.error = outcome, error and error[:2000]
+        """Record how a call ended, and queue it for reporting."""
+        call.outcome = outcome
+        if error is not None:
+            call.error = error[:MAX_ERROR_LENGTH]
         call.seconds = round(time.monotonic() - self._opened - call.started, 6)
+
         self._ended.append(call)
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(BATCH_SECONDS, self._start_reporting)
 
     def attach(self, effects: Iterable[Effect]) -> None:
+        """Join each effect that the environment reports to the call that caused it."""
         for effect in effects:
             if effect.call is not None:
                 call = self.calls[effect.call - 1]
-                call.step, call.changes, call.bug = effect.step, effect.changes, effect.bug
+                call.step = effect.step
+                call.changes = effect.changes
+                call.bug = effect.bug
 
     async def flush(self) -> None:
         """Wait until each ended call is reported, and raise what reporting raised."""
@@ -79,9 +93,10 @@ class Recorder:
             self._reporting = asyncio.create_task(self._report())
 
     async def _report(self) -> None:
-        """Runs beside the calls, so that the agent never waits for the record."""
+        """Read the effects of ended calls and report them. The agent never waits for this."""
         while self._ended and self._timer is None:
-            batch, self._ended = self._ended, []
+            batch = self._ended
+            self._ended = []
             with suppress(YardError):  # The runner finds a lost environment by itself. The calls still count.
                 self.attach(await self._read_effects())
             for call in batch:
@@ -89,12 +104,23 @@ class Recorder:
         self._reporting = None
 
 
-def _keepable(value: Any, max_bytes: int | None = None) -> Any:
-    """The value, unless it would bloat the record or make it unreadable as JSON."""
+def _outcome(result: dict[str, Any]) -> Outcome:
+    if result.get("resultType") == "input_required":
+        return "input_required"
+    if result.get("isError"):
+        return "tool_error"
+    return "ok"
+
+
+def _storable(value: Any, max_bytes: int | None = None) -> Any:
+    """Return a value as the record keeps it: as valid JSON, or as its hash if it is too large or deep."""
     encoded = to_json(value, inf_nan_mode="strings")
-    too_large = max_bytes is not None and len(encoded) > max_bytes
-    if too_large or (
-        encoded.count(b"[") + encoded.count(b"{") > MAX_KEPT_DEPTH and nests_deeper(value, MAX_KEPT_DEPTH)
-    ):
+    is_too_large = max_bytes is not None and len(encoded) > max_bytes
+    # Counting brackets is much faster than walking the value, and nearly always settles it.
+    brackets = encoded.count(b"[") + encoded.count(b"{")
+    if is_too_large or (brackets > MAX_KEPT_DEPTH and nests_deeper(value, MAX_KEPT_DEPTH)):
         return {"$omitted": {"bytes": len(encoded), "sha256": hashlib.sha256(encoded).hexdigest()}}
-    return from_json(encoded) if b"NaN" in encoded or b"Infinity" in encoded else value
+
+    if b"NaN" in encoded or b"Infinity" in encoded:
+        return from_json(encoded)  # JSON has no such numbers, so they have become strings.
+    return value

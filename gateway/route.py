@@ -4,12 +4,13 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any
 
-from mcpyard.calls import Call
+from mcpyard.calls import Call, Outcome
 from mcpyard.gateway.pool import Pool
 from mcpyard.gateway.recorder import Recorder
 from mcpyard.gateway.rules import RouteRules
-from mcpyard.gateway.transcript import Transcript
-from mcpyard.gateway.wire import Request
+from mcpyard.gateway.wire import HttpRequest
+from mcpyard.gateway.wire_log import WireLog
+from mcpyard.jsonrpc import Json
 from mcpyard.streams import Endpoint, Writer
 from mcpyard.task import Task
 
@@ -24,67 +25,127 @@ class Upstream:
 
 
 @dataclass(eq=False, slots=True)
-class Waiting:
+class PendingCall:
+    """A tool call that has no answer yet."""
+
     call: Call
     request_id: Any
-    request: Request
+    request: HttpRequest
     session: str
     withheld: asyncio.Event | None = None
-    """There if a fault keeps the answer from the client, and set when that answer has come."""
+
+    def withhold_answer(self) -> asyncio.Event:
+        """Keep the answer from the client, as a fault does. Return an event that is set when it has come."""
+        self.withheld = asyncio.Event()
+        return self.withheld
+
+    def is_answered_by(self, response: Json, request: HttpRequest, session: str) -> bool:
+        """Return whether a response, which came back for `request`, answers this call.
+
+        Ids repeat, so the id alone doesn't say. An answer may also come on a later GET of the same session.
+        """
+        is_session_stream = request.method == "GET" and session == self.session
+        came_this_way = request is self.request or is_session_stream
+        return came_this_way and response.get("id") == self.request_id
 
 
 class Route:
+    """What the gateway knows of one episode: where its tools are, its rules and its record."""
+
     def __init__(self, token: str, endpoint: Endpoint, task: Task, recorder: Recorder) -> None:
         self.path = f"/{token}/mcp"
-        self.upstream = Upstream(Pool(endpoint.dial), endpoint.path)
+        self.upstream = Pool(endpoint.dial)
+        self.upstream_path = endpoint.path
         self.rules = RouteRules(task)
         self.recorder = recorder
         self.closing = asyncio.Event()
-        self.transcript: Transcript | None = None
-        """Give it one to keep a record of the wire."""
         self.expired_sessions: set[str] = set()
-        self.waiting: list[Waiting] = []
-        self.exchanges: dict[asyncio.Task[None], Request] = {}
-        self.old_streams: dict[str, Writer] = {}
+        self.legacy_streams: dict[str, Writer] = {}
         """By session, the event streams of 2024-11-05 clients, which read every answer from there."""
+        self._wire_log: WireLog | None = None
+        self._pending: list[PendingCall] = []
+        self._exchanges: dict[asyncio.Task[None], HttpRequest] = {}
 
     @property
     def closed(self) -> bool:
         return self.closing.is_set()
 
-    def observe(self, message: Any, request: Request, session: str) -> bool:
-        """Match a response to its call, and say whether the client may have it.
+    def start_wire_log(self) -> WireLog:
+        """Log the HTTP exchanges from now on, and return the log."""
+        self._wire_log = WireLog()
+        return self._wire_log
 
-        Ids repeat, and an answer may come on a later GET of the session.
-        """
-        if not isinstance(message, dict) or "method" in message:
+    def response_writer(self, request: HttpRequest, client: Writer) -> Writer:
+        """Return where to write a request's response: to the client, through the wire log if there is one."""
+        if self._wire_log is None:
+            return client
+        return self._wire_log.tap(request, client)
+
+    def track(self, exchange: asyncio.Task[None], request: HttpRequest) -> None:
+        """Remember a running exchange, so that `close` can wait for it or cancel it."""
+        self._exchanges[exchange] = request
+        exchange.add_done_callback(self._exchanges.pop)
+
+    def add_pending(self, pending: PendingCall) -> None:
+        self._pending.append(pending)
+
+    def pending_in(self, request: HttpRequest) -> list[PendingCall]:
+        """Return the calls of a request that have no answer yet."""
+        return [pending for pending in self._pending if pending.request is request]
+
+    def end_pending(self, request: HttpRequest, outcome: Outcome, reason: str) -> None:
+        """Record that the calls of a request will get no answer from the environment."""
+        for pending in self.pending_in(request):
+            self._pending.remove(pending)
+            self.recorder.end(pending.call, outcome, reason)
+
+    def refuse_unreadable(self, reason: str) -> None:
+        """Count and record a request that couldn't be read. It may have been a call."""
+        if self.closed or self.rules.is_exhausted:
+            return
+        self.rules.charge(None)
+        call = self.recorder.begin("", {})
+        self.recorder.end(call, "refused", reason)
+
+    def observe(self, message: Json, request: HttpRequest, session: str) -> bool:
+        """Record a server's message if it answers a call, and return whether the client may have it."""
+        pending = self._call_answered_by(message, request, session)
+        if pending is None:
             return True
-        for waiting in self.waiting:
-            same_way = waiting.request is request or (request.method == "GET" and waiting.session == session)
-            if same_way and message.get("id") == waiting.request_id:
-                if waiting.withheld:
-                    waiting.withheld.set()
-                    return False
-                self.waiting.remove(waiting)
-                self.recorder.answer(waiting.call, message)
-                if waiting.call.outcome == "input_required":
-                    self.rules.refund()
-                break
-        return True
+        if pending.withheld is not None:
+            pending.withheld.set()
+            return False
 
-    def waiting_on(self, request: Request) -> list[Waiting]:
-        return [waiting for waiting in self.waiting if waiting.request is request]
+        self._pending.remove(pending)
+        self.recorder.answer(pending.call, message)
+        if pending.call.outcome == "input_required":
+            self.rules.refund()
+        return True
 
     async def close(self) -> None:
         """Take no more requests, let calls in flight finish, and complete the record."""
         self.closing.set()
-        if busy := [task for task, request in self.exchanges.items() if self.waiting_on(request)]:
-            await asyncio.wait(busy, timeout=IN_FLIGHT_SECONDS)
-        if rest := list(self.exchanges):
-            for task in rest:
-                task.cancel()
-            await asyncio.wait(rest)
-        while self.waiting:
-            self.recorder.end(self.waiting.pop(0).call, "unanswered", "The episode ended first.")
-        self.upstream.pool.close()
+
+        with_calls = [exchange for exchange, request in self._exchanges.items() if self.pending_in(request)]
+        if with_calls:
+            await asyncio.wait(with_calls, timeout=IN_FLIGHT_SECONDS)
+
+        remaining = list(self._exchanges)
+        for exchange in remaining:
+            exchange.cancel()
+        if remaining:
+            await asyncio.wait(remaining)
+
+        for pending in self._pending:
+            self.recorder.end(pending.call, "unanswered", "The episode ended first.")
+        self._pending.clear()
+        self.upstream.close()
         await self.recorder.flush()
+
+    def _call_answered_by(self, message: Json, request: HttpRequest, session: str) -> PendingCall | None:
+        if "method" in message:  # A request or a notification.
+            return None
+        for pending in self._pending:
+            if pending.is_answered_by(message, request, session):
+                return pending
+        return None

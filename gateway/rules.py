@@ -10,17 +10,17 @@ from mcpyard.rules import CallRules, Refusal
 from mcpyard.task import Task
 
 
-def tool_error(text: str) -> dict[str, Any]:
-    return {
-        "result": {"content": [{"type": "text", "text": text}], "isError": True, "resultType": "complete"}
-    }
+def tool_error(text: str) -> jsonrpc.Json:
+    """Return the answer of a tool that failed with this message."""
+    content = [{"type": "text", "text": text}]
+    return jsonrpc.result({"content": content, "isError": True, "resultType": "complete"})
 
 
-def refusal_answer(refusal: Refusal) -> dict[str, Any]:
+def refusal_answer(refusal: Refusal) -> jsonrpc.Json:
     """Return the `result` or `error` half of the JSON-RPC response to a refused call."""
     if refusal.is_over_budget:
         return tool_error(refusal.message)  # Clients show a tool error to the model.
-    return jsonrpc.error(-32602, refusal.message)
+    return jsonrpc.error(jsonrpc.INVALID_PARAMS, refusal.message)
 
 
 class RouteRules(CallRules):
@@ -30,7 +30,8 @@ class RouteRules(CallRules):
         super().__init__(task.limits, task.tools)
         self.faults = task.faults
         self.exhausted = asyncio.Event()
-        self._met: Counter[str | None] = Counter()
+        self._calls_by_tool: Counter[str | None] = Counter()
+        """The key None counts the calls of every tool."""
 
     def charge(self, tool: str | None) -> Refusal | None:
         refusal = super().charge(tool)
@@ -39,18 +40,27 @@ class RouteRules(CallRules):
         return refusal
 
     def faults_due(self, tool: str) -> list[Fault]:
-        """Count a call that the limits let through, and give the faults whose turn it is."""
-        self._met.update([tool, None])
-        return [
-            fault
-            for fault in self.faults
-            if fault.tool in (tool, None) and 0 <= self._met[fault.tool] - fault.call < fault.times
-        ]
+        """Count a call that the limits let through, and return the faults whose turn it is."""
+        self._calls_by_tool.update([tool, None])
 
-    def hide_tools(self, message: Any) -> bool:
-        """Take the tools that aren't allowed out of a listing, and say whether the message was one."""
+        due = []
+        for fault in self.faults:
+            watches_tool = fault.tool is None or fault.tool == tool
+            number = self._calls_by_tool[fault.tool]
+            if watches_tool and fault.call <= number < fault.call + fault.times:
+                due.append(fault)
+        return due
+
+    def hide_tools(self, message: jsonrpc.Json) -> bool:
+        """Take the tools that aren't allowed out of a listing, and return whether the message was edited."""
+        if self.tools is None:
+            return False
+
         match message:
-            case {"result": {"tools": list(listed)} as result} if self.tools is not None:
-                result["tools"] = [t for t in listed if isinstance(t, dict) and t.get("name") in self.tools]
+            case {"result": {"tools": list(listed)} as result}:
+                result["tools"] = [tool for tool in listed if self._may_list(tool)]
                 return True
         return False
+
+    def _may_list(self, tool: Any) -> bool:
+        return isinstance(tool, dict) and self.allows(tool.get("name"))

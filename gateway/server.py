@@ -1,27 +1,30 @@
-"""The gateway's front door: it reads requests, checks where they come from, and finds their route."""
+"""The gateway's HTTP server, which reads requests, checks where they come from, and finds their route."""
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
-from pydantic_core import to_json
-
 from mcpyard import jsonrpc
 from mcpyard.access import LOOPBACK, Access
 from mcpyard.errors import InputError, Problem
 from mcpyard.gateway import wire
-from mcpyard.gateway.exchange import Exchange, refuse_unread
+from mcpyard.gateway.exchange import Exchange, error_response
 from mcpyard.gateway.faults import FaultyExchange
 from mcpyard.gateway.route import Route
-from mcpyard.gateway.wire import HttpError, Request
+from mcpyard.gateway.wire import HttpError, HttpRequest, RequestReader
 from mcpyard.streams import Writer
+
+LINGER_SECONDS = 2.0
 
 
 class Gateway:
     """Serves connections wherever they come from: a loopback port or a sandbox's tunnel."""
 
     def __init__(self, port: int = 0, hosts: Collection[str] = LOOPBACK) -> None:
-        """`port` is for `url`, and 0 takes any. A gateway in its own container needs its name in `hosts`."""
+        """Make a gateway whose `url` will listen on `port`, or on any if that is 0.
+
+        `hosts` are the names that a Host header may hold. A gateway in its own container needs its name.
+        """
         self._access = Access(hosts, schemes=("http://", "https://"))
         self._routes: dict[str, Route] = {}
         self._wanted_port = port
@@ -64,6 +67,7 @@ class Gateway:
 
     @asynccontextmanager
     async def opened(self, route: Route) -> AsyncIterator[Route]:
+        """Serve a route at its path. Leaving the context closes the route."""
         self._routes[route.path] = route
         try:
             yield route
@@ -73,7 +77,7 @@ class Gateway:
 
     @contextmanager
     def also_at(self, path: str, route: Route) -> Iterator[None]:
-        """A second way to an open route, for an agent that can't be given a new URL for each episode."""
+        """Serve an open route at a second path, for an agent that can't get a new URL for each episode."""
         self._routes[path] = route
         try:
             yield
@@ -82,61 +86,71 @@ class Gateway:
 
     async def serve(self, reader: asyncio.StreamReader, writer: Writer, only: Route | None = None) -> None:
         """Answer a connection's requests in turn. With `only`, no other episode exists for it."""
-        exchange = None
+        requests = RequestReader(reader)
+        exchange: Exchange | None = None
         try:
             # Reading goes on during an exchange, which is how we notice that the client has gone.
-            while first_byte := await reader.read(1):
-                if exchange and not exchange.task.done():
+            while await requests.wait_for_request():
+                if exchange is not None and not exchange.task.done():
                     await asyncio.wait([exchange.task])
-                route, request = await self._receive(first_byte, reader, writer, only)
-                exchange = (FaultyExchange if route.rules.faults else Exchange)(route, request, writer)
+
+                route, request = await self._receive(requests, writer, only)
+                exchange_type = FaultyExchange if route.rules.faults else Exchange
+                exchange = exchange_type(route, request, writer)
         except HttpError as error:
-            body = to_json({"jsonrpc": "2.0", "id": None, **jsonrpc.error(-32600, str(error))})
-            writer.write(
-                wire.encode_response(error.status, [("content-type", "application/json")], body, last=True)
-            )
-            await _linger(reader)
-        except wire.BROKEN:
+            writer.write(error_response(error.status, jsonrpc.INVALID_REQUEST, str(error), last=True))
+            await _discard_input(reader)
+        except (OSError, EOFError):
             pass
         finally:
-            if exchange and not exchange.task.done():
+            if exchange is not None and not exchange.task.done():
                 exchange.client_left()
             writer.close()
 
     async def _receive(
-        self, first_byte: bytes, reader: asyncio.StreamReader, writer: Writer, only: Route | None
-    ) -> tuple[Route, Request]:
+        self, requests: RequestReader, writer: Writer, only: Route | None
+    ) -> tuple[Route, HttpRequest]:
+        """Read a whole request, and return it with its route. Raise `HttpError` to refuse it."""
         try:
             async with asyncio.timeout(wire.ARRIVAL_SECONDS):
-                request = await wire.read_request(reader, first_byte)
-                route = self._find(request, only)
-                if request.header("expect").lower() == "100-continue":
-                    writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-                try:
-                    request.body = await wire.read_body(reader, request, route.rules.limits.request_bytes)
-                except HttpError as error:
-                    refuse_unread(route, str(error))
-                    raise
+                head = await requests.read_head()
+                route = self._find_route(head, only)
+                request = await _read_body(requests, head, route, writer)
         except TimeoutError:
-            raise HttpError(
-                408, f"The request took more than {wire.ARRIVAL_SECONDS:g} seconds to arrive."
-            ) from None
+            reason = f"The request took more than {wire.ARRIVAL_SECONDS:g} seconds to arrive."
+            raise HttpError(408, reason) from None
+
         if route.closed:
             raise HttpError(404, "No such episode.")
         return route, request
 
-    def _find(self, request: Request, only: Route | None) -> Route:
+    def _find_route(self, request: HttpRequest, only: Route | None) -> Route:
+        """Return the route that a request names, if its sender may use that route."""
         if refusal := self._access.refusal(request.header):
             raise HttpError(*refusal)
+
         route = self._routes.get(request.path)
-        if route is None or only not in (None, route):
+        is_another_episode = only is not None and route is not only
+        if route is None or is_another_episode:
             raise HttpError(404, "No such episode.")
         return route
 
 
-async def _linger(reader: asyncio.StreamReader) -> None:
-    """Closing on a client that is still sending resets the connection before it has read our answer."""
-    with suppress(OSError):
-        async with asyncio.timeout(2):
+async def _read_body(requests: RequestReader, head: HttpRequest, route: Route, writer: Writer) -> HttpRequest:
+    """Return the request with its body. A body that is too large or malformed counts as a refused call."""
+    if head.header("expect").lower() == "100-continue":
+        writer.write(wire.CONTINUE)
+
+    try:
+        return await requests.read_body(head, route.rules.limits.request_bytes)
+    except HttpError as error:
+        route.refuse_unreadable(str(error))
+        raise
+
+
+async def _discard_input(reader: asyncio.StreamReader) -> None:
+    """Read what a refused client is still sending. Closing now would reset it before it has our answer."""
+    with suppress(OSError):  # TimeoutError is one.
+        async with asyncio.timeout(LINGER_SECONDS):
             while await reader.read(2**16):
                 pass

@@ -3,103 +3,136 @@
 import asyncio
 import base64
 from collections.abc import AsyncIterator, Callable
-from typing import Any
+from contextlib import closing
+from functools import partial
+from urllib.parse import urlsplit
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from mcpyard import jsonrpc
 from mcpyard.gateway import wire
 from mcpyard.gateway.events import EventParser
+from mcpyard.gateway.exchange import SESSION_HEADER
 from mcpyard.gateway.faults import STDIO_HEADER
+from mcpyard.gateway.messages import parse_message
 from mcpyard.gateway.pool import Pool
-from mcpyard.gateway.route import IN_FLIGHT_SECONDS, Route
+from mcpyard.gateway.route import IN_FLIGHT_SECONDS
+from mcpyard.jsonrpc import Json
+
+ORDER_SECONDS = 0.25
+"""How long a line waits for the one before. Piped lines keep their order, and a long call holds up none."""
+MAX_MESSAGE_BYTES = 2**28
+
+_VERSION_HEADER = "mcp-protocol-version"
 
 
-class StdioRelay:
+async def relay_stdio(url: str, lines: AsyncIterator[bytes], write: Callable[[bytes], None]) -> None:
+    """Post a stdio client's lines to an episode's URL, and write each answer as a line, until they end."""
+    parts = urlsplit(url)
+    with closing(Pool(partial(asyncio.open_connection, parts.hostname, parts.port))) as pool:
+        await _StdioRelay(pool, parts.path, write).run(lines)
+
+
+class _StdioRelay:
     """Posts each line to the gateway, with the headers that its revision wants, and writes the answers."""
 
-    def __init__(self, gateway: Pool, route: Route, write: Callable[[bytes], None]) -> None:
-        self._gateway, self._route, self._write = gateway, route, write
-        self._agreed: dict[str, str] = {}
+    def __init__(self, gateway: Pool, path: str, write: Callable[[bytes], None]) -> None:
+        self._gateway = gateway
+        self._path = path
+        self._write = write
+        self._session_headers: dict[str, str] = {}
 
     async def run(self, lines: AsyncIterator[bytes]) -> None:
+        """Post the lines, and then wait for the calls in flight."""
         posts: set[asyncio.Task[None]] = set()
         try:
             async for line in lines:
-                if line.strip():
-                    posts.add(post := asyncio.create_task(self._post(line)))
-                    post.add_done_callback(posts.discard)
-                    # Piped lines keep their order, while a long call doesn't hold up the next line.
-                    await asyncio.wait([post], timeout=0.25)
+                if not line.strip():
+                    continue
+                post = asyncio.create_task(self._relay(line))
+                posts.add(post)
+                post.add_done_callback(posts.discard)
+                await asyncio.wait([post], timeout=ORDER_SECONDS)
+
             if posts:
                 await asyncio.wait(posts, timeout=IN_FLIGHT_SECONDS)
         finally:
             for post in posts:
                 post.cancel()
 
-    async def _post(self, line: bytes) -> None:
-        message = _parsed(line)
-        reader, writer = stream = await self._gateway.take()
-        reusable, answered, trouble = False, False, "The answer was lost. The call may have run."
+    async def _relay(self, line: bytes) -> None:
+        """Post one line and write what comes back. A request that gets no response gets an error."""
+        sent = parse_message(line)
+        is_answered = False
+        trouble = "The answer was lost. The call may have run."
         try:
-            writer.write(wire.encode_request("POST", self._route.path, self._headers(message), line))
-            response = await wire.read_response(reader)
-            if session := response.header("mcp-session-id"):
-                self._agreed["mcp-session-id"] = session
-            if response.header("content-type").startswith("text/event-stream"):
-                parser = EventParser(2**28)
-                async for piece in wire.stream_body(reader, response):
-                    for event in parser.feed(piece):
-                        answered |= self._answer(_parsed(event.data), message)
-            else:
-                answered = self._answer(_parsed(await wire.read_body(reader, response, 2**28)), message)
+            async with self._gateway.request("POST", self._path, self._headers(sent), line) as response:
+                if session := response.header(SESSION_HEADER):
+                    self._session_headers[SESSION_HEADER] = session
+                async for message in _messages(response):
+                    self._pass_on(message, sent)
+                    if "result" in message or "error" in message:
+                        is_answered = True
+            if not response.is_event_stream:
                 trouble = f"The server answered HTTP {response.status}."
-            reusable = response.keep_alive
         except wire.BROKEN:
             pass
-        finally:
-            self._gateway.give_back(stream, reusable=reusable)
-        if not answered and "id" in message and "method" in message:
-            self._answer({"jsonrpc": "2.0", **jsonrpc.error(-32603, trouble)}, message)
 
-    def _headers(self, message: dict[str, Any]) -> wire.Headers:
-        headers = {"host": "localhost", "content-type": "application/json", STDIO_HEADER: "1", **self._agreed}
-        headers["accept"] = "application/json, text/event-stream"
-        match message:
-            case {
-                "method": method,
-                "params": {"_meta": {"io.modelcontextprotocol/protocolVersion": version}} as params,
-            }:
-                named = {"mcp-protocol-version": version, "mcp-method": method}
-                named["mcp-name"] = params.get("name", params.get("uri"))
-                headers |= {
-                    name: _header_value(value) for name, value in named.items() if isinstance(value, str)
-                }
+        is_request = "id" in sent and "method" in sent
+        if is_request and not is_answered:
+            self._pass_on(jsonrpc.response(sent["id"], jsonrpc.error(jsonrpc.INTERNAL_ERROR, trouble)), sent)
+
+    def _headers(self, message: Json) -> wire.Headers:
+        headers = {
+            "content-type": "application/json",
+            "accept": "application/json, text/event-stream",
+            STDIO_HEADER: "1",
+            **self._session_headers,
+            **_mirrored_headers(message),
+        }
         return list(headers.items())
 
-    def _answer(self, answer: dict[str, Any], asked: dict[str, Any]) -> bool:
-        """Write a message out, and say whether it was a response."""
-        match answer:
+    def _pass_on(self, message: Json, sent: Json) -> None:
+        """Write a server's message to the client, and note the revision that a handshake agrees on."""
+        match message:
             case {"result": {"protocolVersion": str(version)}}:
-                self._agreed["mcp-protocol-version"] = _header_value(version)
-            case {"error": _} if answer.get("id") is None:
-                # Over HTTP the response says which request failed. Here only this does.
-                answer["id"] = asked.get("id")
-        if answer:
-            self._write(to_json(answer) + b"\n")
-        return "result" in answer or "error" in answer
+                self._session_headers[_VERSION_HEADER] = _header_value(version)
+            case {"error": _} if message.get("id") is None:
+                # Over HTTP the response says which request failed. Over stdio only the id does.
+                message["id"] = sent.get("id")
+        if message:
+            self._write(to_json(message) + b"\n")
 
 
-def _parsed(data: bytes) -> dict[str, Any]:
-    try:
-        message = from_json(data)
-    except ValueError:
-        return {}
-    return message if isinstance(message, dict) else {}
+async def _messages(response: wire.HttpResponse) -> AsyncIterator[Json]:
+    """Yield the message in a response's body, or the one in each of its events."""
+    if not response.is_event_stream:
+        yield parse_message(await response.body.read(MAX_MESSAGE_BYTES))
+        return
+
+    parser = EventParser(MAX_MESSAGE_BYTES)
+    async for piece in response.body.stream():
+        for event in parser.feed(piece):
+            yield parse_message(event.data)
+
+
+def _mirrored_headers(message: Json) -> dict[str, str]:
+    """Return the headers that repeat parts of a request, as 2026-07-28 wants. Older requests need none."""
+    match message:
+        case {
+            "method": method,
+            "params": {"_meta": {"io.modelcontextprotocol/protocolVersion": version}} as params,
+        }:
+            name = params.get("name", params.get("uri"))
+            values = {_VERSION_HEADER: version, "mcp-method": method, "mcp-name": name}
+            return {key: _header_value(value) for key, value in values.items() if isinstance(value, str)}
+    return {}
 
 
 def _header_value(text: str) -> str:
-    is_plain = (
-        text.isascii() and text.isprintable() and text == text.strip() and not text.startswith("=?base64?")
-    )
-    return text if is_plain else f"=?base64?{base64.b64encode(text.encode()).decode()}?="
+    """Return the text itself if a header can hold it, and otherwise MCP's base64 form of it."""
+    is_safe = text.isascii() and text.isprintable() and text == text.strip()
+    if is_safe and not text.startswith("=?base64?"):
+        return text
+    encoded = base64.b64encode(text.encode()).decode()
+    return f"=?base64?{encoded}?="

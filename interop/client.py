@@ -16,9 +16,8 @@ from tempfile import TemporaryDirectory
 
 from mcpyard.agent.nop import Act, Turn
 from mcpyard.errors import InputError, Problem
-from mcpyard.gateway.pool import Pool
 from mcpyard.gateway.route import Route
-from mcpyard.gateway.stdio import StdioRelay
+from mcpyard.gateway.stdio import relay_stdio
 from mcpyard.interop.judge import Said
 from mcpyard.interop.scenario_server import ScenarioServer
 from mcpyard.runner.runtime import Runtime
@@ -153,11 +152,11 @@ async def _stop(process: asyncio.subprocess.Process, ended: asyncio.Task[None]) 
 @asynccontextmanager
 async def _stdio_server(route: Route, port: int) -> AsyncIterator[list[str]]:
     """A command that is a stdio server, because it joins its standard streams to the route."""
-    pool, relays = Pool(partial(asyncio.open_connection, "127.0.0.1", port)), []
+    relays = []
 
     async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
-            await StdioRelay(pool, route, writer.write).run(aiter(reader))
+            await relay_stdio(f"http://127.0.0.1:{port}{route.path}", aiter(reader), writer.write)
         finally:
             writer.close()
 
@@ -173,4 +172,3 @@ async def _stdio_server(route: Route, port: int) -> AsyncIterator[list[str]]:
             for each in relays:
                 each.cancel()
             await asyncio.gather(*relays, return_exceptions=True)
-            pool.close()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from mcpyard.changes import Change
-from mcpyard.gateway.transcript import Entry
+from mcpyard.gateway.wire_log import WireEntry
 from mcpyard.interop.scenario import Json, Listing, Scenario, Use
 from mcpyard.interop.scenario_server import ScenarioServer
 
@@ -36,14 +36,14 @@ class Seen:
     """Whether a step failed even in the plain scenario, so that no other can be blamed for it."""
 
     @property
-    def wire(self) -> list[Entry]:
+    def wire(self) -> list[WireEntry]:
         return self.stage.transcript.entries
 
     @property
     def lines(self) -> list[Json]:
         return self.said.lines if self.said else []
 
-    def requests(self, *methods: str) -> list[Entry]:
+    def requests(self, *methods: str) -> list[WireEntry]:
         """The JSON-RPC requests with these methods, or all of them."""
         asked = [entry for entry in self.wire if {"id", "method"} <= entry.message.keys()]
         return [entry for entry in asked if not methods or entry.message["method"] in methods]
@@ -54,7 +54,7 @@ class Seen:
         return [arguments for name, arguments in rows if name == tool]
 
 
-def params(entry: Entry) -> Json:
+def params(entry: WireEntry) -> Json:
     found = entry.message.get("params")
     return found if isinstance(found, dict) else {}
 
@@ -174,7 +174,7 @@ def show(value: Any) -> str:
     return text if len(text) <= 200 else f"{text[:160]}… ({len(text)} characters)"
 
 
-def exchange(wire: Sequence[Entry], most: int = 16) -> list[str]:
+def exchange(wire: Sequence[WireEntry], most: int = 16) -> list[str]:
     """The wire record as lines to read. Of a long one, the end."""
     lines = [f"({len(wire) - most} earlier requests)"] if len(wire) > most else []
     for entry in wire[-most:]:

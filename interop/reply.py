@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from mcpyard.gateway import wire
-from mcpyard.gateway.wire import Request
+from mcpyard.gateway.wire import HttpRequest
 from mcpyard.interop.scenario import META, MODERN, Json
 from mcpyard.streams import Writer
 from mcpyard.waiting import within
@@ -24,7 +24,7 @@ def plain_event(data: bytes) -> Iterable[bytes]:
 
 
 class Reply:
-    def __init__(self, stage: "ScenarioServer", request: Request, message: Json, client: Writer) -> None:
+    def __init__(self, stage: "ScenarioServer", request: HttpRequest, message: Json, client: Writer) -> None:
         self.stage, self.request, self.message, self._client = stage, request, message, client
         self.params: Json = message["params"] if isinstance(message.get("params"), dict) else {}
         self.meta: Json = self.params["_meta"] if isinstance(self.params.get("_meta"), dict) else {}

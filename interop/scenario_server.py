@@ -20,8 +20,8 @@ from mcpyard.calls import CALL_HEADER
 from mcpyard.errors import YardError
 from mcpyard.gateway import wire
 from mcpyard.gateway.pool import Pool
-from mcpyard.gateway.route import Route, Upstream
-from mcpyard.gateway.transcript import Transcript
+from mcpyard.gateway.route import Route
+from mcpyard.gateway.wire_log import WireLog
 from mcpyard.interop.reply import Reply
 from mcpyard.interop.scenario import FIRST, META, MODERN, REVISIONS, Json, Scenario, Use
 from mcpyard.streams import Stream, Writer
@@ -34,7 +34,7 @@ _NO_CACHE = {"ttlMs": 0, "cacheScope": "private"}
 class ScenarioServer:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario, self.server = scenario, scenario.server
-        self.transcript = Transcript()
+        self.transcript = WireLog()
         self.token = secrets.token_hex(8) if scenario.feature == "token" else None
         self.url = ""
         self.receipts = {use.tool: f"receipt-{secrets.token_hex(4)}" for use in scenario.uses}
@@ -55,8 +55,9 @@ class ScenarioServer:
 
     @asynccontextmanager
     async def behind(self, route: Route) -> AsyncIterator[None]:
-        self._store, route.transcript = route.upstream, self.transcript
-        route.upstream = Upstream(Pool(self._dial), route.path)
+        self.transcript = route.start_wire_log()
+        self._store, self._store_path = route.upstream, route.upstream_path
+        route.upstream, route.upstream_path = Pool(self._dial), route.path
         try:
             yield
             await route.close()
@@ -80,8 +81,8 @@ class ScenarioServer:
             stored["idempotency_key"] = key
         call = {"method": "tools/call", "params": {"name": "items_add_item", "arguments": stored}}
         number = [(CALL_HEADER, reply.request.header(CALL_HEADER)), ("accept", "application/json")]
-        await self._store.pool.post_json(
-            self._store.path, {"jsonrpc": "2.0", "id": 1, **call}, headers=number
+        await self._store.post_json(
+            self._store_path, {"jsonrpc": "2.0", "id": 1, **call}, headers=number
         )
         self.called = True
         return self.result(use)
@@ -106,9 +107,10 @@ class ScenarioServer:
     async def _serve(self, reader: asyncio.StreamReader, writer: Writer) -> None:
         """One request a connection, so that its end means that the client has left."""
         try:
-            request, message = await wire.read_request(reader, b""), None
+            requests = wire.RequestReader(reader)
+            request, message = await requests.read_body(await requests.read_head(), 2**22), None
             with suppress(ValueError):
-                message = from_json(await wire.read_body(reader, request, 2**22))
+                message = from_json(request.body)
             reply = Reply(self, request, message if isinstance(message, dict) else {}, writer)
             self._spawn(self._handle(reply, writer))
             with suppress(OSError):

@@ -9,14 +9,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import urlsplit
 
 from mcpyard.calls import Call
 from mcpyard.errors import InputError, Problem, YardError
 from mcpyard.faults import Fault
-from mcpyard.gateway.pool import Pool
 from mcpyard.gateway.server import Gateway
-from mcpyard.gateway.stdio import StdioRelay
+from mcpyard.gateway.stdio import relay_stdio
 from mcpyard.interfaces import AgentAnswer
 from mcpyard.interop.extra_faults import check_fault_tools, with_faults
 from mcpyard.jsonrpc import Json
@@ -129,11 +127,7 @@ def _read_answer(task: Task, reply_file: Path | None) -> AgentAnswer:
 
 async def _relay_stdio(episode: RunningEpisode) -> None:
     """Speak MCP on stdin and stdout, until stdin ends."""
-    pool = Pool(partial(asyncio.open_connection, "127.0.0.1", urlsplit(await episode.url()).port))
-    try:
-        await StdioRelay(pool, episode.route, _write_stdout).run(_stdin_lines())
-    finally:
-        pool.close()
+    await relay_stdio(await episode.url(), _stdin_lines(), _write_stdout)
 
 
 async def _stdin_lines() -> AsyncIterator[bytes]:
