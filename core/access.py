@@ -1,12 +1,16 @@
-"""Who may use a server of ours that listens on a port: no web page, and with a secret only its holder."""
+"""Decide who may use a server of ours: never a web page and, if a secret is set, only its holder."""
 
 import hmac
 import os
 import re
 import sys
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
+
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcpyard.errors import InputError, Problem
 
@@ -15,24 +19,33 @@ MIN_SECRET_LENGTH = 16
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
 _PORT = re.compile(r":[0-9]+$")
-
-App = Callable[[Any, Any, Any], Awaitable[None]]
+_VALID_SECRET = re.compile(f"[!-~]{{{MIN_SECRET_LENGTH},}}")
 
 
 def is_loopback(host: str) -> bool:
     return host in (*LOOPBACK, "::1")
 
 
+def is_well_known(path: str) -> bool:
+    """Return whether a path is that of a discovery document, such as an agent card."""
+    return path.startswith("/.well-known/")
+
+
 def address(prefix: str, default_port: int) -> tuple[str, int, list[str]]:
-    """PREFIX_HOST, PREFIX_PORT and PREFIX_ALLOWED_HOSTS, from the process's variables."""
-    host, port, names = (os.environ.get(f"{prefix}_{end}", "") for end in ("HOST", "PORT", "ALLOWED_HOSTS"))
-    if port and not (port.isdecimal() and int(port) < 2**16):
+    """Return the environment variables PREFIX_HOST, PREFIX_PORT and PREFIX_ALLOWED_HOSTS, parsed."""
+    host = os.environ.get(f"{prefix}_HOST") or "127.0.0.1"
+    port = os.environ.get(f"{prefix}_PORT") or str(default_port)
+    names = os.environ.get(f"{prefix}_ALLOWED_HOSTS", "")
+
+    if not port.isdecimal() or int(port) >= 2**16:
         raise InputError(Problem(f"{prefix}_PORT is {port!r}.", "Give a number up to 65535."))
-    return host or "127.0.0.1", int(port or default_port), names.replace(",", " ").split()
+    return host, int(port), names.replace(",", " ").split()
 
 
 @dataclass(frozen=True)
 class Access:
+    """The rules for a request's Host, Origin and Authorization headers."""
+
     hosts: Collection[str] | None = LOOPBACK
     """The names that the Host header may hold, in lower case. None if we can't know them."""
     secret: str = ""
@@ -41,50 +54,82 @@ class Access:
 
     @classmethod
     def listening_on(cls, host: str, env: Mapping[str, str], names: Collection[str] = ()) -> Self:
-        """Beyond loopback, a Host is checked only if `names` says what this machine is called."""
+        """Return the rules for a server on `host`, with the secret from the variables in `env`.
+
+        Beyond loopback, the Host header is checked only if `names` says what this machine is called.
+        """
         secret = env.get(SECRET_VARIABLE, "")
-        if secret and not re.fullmatch(f"[!-~]{{{MIN_SECRET_LENGTH},}}", secret):
+        if secret and not _VALID_SECRET.fullmatch(secret):
             fix = f"Use at least {MIN_SECRET_LENGTH} random letters and digits."
             raise InputError(Problem(f"{SECRET_VARIABLE} is too short, or is not printable ASCII.", fix))
-        known = [name.lower() for name in (*LOOPBACK, host, *names)]
-        return cls(known if names or is_loopback(host) else None, secret)
+
+        if not names and not is_loopback(host):
+            return cls(None, secret)
+        return cls([name.lower() for name in (*LOOPBACK, host, *names)], secret)
 
     def warn_if_open(self, host: str) -> None:
-        """AgentEnv sends no credentials, so the servers that it runs can't insist on a secret."""
+        """Print a warning if other machines need no secret. AgentEnv sends none, so we can't insist."""
         if not is_loopback(host) and not self.secret:
-            print(
-                f"Anyone who can reach {host} can use this server. {SECRET_VARIABLE} stops that.",
-                file=sys.stderr,
-            )
+            warning = f"Anyone who can reach {host} can use this server. {SECRET_VARIABLE} stops that."
+            print(warning, file=sys.stderr)
 
     def refusal(self, header: Callable[[str], str], *, public: bool = False) -> tuple[int, str] | None:
-        """The HTTP status and reason, if a request may not go on. A `public` one needs no secret."""
-        host, origin = header("host").lower(), header("origin").lower()
+        """Return the HTTP status and reason if a request is refused. A `public` one needs no secret."""
+        host = header("host").lower()
         if self.hosts is not None and _PORT.sub("", host) not in self.hosts:
             return 421, "The Host header does not name this server."
-        # Some WebSocket libraries name the server itself. So does a rebound page, but it has no secret.
-        site = origin.partition("://")[2]
-        is_local = origin.startswith(self.schemes) and _PORT.sub("", site) in LOOPBACK
-        if origin and not is_local and not (self.secret and site == host):
+
+        if not self._allows_origin(header("origin").lower(), host):
             return 403, "Requests from another origin are refused."
-        if self.secret and not public:
-            scheme, _, given = header("authorization").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), self.secret.encode()):
-                return 401, "Send the secret as `Authorization: Bearer ...`."
+
+        if self.secret and not public and not self._holds_secret(header("authorization")):
+            return 401, "Send the secret as `Authorization: Bearer ...`."
         return None
 
-    def guarding(self, app: App) -> App:
-        """The same ASGI app, behind these checks. Cards under /.well-known are public."""
+    def guarding(self, app: ASGIApp) -> ASGIApp:
+        """Return the app behind `AccessMiddleware` with these rules."""
+        return AccessMiddleware(app, self)
 
-        async def guarded(scope: Any, receive: Any, send: Any) -> None:
-            def header(name: str) -> str:
-                return b", ".join(v for k, v in scope["headers"] if k == name.encode()).decode("latin-1")
+    def _allows_origin(self, origin: str, host: str) -> bool:
+        if not origin:
+            return True
 
-            is_http = scope["type"] == "http"
-            if refusal := is_http and self.refusal(header, public=scope["path"].startswith("/.well-known/")):
-                await send({"type": "http.response.start", "status": refusal[0], "headers": []})
-                await send({"type": "http.response.body", "body": refusal[1].encode()})
-            else:
-                await app(scope, receive, send)
+        site = origin.partition("://")[2]
+        if origin.startswith(self.schemes) and _PORT.sub("", site) in LOOPBACK:
+            return True
 
-        return guarded
+        # Some WebSocket libraries name the server itself. So does a DNS rebinding page, which has no secret.
+        return bool(self.secret) and site == host
+
+    def _holds_secret(self, authorization: str) -> bool:
+        scheme, _, given = authorization.partition(" ")
+        return scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), self.secret.encode())
+
+
+class AccessMiddleware:
+    """ASGI middleware that applies `Access` to every HTTP request and WebSocket handshake."""
+
+    def __init__(
+        self, app: ASGIApp, access: Access, is_public: Callable[[str], bool] = is_well_known
+    ) -> None:
+        self._app = app
+        self._access = access
+        self._is_public = is_public
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
+
+        headers = Headers(scope=scope)
+
+        def header(name: str) -> str:
+            return ", ".join(headers.getlist(name))  # Joined, so that a repeated header matches no rule.
+
+        refusal = self._access.refusal(header, public=self._is_public(scope["path"]))
+        if refusal is None:
+            await self._app(scope, receive, send)
+            return
+
+        status, reason = refusal
+        await PlainTextResponse(reason, status)(scope, receive, send)

@@ -33,9 +33,22 @@ def listen(host: str, port: int) -> socket.socket:
     """Return a listening socket, or raise `InputError`. Port 0 takes any free one."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host.strip("[]"), port), family=family, backlog=2048)
     except (OSError, OverflowError) as error:
-        raise InputError(Problem(f"Can't listen on port {port}: {error}.", "Choose another port.")) from None
+        what = f"Can't listen on port {port} of {host}: {error}."
+        raise InputError(Problem(what, "Choose another port or host.")) from None
+
+    # Connections inherit this. Without it, a body waits 40 ms for the acknowledgement of its headers.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    """Return the base URL of a listening socket, with no slash at the end."""
+    host, port = listener.getsockname()[:2]
+    if ":" in host:
+        return f"http://[{host}]:{port}"
+    return f"http://{host}:{port}"
 
 
 def serve_forever(app: ASGIApp, listener: socket.socket, **settings: Any) -> None:
