@@ -12,6 +12,7 @@ from mcpyard.errors import InputError, Mistake, Problem
 from mcpyard.sources import source_mistakes
 from mcpyard.task import Task
 from mcpyard.task_files import find_tasks, load_tasks
+from mcpyard.task_keys import TaskKeys
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def _salvage(path: Path) -> Task | None:
         whole = Document.read(path)
         data = {"prompt": "none", **whole.data, "python": [], "seed_hash": None}
         try:
-            Task.model_validate(data)
+            TaskKeys.model_validate(data)
             wrong = set()
         except ValidationError as error:
             wrong = {found["loc"][:2] for found in error.errors()}

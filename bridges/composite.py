@@ -21,7 +21,6 @@ from mcpyard.changes import Change, canonical
 from mcpyard.errors import Mistake, Where, YardError, format_path, suggest
 from mcpyard.gateway.route import Upstream
 from mcpyard.interfaces import Deployment, EpisodeState, FinalState
-from mcpyard.seeds import WrittenSeed
 from mcpyard.task import Task
 from mcpyard.waiting import first
 
@@ -37,10 +36,9 @@ class Member:
 
 def alone(task: Task, environment: Any, tables: dict[str, Any]) -> Task:
     """A task with one of its environments, and that one's part of the seed."""
-    part = Task.of(replace(task.document, data={"prompt": task.prompt, "environment": environment}))
-    part = part.model_copy(update={"clock": task.clock, "limits": task.limits})
-    vars(part)["seed_data"] = WrittenSeed(tables, task.document, ("seed",))
-    return part
+    kept = {"name", "prompt", "clock", "limits"}
+    defaults = {key: field.default for key, field in Task.model_fields.items() if key not in kept}
+    return task.model_copy(update=defaults | {"environment": environment, "seed": tables})
 
 
 class SeveralEnvironments:

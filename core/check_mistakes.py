@@ -1,38 +1,38 @@
-"""The mistakes in a task's checks that show before any episode is played."""
+"""Find the mistakes in a task that show before any episode is played."""
 
 import ast
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
-from mcpyard.checks import PythonCheck, Rows, Scored
+from mcpyard.checks import Expectation, PythonCheck, Rows, Scored
 from mcpyard.errors import Mistake, Where, suggest
-from mcpyard.matchers import matchers_in
-from mcpyard.task import Task
+from mcpyard.listings import cached_for_one_load
+from mcpyard.matchers import Matcher, matchers_in
+from mcpyard.script import reference_mistakes
+from mcpyard.sources import source_mistakes
+from mcpyard.task_keys import TaskKeys
 from mcpyard.verdict import Finding
 
 
-def row_rules(task: Task) -> Iterator[tuple[Where, Rows]]:
-    for key in ("expect", "allow"):
-        yield from (((key, index), rows) for index, rows in enumerate(getattr(task, key)))
-
-
-def check_mistakes(task: Task) -> Iterator[Mistake]:
+def static_mistakes(task: TaskKeys, folder: Path) -> Iterator[Mistake]:
+    """Yield the mistakes that show without starting the environment. Paths start at `folder`."""
+    yield from source_mistakes(task.environment, folder)
+    yield from _name_mistakes(task)
     yield from _matcher_mistakes(task)
     for key in ("expect", "reply", "calls", "sql", "python"):
         for index, check in enumerate(getattr(task, key)):
             yield from _weight_mistakes(task, check, (key, index))
     for index, check in enumerate(task.python):
-        yield from _function_mistakes(task, check, ("python", index))
-    if task.own_environment is None:
-        own = "works only with one environment of mcpyard's own."
-        for where, _ in task.queries:
-            yield Mistake(where, f"SQL {own}", "Use expectations, or a Python check on the changes.")
-        for key in sorted(task.model_fields_set & {"generate", "seed_hash"}):
-            yield Mistake((key,), f"this {own}", "Remove it.")
+        yield from _function_mistakes(check, folder, ("python", index))
+    if task.environment_kind != "own":
+        yield from _own_environment_mistakes(task)
+    if script := task.script:
+        yield from reference_mistakes(script, "solution", "solution_reply")
 
 
-def seed_mistakes(task: Task, seed_hash: str, queries: Mapping[str, Finding]) -> Iterator[Mistake]:
-    """Given the compiled seed's hash, and what each query gave on it."""
-    if not seed_hash.startswith(task.seed_hash or ""):
+def seed_mistakes(task: TaskKeys, seed_hash: str, queries: Mapping[str, Finding]) -> Iterator[Mistake]:
+    """Yield the mistakes that show in the compiled seed's hash, and in what each query gave on that seed."""
+    if task.seed_hash and not seed_hash.startswith(task.seed_hash):
         fix = "Restore the seed or, if the change is meant, pin the new hash."
         yield Mistake(("seed_hash",), f"the seed's hash is now {seed_hash[:16]}.", fix)
     for where, sql in task.queries:
@@ -40,54 +40,104 @@ def seed_mistakes(task: Task, seed_hash: str, queries: Mapping[str, Finding]) ->
             yield Mistake(where, f"it fails on the seed: {crash}", "Correct it.")
 
 
-def _matcher_mistakes(task: Task) -> Iterator[Mistake]:
-    names = [expectation.name for expectation in task.expect]
+def row_rules(task: TaskKeys) -> Iterator[tuple[Where, Rows]]:
+    """Yield each expectation and allowance, with its place in the task."""
+    for index, expectation in enumerate(task.expect):
+        yield ("expect", index), expectation
+    for index, allowance in enumerate(task.allow):
+        yield ("allow", index), allowance
+
+
+def _own_environment_mistakes(task: TaskKeys) -> Iterator[Mistake]:
+    """Yield a mistake for each key that a foreign server or a list of environments can't have."""
+    own = "works only with one environment of mcpyard's own."
+    for where, _ in task.queries:
+        yield Mistake(where, f"SQL {own}", "Use expectations, or a Python check on the changes.")
+    for key in ("generate", "seed_hash"):
+        if getattr(task, key) is not None:
+            yield Mistake((key,), f"this {own}", "Remove it.")
+
+
+def _name_mistakes(task: TaskKeys) -> Iterator[Mistake]:
+    """Yield a mistake for each expectation that has an earlier one's name."""
+    taken = set()
+    for index, expectation in enumerate(task.expect):
+        if expectation.name and expectation.name in taken:
+            yield Mistake(
+                ("expect", index, "name"), f"{expectation.name!r} is taken.", "Choose another name."
+            )
+        taken.add(expectation.name)
+
+
+def _matcher_mistakes(task: TaskKeys) -> Iterator[Mistake]:
+    """Yield a mistake for each `by` and `ref` that has nothing to compare with."""
     named = {expectation.name: expectation for expectation in task.expect if expectation.name}
-    for index, name in enumerate(names):
-        if name and names.index(name) < index:
-            yield Mistake(("expect", index, "name"), f"{name!r} is taken.", "Choose another name.")
-    places = {where: {"row": r.row, "where": r.where, "to": r.to} for where, r in row_rules(task)}
+    for start, rows in row_rules(task):
+        for where, matcher in matchers_in(rows.columns, start):
+            yield from _by_mistakes(matcher, where)
+            if matcher.ref is not None:
+                yield from _ref_mistakes(matcher.ref, named, (*where, "ref"))
+
     others = {
         "reply": task.reply,
         "calls": [{"arguments": check.arguments} for check in task.calls],
         "sql": [{"returns": check.returns, "rows": check.rows} for check in task.sql],
     }
-    for start, wanted in [*places.items(), ((), others)]:
-        for where, matcher in matchers_in(wanted, start):
-            if matcher.by is not None and (where[2:3] != ("to",) or {"json", "number"} & set(where[4:])):
-                yield Mistake(
-                    (*where, "by"), "only a column in `to` has an earlier value.", "Give the value."
-                )
-            if matcher.ref is None:
-                continue
-            if not start:
-                yield Mistake((*where, "ref"), "only rows can refer to rows.", "Use a Python check.")
-            elif (name := matcher.ref.partition(".")[0]) not in named:
-                fix = suggest(name, named) if named else f'Give one `name = "{name}"`.'
-                yield Mistake((*where, "ref"), f"no expectation is named {name!r}.", fix)
-            elif named[name].count.max != 1:
-                yield Mistake((*where, "ref"), f"{name!r} is more than one row.", "Expect each by itself.")
+    for where, matcher in matchers_in(others):
+        yield from _by_mistakes(matcher, where)
+        if matcher.ref is not None:
+            yield Mistake((*where, "ref"), "only rows can refer to rows.", "Use a Python check.")
 
 
-def _weight_mistakes(task: Task, check: Scored, where: Where) -> Iterator[Mistake]:
-    if "weight" in check.model_fields_set:
-        if not task.partial_credit:
-            fix = "Add `partial_credit = true` at the top, or remove it."
-            yield Mistake((*where, "weight"), "the task is all or nothing.", fix)
-        elif not check.credit:
-            yield Mistake((*where, "weight"), "this check must pass, and earns nothing.", "Remove it.")
+def _by_mistakes(matcher: Matcher, where: Where) -> Iterator[Mistake]:
+    """Yield a mistake unless a `by` is on a whole column, at a place like ("expect", 0, "to", COLUMN)."""
+    if matcher.by is None:
+        return
+    is_in_to = where[2:3] == ("to",)
+    is_part_of_a_value = "json" in where[4:] or "number" in where[4:]
+    if not is_in_to or is_part_of_a_value:
+        yield Mistake((*where, "by"), "only a column in `to` has an earlier value.", "Give the value.")
 
 
-def _function_mistakes(task: Task, check: PythonCheck, where: Where) -> Iterator[Mistake]:
-    """The file is only parsed here. It runs in a sandbox."""
+def _ref_mistakes(ref: str, named: dict[str, Expectation], where: Where) -> Iterator[Mistake]:
+    """Yield a mistake unless a `ref` names an expectation of one row."""
+    name = ref.partition(".")[0]
+    if name not in named:
+        fix = suggest(name, named) if named else f'Give one `name = "{name}"`.'
+        yield Mistake(where, f"no expectation is named {name!r}.", fix)
+    elif named[name].count.max != 1:
+        yield Mistake(where, f"{name!r} is more than one row.", "Expect each by itself.")
+
+
+def _weight_mistakes(task: TaskKeys, check: Scored, where: Where) -> Iterator[Mistake]:
+    """Yield a mistake if a check has a weight that would have no effect."""
+    if "weight" not in check.model_fields_set:
+        return
+    if not task.partial_credit:
+        fix = "Add `partial_credit = true` at the top, or remove it."
+        yield Mistake((*where, "weight"), "the task is all or nothing.", fix)
+    elif not check.credit:
+        yield Mistake((*where, "weight"), "this check must pass, and earns nothing.", "Remove it.")
+
+
+def _function_mistakes(check: PythonCheck, folder: Path, where: Where) -> Iterator[Mistake]:
+    """Yield a mistake unless a Python check's file defines its function."""
     try:
-        module = ast.parse((task.folder / check.file).read_bytes())
+        known = _functions_in(folder / check.file)
     except OSError:
         yield Mistake((*where, "file"), f"there is no {check.file!r} beside the task.", "Check the name.")
+        return
     except (SyntaxError, ValueError) as error:
         yield Mistake((*where, "file"), f"{check.file} is not valid Python: {error}.", "Correct it.")
-    else:
-        known = [node.name for node in module.body if isinstance(node, ast.FunctionDef)]
-        if check.function not in known:
-            what = f"{check.file} defines no function {check.function!r}."
-            yield Mistake((*where, "function"), what, suggest(check.function, known))
+        return
+
+    if check.function not in known:
+        what = f"{check.file} defines no function {check.function!r}."
+        yield Mistake((*where, "function"), what, suggest(check.function, known))
+
+
+@cached_for_one_load
+def _functions_in(file: Path) -> list[str]:
+    """Return the names of a file's functions. The file is only parsed here: it runs in a sandbox."""
+    module = ast.parse(file.read_bytes())
+    return [node.name for node in module.body if isinstance(node, ast.FunctionDef)]

@@ -76,6 +76,11 @@ class Rows(StrictModel):
     def table(self) -> str:
         return self.added or self.changed or self.removed or ""
 
+    @property
+    def columns(self) -> dict[str, Columns]:
+        """All that is asked of the columns, by the key that asks it."""
+        return {"row": self.row, "where": self.where, "to": self.to}
+
     @cached_property
     def refers_to(self) -> set[str]:
         inside = matchers_in([self.row, self.where, self.to])

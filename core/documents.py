@@ -4,7 +4,7 @@ import json
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -39,16 +39,21 @@ class StrictModel(BaseModel):
             ) from None
 
     @classmethod
+    def _known_keys(cls) -> list[str]:
+        """Return the keys to suggest in place of an unknown one."""
+        return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @classmethod
     def _hint(cls, error: ErrorDetails) -> InitErrorDetails:
         kind, text = error["type"], error["msg"]
         if kind == "extra_forbidden":
-            known = [field.alias or name for name, field in cls.model_fields.items()]
+            known = cls._known_keys()
             kind, text = "unknown_key", f"unknown key. {suggest(str(error['loc'][-1]), known)}"
         problem = PydanticCustomError(kind, "{text}", {"text": text})
         return {"type": problem, "loc": error["loc"], "input": error["input"]}
 
 
-ModelT = TypeVar("FormT", bound=BaseModel)
+ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -79,17 +84,11 @@ class Document:
         try:
             return form.model_validate(self.data)
         except ValidationError as error:
-            raise self.error(map(_mistake, error.errors())) from None
+            raise self.error(validation_mistakes(error)) from None
 
     def error(self, mistakes: Iterable[Mistake]) -> InputError:
-        found = list(mistakes)
-        problems = [
-            Problem(f"{format_path(where)}: {what}" if where else what, fix, str(self.path), self.line(where))
-            for where, what, fix in found[:MAX_PROBLEMS]
-        ]
-        if len(found) > MAX_PROBLEMS:
-            problems.append(Problem(f"and {len(found) - MAX_PROBLEMS} more.", file=str(self.path)))
-        return InputError(*problems)
+        """Return an error that gives this file and a line for each mistake."""
+        return located_error(mistakes, str(self.path), self.line)
 
     def line(self, where: Where) -> int:
         """The line of a value, or of the nearest thing around it. Neither parser reports positions."""
@@ -100,6 +99,25 @@ class Document:
         for part in where[depth:]:
             offset = _find_inline(self.text, offset, part)
         return self.text.count("\n", 0, offset) + 1
+
+
+def located_error(
+    mistakes: Iterable[Mistake], file: str, line_of: Callable[[Where], int | None]
+) -> InputError:
+    """Return an error with a problem for each of the first mistakes, and a count of the rest."""
+    found = list(mistakes)
+    problems = []
+    for where, what, fix in found[:MAX_PROBLEMS]:
+        text = f"{format_path(where)}: {what}" if where else what
+        problems.append(Problem(text, fix, file, line_of(where)))
+    if len(found) > MAX_PROBLEMS:
+        problems.append(Problem(f"and {len(found) - MAX_PROBLEMS} more.", file=file))
+    return InputError(*problems)
+
+
+def validation_mistakes(error: ValidationError) -> list[Mistake]:
+    """Return pydantic's errors in our words."""
+    return [_mistake(details) for details in error.errors()]
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:

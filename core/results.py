@@ -147,9 +147,13 @@ class Result(BaseModel):
 
 
 def source_of(task: Task) -> str:
-    """What `load_task` takes to find it from any working folder."""
-    path = task.document.path
-    return task.name if path.is_relative_to(BUNDLED_TASKS) else str(path.parent.resolve() / path.name)
+    """Return what `load_task` takes to find a task from any working folder, or "" if no file has its name."""
+    path = task.origin.file
+    if path is None or path.stem != task.name:
+        return ""
+    if path.is_relative_to(BUNDLED_TASKS):
+        return task.name
+    return str(path.parent.resolve() / path.name)
 
 
 def episode_name(task: str, attempt: int) -> str:

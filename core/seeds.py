@@ -2,8 +2,9 @@
 
 import hashlib
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -13,6 +14,8 @@ from pydantic_core import to_jsonable_python
 from mcpyard.changes import canonical
 from mcpyard.documents import Document
 from mcpyard.errors import InputError, Mistake, Problem, Where, format_path
+from mcpyard.listings import cached_for_one_load
+from mcpyard.origins import Origin
 from mcpyard.seed_files import csv_files, read_seed
 
 MAX_FILE_BYTES = 512 * 2**20
@@ -26,19 +29,19 @@ class WrittenSeed:
     """Rows in the task itself, or in a TOML or JSON file."""
 
     tables: dict[str, Any]
-    document: Document
+    locate: Callable[[Iterable[Mistake]], InputError]
+    """Turns mistakes into an error that points into the task or the file."""
     where: Where = ()
-
-    @property
-    def files(self) -> list[Path]:
-        return [self.document.path]
+    """The place of the tables in that task or file."""
+    files: tuple[Path, ...] = ()
 
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(canonical(self.tables)).hexdigest()
 
     def error(self, mistakes: list[Mistake]) -> InputError:
-        return self.document.error(Mistake((*self.where, *where), what, fix) for where, what, fix in mistakes)
+        """Return an error that says where each mistake in the rows is."""
+        return self.locate(Mistake((*self.where, *where), what, fix) for where, what, fix in mistakes)
 
 
 @dataclass(frozen=True)
@@ -46,75 +49,114 @@ class StoredSeed:
     """A folder of CSV files or a SQLite file. Compiling streams it, so its rows are never all in memory."""
 
     path: Path
-    files: list[Path]
+    shown_path: Path
+    """The path as the user wrote it, for errors."""
+    files: tuple[Path, ...]
     digest: str
 
     @cached_property
     def tables(self) -> dict[str, Any]:
+        """All of the rows, for a caller that can't stream them."""
         tables: dict[str, Any] = {}
         for entry in read_seed(self.path):
             if isinstance(entry, Mistake):
                 raise self.error([entry])
-            tables.setdefault(entry[0], []).append(entry[2])
+            table, _, row = entry
+            tables.setdefault(table, []).append(row)
         return tables
 
     def error(self, mistakes: list[Mistake]) -> InputError:
+        """Return an error that says where each mistake in the rows is."""
         return InputError(*map(self._problem, mistakes))
 
     def _problem(self, mistake: Mistake) -> Problem:
+        """Locate a mistake. In a CSV folder, its place is a file's name and then a line."""
         where, what, fix = mistake
-        if where and (file := self.path / str(where[0])) in self.files:
-            return Problem(what, fix, str(file), int(where[1]) if where[1:] else None)
-        return Problem(f"{format_path(where)}: {what}" if where else what, fix, str(self.path))
+        if not where:
+            return Problem(what, fix, str(self.shown_path))
+        if self.path / str(where[0]) not in self.files:
+            return Problem(f"{format_path(where)}: {what}", fix, str(self.shown_path))
+        line = int(where[1]) if len(where) > 1 else None
+        return Problem(what, fix, str(self.shown_path / str(where[0])), line)
 
 
 Seed = WrittenSeed | StoredSeed
-_parsed: WeakValueDictionary[tuple[Path, str], WrittenSeed] = WeakValueDictionary()
-"""Tasks that name one file share its rows."""
+_parsed: WeakValueDictionary[tuple[Path, Path, str], WrittenSeed] = WeakValueDictionary()
+"""Tasks that name one file with the same content share its rows."""
 
 
-def load_seed(task: Document) -> Seed:
-    """The seed that a task holds or names."""
+def load_seed(seed: Any, origin: Origin, task_name: str) -> Seed:
+    """Return the rows that a task's `seed` key holds or names, or raise `InputError`."""
+    locate = partial(origin.error, task_name)
+    if isinstance(seed, dict):
+        try:
+            return WrittenSeed(to_jsonable_python(seed), locate, ("seed",))
+        except ValueError as error:
+            fix = "Use text, numbers, booleans, dates and None."
+            raise locate([Mistake(("seed",), f"a value can't be stored: {error}.", fix)]) from None
 
-    def refusal(what: str, fix: str) -> InputError:
-        return task.error([Mistake(("seed",), what, fix)])
+    if not isinstance(seed, str) or not seed:
+        raise locate([Mistake(("seed",), *_NOT_A_SEED)])
+    path = origin.folder / seed
+    if refusal := _refusal(path, seed):
+        raise locate([Mistake(("seed",), *refusal)])
+    return _load_files(path)
 
-    name = task.data.get("seed", {})
-    if isinstance(name, dict):
-        return WrittenSeed(to_jsonable_python(name), task, ("seed",))
-    if not isinstance(name, str) or not name:
-        raise refusal(*_NOT_A_SEED)
-    if not (path := task.path.parent / name).exists():
-        raise refusal(f"there is no {name!r} beside the task.", "Check the name.")
-    if path.suffix.lower() in (".csv", ".tsv") and not path.is_dir():
-        raise refusal("a CSV file is one table.", "Name its folder, which holds a TABLE.csv for each table.")
-    if not (files := csv_files(path) if path.is_dir() else [path]):
-        raise refusal(f"{name!r} holds no CSV file.", "Save each table there as TABLE.csv.")
-    saved = {file.stem.lower() for file in files}
-    for stray in path.glob("[!.~]*") if path.is_dir() else ():
-        if _NEARLY_CSV.search(stray.name) and stray.name.partition(".")[0].lower() not in saved:
-            raise refusal(f"{stray.name} would be passed over.", "Save it as TABLE.csv, or move it away.")
-    if (log := Path(f"{path}-wal")).exists() and log.stat().st_size:
-        raise refusal(f"some of its rows are still in {name}-wal.", "Close the program that has it open.")
+
+def _refusal(path: Path, name: str) -> tuple[str, str] | None:
+    """Return why a path can't be a seed and what to do about it, or None if it can."""
+    if not path.exists():
+        return f"there is no {name!r} beside the task.", "Check the name."
+
+    if path.is_dir():
+        tables = {file.stem.lower() for file in csv_files(path)}
+        if not tables:
+            return f"{name!r} holds no CSV file.", "Save each table there as TABLE.csv."
+        for other in path.glob("[!.~]*"):
+            table = other.name.partition(".")[0].lower()
+            if _NEARLY_CSV.search(other.name) and table not in tables:
+                return f"{other.name} would be passed over.", "Save it as TABLE.csv, or move it away."
+    elif path.suffix.lower() in (".csv", ".tsv"):
+        return "a CSV file is one table.", "Name its folder, which holds a TABLE.csv for each table."
+
+    log = Path(f"{path}-wal")
+    if log.exists() and log.stat().st_size:
+        return f"some of its rows are still in {name}-wal.", "Close the program that has it open."
+    return None
+
+
+@cached_for_one_load
+def _load_files(path: Path) -> Seed:
+    """Return the seed in a file or a folder."""
+    files = csv_files(path) if path.is_dir() else [path]
     digest = _digest(files)
+    absolute_files = tuple(file.absolute() for file in files)
     if path.is_dir() or path.suffix.lower() in DATABASE_SUFFIXES:
-        return StoredSeed(path, files, digest)
-    if (seed := _parsed.get((path, digest))) is None:
-        document = Document.read(path)
-        if not isinstance(tables := document.data, dict):
-            raise document.error([Mistake((), *_NOT_A_SEED)])
-        is_json = path.suffix.lower() == ".json"
-        seed = _parsed[path, digest] = WrittenSeed(
-            tables if is_json else to_jsonable_python(tables), document
-        )
+        return StoredSeed(path.absolute(), path, absolute_files, digest)
+
+    key = (path, path.absolute(), digest)
+    if seed := _parsed.get(key):
+        return seed
+
+    document = Document.read(path)
+    tables = document.data
+    if not isinstance(tables, dict):
+        raise document.error([Mistake((), *_NOT_A_SEED)])
+    if path.suffix.lower() != ".json":
+        tables = to_jsonable_python(tables)  # TOML has dates.
+    seed = WrittenSeed(tables, document.error, files=absolute_files)
+    _parsed[key] = seed
     return seed
 
 
 def _digest(files: list[Path]) -> str:
-    digest, size = hashlib.sha256(), 0
+    """Hash the names and the content of a seed's files, and refuse a seed that is too large."""
+    digest = hashlib.sha256()
+    size = 0
     for path in files:
         try:
-            if (size := size + path.stat().st_size) > MAX_FILE_BYTES:
+            size += path.stat().st_size
+            if size > MAX_FILE_BYTES:
                 what = f"makes the seed larger than {MAX_FILE_BYTES >> 20} MiB."
                 raise InputError(Problem(what, "Make it smaller, or generate it.", str(path)))
             with path.open("rb") as file:

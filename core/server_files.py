@@ -32,8 +32,8 @@ def server_paths(source: Source, folder: Path) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def server_digests(source: Source, folder: Path) -> Iterator[bytes]:
-    for path in _server_code(source, folder):
+def server_digests(paths: list[Path]) -> Iterator[bytes]:
+    for path in _server_code(paths):
         with suppress(OSError):
             facts = path.stat()
             yield _digest(path, facts.st_mtime_ns, facts.st_size)
@@ -46,9 +46,9 @@ def _digest(path: Path, *_version: int) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-def _server_code(source: Source, folder: Path) -> Iterator[Path]:
+def _server_code(paths: list[Path]) -> Iterator[Path]:
     """Each file of `server_paths`, and the code in each folder."""
-    for path in server_paths(source, folder):
+    for path in paths:
         yield from [path] if path.is_file() else ()
         for place, folders, names in os.walk(path):
             folders[:] = sorted(n for n in folders if n[0] != "." and not _is_installation(Path(place, n)))

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, TypeAdap
 
 from mcpyard.documents import StrictModel
 from mcpyard.errors import Mistake, Where, suggest
+from mcpyard.listings import list_seed_folder
 from mcpyard.packages import package_folder
 from mcpyard.script import Script, Step, reference_mistakes
 
@@ -123,6 +124,8 @@ class OwnEnvironment(StrictModel):
 
 
 def _member(value: Any) -> OwnEnvironment | ForeignServer:
+    if isinstance(value, OwnEnvironment):
+        return value
     if isinstance(value, str):
         return OwnEnvironment(use=value)
     return (OwnEnvironment if isinstance(value, dict) and "use" in value else ForeignServer).model_validate(
@@ -184,6 +187,17 @@ def source_mistakes(source: Source, folder: Path) -> Iterator[Mistake]:
             yield Mistake(where, f"there is no {member.use!r} beside the task.", "Check the name.")
 
 
+def _seed_folder_mistakes(path: Path, where: Where) -> Iterator[Mistake]:
+    """Yield the reasons why a server's seed folder can't be copied."""
+    seed_folder = list_seed_folder(path.absolute())
+    if sum(entry.size for entry in seed_folder.files) > MAX_SEED_BYTES:
+        yield Mistake(where, f"larger than {MAX_SEED_BYTES >> 20} MiB.", "Make it smaller.")
+    for link in seed_folder.bad_links:
+        yield Mistake(
+            where, f"{link.name!r} in it is a link that leads to no file.", "Put a copy in its place."
+        )
+
+
 def _server_mistakes(server: ForeignServer, folder: Path, where: Where) -> Iterator[Mistake]:
     for index, name in enumerate(server.mounts):
         if not (folder / name).exists():
@@ -194,14 +208,8 @@ def _server_mistakes(server: ForeignServer, folder: Path, where: Where) -> Itera
             yield Mistake(
                 (*where, *place), f"there is no folder {path!r} beside the task.", "Check the name."
             )
-    if sum(path.stat().st_size for path in source_files(server, folder)) > MAX_SEED_BYTES:
-        yield Mistake(
-            (*where, "seed", "folder"), f"larger than {MAX_SEED_BYTES >> 20} MiB.", "Make it smaller."
-        )
-    seeded = (folder / server.seed.folder).rglob("*") if server.seed.folder is not None else ()
-    for link in (path for path in seeded if path.is_symlink() and not path.is_file()):
-        what = f"{link.name!r} in it is a link that leads to no file."
-        yield Mistake((*where, "seed", "folder"), what, "Put a copy in its place.")
+    if server.seed.folder is not None:
+        yield from _seed_folder_mistakes(folder / server.seed.folder, (*where, "seed", "folder"))
     folders = {str(parent) for name in server.seed.files for parent in PurePosixPath(name).parents}
     for name in sorted(folders & server.seed.files.keys()):
         yield Mistake((*where, "seed", "files", name), f"{name!r} is a file and a folder.", "Rename one.")

@@ -1,190 +1,209 @@
-"""A task is data: a prompt, an environment, a seed, expectations, limits and a reference solution."""
+"""A task is a value: a prompt, an environment, a seed, expectations, limits and a reference solution."""
 
 import hashlib
-from collections.abc import Iterable
-from datetime import UTC, datetime
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
-from pydantic import AwareDatetime, Field, JsonValue, PrivateAttr
+from pydantic import PrivateAttr, ValidationError
 
 from mcpyard.changes import canonical
-from mcpyard.checks import Acceptance, Allowance, CallCheck, Expectation, PythonCheck, ReplyCheck, SqlCheck
-from mcpyard.documents import Document, StrictModel
-from mcpyard.errors import InputError, Mistake, Where
-from mcpyard.faults import Fault
-from mcpyard.modules import code_used
-from mcpyard.script import Script, Step
+from mcpyard.check_mistakes import static_mistakes
+from mcpyard.documents import Document, validation_mistakes
+from mcpyard.errors import InputError, Mistake, Mistakes, Where
+from mcpyard.listings import one_load
+from mcpyard.manifest import Manifest
+from mcpyard.origins import Origin
+from mcpyard.plain_values import plain_keys
 from mcpyard.seeds import Seed, load_seed
-from mcpyard.server_files import seed_layout, server_digests
-from mcpyard.sources import Source, source_files
+from mcpyard.task_keys import DEFAULT_CLOCK, DEFAULT_NAME, Limits, TaskKeys
 
-DEFAULT_CLOCK = datetime(2026, 1, 1, 9, tzinfo=UTC)
+__all__ = ["DEFAULT_CLOCK", "GENERATED", "Limits", "Task"]
+
 GENERATED: Where = ("$generated",)
 """How the place of a mistake in a generated row starts."""
 
-
-class Limits(StrictModel):
-    """What the agent may use."""
-
-    seconds: float = Field(default=300, gt=0, le=86_400, description="The agent is stopped after this long.")
-    calls: int = Field(default=200, ge=0, description="Tool calls, refused ones included.")
-    request_bytes: int = Field(default=2**20, ge=1024, le=4 * 2**20)
-    result_bytes: int = Field(default=8 * 2**20, ge=1024, le=64 * 2**20)
-
-    @property
-    def budget_refusal(self) -> str:
-        return f"The budget of {self.calls} tool calls is used up."
+_SETUP_KEYS = {"prompt", "environment", "generate", "clock", "tools", "limits", "faults"}
+_CHECKSUM_KEYS = TaskKeys.model_fields.keys() - {"name", "seed", "accept"}
 
 
-class Generation(StrictModel):
-    """What to ask of the environment's generator."""
+class Task(TaskKeys):
+    """A task. Load one with `load_task`, or make one from a `name` and a task file's keys."""
 
-    size: int = Field(ge=1, le=10**7)
-    seed: int = Field(default=0, description="The same number gives the same rows.")
+    _origin: Origin = PrivateAttr()
 
+    def __init__(self, origin: Origin | None = None, /, **keys: Any) -> None:
+        """Raise `InputError` with each mistake that shows without starting the environment.
 
-class Task(StrictModel):
-    """Get one from `load_task`."""
+        Relative paths start at the working folder. Only loaders pass an `origin`, with keys that are plain.
+        """
+        name = keys.get("name", DEFAULT_NAME)
+        made_in_memory = origin is None
+        origin = origin or Origin()
+        try:
+            if made_in_memory:
+                keys = plain_keys(keys, origin.folder)
+            super().__init__(**keys)
+        except Mistakes as mistakes:
+            raise origin.error(name, mistakes.found) from None
+        except ValidationError as error:
+            raise origin.error(name, validation_mistakes(error)) from None
 
-    format: Literal[1] = 1
-    prompt: str = Field(min_length=1, max_length=30_000, pattern=r"^[^\x00]*$")
-    environment: Source = Field(description="A bundled name, a Python file, a server, or a list of them.")
-    seed: Any = Field(default={}, description="Each table's rows, or the file or folder that holds them.")
-    generate: Generation | None = Field(default=None, description="Generated rows, to which `seed` adds.")
-    seed_hash: str | None = Field(
-        default=None, pattern=r"^[0-9a-f]{12,64}$", description="How the compiled seed's hash must start."
-    )
-    clock: AwareDatetime = Field(default=DEFAULT_CLOCK, description="The time at which an episode starts.")
-    tags: list[str] = []
-    tools: list[str] | None = Field(
-        default=None, description="The only tools that the agent may see and call."
-    )
-    limits: Limits = Limits()
-    faults: list[Fault] = Field(default=[], description="What the gateway does to disturb calls.")
-    expect: list[Expectation] = []
-    allow: list[Allowance] = []
-    reply: list[ReplyCheck] = []
-    calls: list[CallCheck] = []
-    sql: list[SqlCheck] = []
-    python: list[PythonCheck] = []
-    partial_credit: bool = Field(default=False, description="Score the share of checks that pass, by weight.")
-    accept: list[Acceptance] = []
-    solution: list[Step] | None = None
-    solution_reply: JsonValue = None
+        self._origin = origin
+        with one_load():
+            self._check_and_list_files()
 
-    _document: Document = PrivateAttr()
+    def _check_and_list_files(self) -> None:
+        """Run the static checks, and read the seed and the manifest from the files as they are now."""
+        problems = list(self.error(static_mistakes(self, self.folder)).problems)
+        try:
+            _ = self.seed_data
+        except InputError as error:
+            problems += error.problems
+        if problems:
+            raise InputError(*problems)
+
+        try:
+            _ = self.manifest
+        except OSError as error:
+            what = f"{error.filename} can't be read: {error.strerror}."
+            raise self.error([Mistake((), what, "Check its permissions.")]) from None
 
     @classmethod
     def of(cls, document: Document) -> Self:
-        task = document.parse(cls)
-        task._document = document
-        return task
+        """Return the task in a file. Its name is the file's stem."""
+        if not isinstance(document.data, dict):
+            raise document.error([Mistake((), "not a task.", "Give a table with a `prompt`.")])
+        if "name" in document.data:
+            what = "a task file is named by its stem."
+            raise document.error([Mistake(("name",), what, "Remove the key, and rename the file.")])
+        return cls(Origin(document), name=document.path.stem, **document.data)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Return a new task with some keys replaced. It is checked afresh, and is always a deep copy.
+
+        The copy keeps the origin, so its relative paths start at the same folder.
+        """
+        try:
+            changed = plain_keys(update or {}, self.folder)
+        except Mistakes as mistakes:
+            raise self.error(mistakes.found) from None
+        return type(self)(self._origin, **(self.given_keys() | changed))
+
+    def given_keys(self) -> dict[str, Any]:
+        """Return the keys that the task was made from, as plain values."""
+        return self.model_dump(by_alias=True, exclude_unset=True)
+
+    def __copy__(self) -> Self:
+        return self.model_copy()
+
+    def __eq__(self, other: object) -> bool:
+        """Return whether two tasks have the same name and meaning, wherever each came from."""
+        if not isinstance(other, Task):
+            return NotImplemented
+        return (self.name, self.accept, self.checksum) == (other.name, other.accept, other.checksum)
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.prompt))
+
+    @property
+    def origin(self) -> Origin:
+        return self._origin
 
     @property
     def document(self) -> Document:
-        return self._document
-
-    @property
-    def location(self) -> str:
-        """Where the task is, for an error message."""
-        return str(self._document.path)
-
-    def line(self, where: Where) -> int | None:
-        """Return the line of a place in the task's file."""
-        return self._document.line(where)
-
-    def error(self, mistakes: Iterable[Mistake]) -> InputError:
-        """Return an error that names the file and line of each mistake."""
-        return self._document.error(mistakes)
-
-    @property
-    def environment_kind(self) -> str:
-        """Which kind of deployment starts its environment: "own", "server" or "composite"."""
-        if isinstance(self.environment, str):
-            return "own"
-        return "composite" if isinstance(self.environment, list) else "server"
-
-    @cached_property
-    def name(self) -> str:
-        return self._document.path.stem
-
-    @property
-    def script(self) -> Script | None:
-        return None if self.solution is None else Script(calls=self.solution, reply=self.solution_reply)
+        return self._origin.document or Document(Path(self.location), "", {})
 
     @property
     def folder(self) -> Path:
-        return self._document.path.parent
+        """The folder that the task's relative paths start at."""
+        return self._origin.folder
 
     @property
-    def environment_file(self) -> Path | None:
-        source = self.own_environment
-        return source if isinstance(source, Path) else None
+    def location(self) -> str:
+        """Where the task is, for an error message: its file, or else its name."""
+        return self._origin.location(self.name)
+
+    def line(self, where: Where) -> int | None:
+        """Return the line of a place in the task's file, or None if it has no file."""
+        return self._origin.line(where)
+
+    def error(self, mistakes: Iterable[Mistake]) -> InputError:
+        """Return an error that says where in the task each mistake is."""
+        return self._origin.error(self.name, mistakes)
 
     @cached_property
     def own_environment(self) -> str | Path | None:
         """A bundled name or a Python file. None for someone else's server, and for a list."""
-        if not isinstance(name := self.environment, str):
+        if not isinstance(self.environment, str):
             return None
-        return (self.folder / name).resolve() if name.endswith(".py") else name
+        if self.environment.endswith(".py"):
+            return self.manifest.environments[self.environment].file
+        return self.environment
+
+    @property
+    def environment_file(self) -> Path | None:
+        """The environment's Python file, if that is what the task names."""
+        source = self.own_environment
+        return source if isinstance(source, Path) else None
 
     @cached_property
     def seed_data(self) -> Seed:
-        return load_seed(self._document)
+        """The rows that the task holds or names."""
+        return load_seed(self.seed, self._origin, self.name)
 
     @cached_property
     def seed_recipe(self) -> dict[str, Any]:
         """What a compiled seed depends on besides the rows and the environment."""
-        return {"at": self.clock.timestamp(), "generate": self.generate and self.generate.model_dump()}
+        generate = None if self.generate is None else self.generate.model_dump()
+        return {"at": self.clock.timestamp(), "generate": generate}
 
     @cached_property
     def seed_name(self) -> str:
+        """A cache key, which tasks share if one environment compiles their seeds alike."""
         return hashlib.sha256(canonical([self.seed_data.digest, self.seed_recipe])).hexdigest()
 
     def seed_error(self, mistakes: list[Mistake]) -> InputError:
-        if generated := [mistake for mistake in mistakes if mistake.where[:1] == GENERATED]:
-            return self._document.error({m._replace(where=("generate", *m.where[1:])): 0 for m in generated})
+        """Return an error for the mistakes that compiling found, in generated rows or else in the seed."""
+        generated = []
+        for where, what, fix in mistakes:
+            if where[:1] == GENERATED:
+                generated.append(Mistake(("generate", *where[1:]), what, fix))
+        if generated:
+            return self.error(dict.fromkeys(generated))
         return self.seed_data.error(mistakes)
 
-    @property
-    def queries(self) -> list[tuple[Where, str]]:
-        """Each SQL query, with its place in the file."""
-        found = [(("sql", index, "query"), check.query) for index, check in enumerate(self.sql)]
-        return [*found, *((("python", i, "query"), c.query) for i, c in enumerate(self.python) if c.query)]
-
-    @property
-    def code_files(self) -> list[Path]:
-        return self._code_with(self.python)
-
-    def _code_with(self, checks: list[PythonCheck]) -> list[Path]:
-        sources = source_files(self.environment, self.folder)
-        programs = [(self.folder / check.file).resolve() for check in checks]
-        programs += [path for path in sources if path.suffix == ".py"]
-        return list(dict.fromkeys([*sources, *(used for path in programs for used in code_used(path))]))
+    @cached_property
+    def manifest(self) -> Manifest:
+        """The list of the task's files."""
+        return Manifest.of(self, self.folder, self._origin.file, self.seed_data.files)
 
     @property
     def files(self) -> list[Path]:
         """The task's files, none of which the agent may see."""
-        return [self._document.path, *self.seed_data.files, *self.code_files]
+        return self.manifest.files
+
+    @property
+    def code_files(self) -> list[Path]:
+        """The files of the environment and the checks, with what they import."""
+        return list(self.manifest.code_files)
 
     @cached_property
     def checksum(self) -> str:
-        """Changes when the task's meaning does, and not when only its layout or comments do."""
-        return self._digest(type(self).model_fields.keys() - {"seed", "accept"}, self.code_files)
+        """A hash of the task's meaning. Its name, layout and comments are no part of that."""
+        return self._digest(_CHECKSUM_KEYS, self.manifest.code_files)
 
     @cached_property
     def setup_checksum(self) -> str:
-        """Covers only what an agent meets, and not how it is graded."""
-        met = {"prompt", "environment", "generate", "clock", "tools", "limits", "faults"}
-        return self._digest(met, self._code_with([]))
+        """A hash of only what an agent meets, and not of how it is graded."""
+        return self._digest(_SETUP_KEYS, self.manifest.setup_files)
 
-    def _digest(self, names: set[str], files: list[Path]) -> str:
-        code = b"\0".join(path.read_bytes() for path in files)
+    def _digest(self, names: set[str], files: Iterable[Path]) -> str:
+        """Hash some keys, the seed and some files. Saved runs hold these hashes, so the recipe is fixed."""
         keys = self.model_dump(mode="json", exclude_defaults=True, include=names)
-        digest = hashlib.sha256(canonical(keys) + self.seed_data.digest.encode() + code)
-        for entry in seed_layout(self.environment, self.folder):
-            digest.update(ascii(entry).encode())
-        digest.update(b"".join(server_digests(self.environment, self.folder)))
+        digest = hashlib.sha256(canonical(keys))
+        digest.update(self.seed_data.digest.encode())
+        digest.update(b"\0".join(path.read_bytes() for path in files))
+        digest.update(self.manifest.server_fingerprint)
         return digest.hexdigest()

@@ -1,49 +1,68 @@
 """Find and load tasks and scripts, reporting all of their mistakes together."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from mcpyard.check_mistakes import check_mistakes
 from mcpyard.documents import Document
-from mcpyard.errors import InputError, Mistake, Problem, suggest
+from mcpyard.errors import InputError, Problem, suggest
+from mcpyard.listings import one_load
 from mcpyard.packages import package_folder
 from mcpyard.script import Script, reference_mistakes
-from mcpyard.sources import source_mistakes
 from mcpyard.task import Task
 
 BUNDLED_TASKS = package_folder("tasks")
 _NOT_TASKS = {"pyproject.toml", "mcpyard.toml", "ruff.toml", "uv.toml"}
 
 
-def load_task(name: str | os.PathLike[str]) -> Task:
-    """Load one task, from a file or by its bundled name."""
-    first, *others = load_tasks([name])
-    if others:
-        raise InputError(Problem(f"holds {len(others) + 1} tasks.", "Name one of them.", os.fspath(name)))
-    return first
+def load_task(name: Task | str | os.PathLike[str]) -> Task:
+    """Load one task, from a file or by its bundled name. A `Task` is returned as it is."""
+    tasks = load_tasks([name])
+    if len(tasks) > 1:
+        raise InputError(Problem(f"holds {len(tasks)} tasks.", "Name one of them.", str(name)))
+    return tasks[0]
 
 
 def load_tasks(names: Iterable[Task | str | os.PathLike[str]]) -> list[Task]:
-    """Load task files, folders of them and bundled names."""
+    """Return the tasks that files, folders and bundled names stand for, in order, with any `Task` among them.
+
+    Raise `InputError` with the mistakes of all of them. Two different tasks may not share a name.
+    """
+    if isinstance(names, Task | str | os.PathLike):
+        names = [names]
+    sources: list[Task | Path] = []
+    for name in names:
+        sources += [name] if isinstance(name, Task) else _find(os.fspath(name))
+
     tasks: dict[str, Task] = {}
     problems: list[Problem] = []
-    names = list(names)
-    tasks |= {task.name: task for task in names if isinstance(task, Task)}
-    for path in find_tasks(name for name in names if not isinstance(name, Task)):
-        try:
-            task = _load(path)
-        except InputError as error:
-            problems += error.problems
-            continue
-        twin = tasks.setdefault(task.name, task).document.path
-        if not twin.samefile(path):
-            problems.append(Problem(f"has the same name as {twin}.", "Rename one of them.", str(path)))
+    with one_load():
+        for source in sources:
+            try:
+                task = source if isinstance(source, Task) else Task.of(Document.read(source))
+            except InputError as error:
+                problems += error.problems
+                continue
+            first = tasks.setdefault(task.name, task)
+            if not _is_repeat(task, first):
+                what = f"has the same name as {first.location}."
+                problems.append(Problem(what, "Rename one of them.", task.location))
     if problems:
         raise InputError(*problems)
     return list(tasks.values())
+
+
+def _is_repeat(task: Task, first: Task) -> bool:
+    """Return whether one task was given twice. Two files are two tasks, even if they say the same."""
+    if task is first:
+        return True
+    file = task.origin.file
+    first_file = first.origin.file
+    if file and first_file and not file.samefile(first_file):
+        return False
+    return task == first
 
 
 def find_tasks(names: Iterable[str | os.PathLike[str]]) -> list[Path]:
@@ -67,25 +86,6 @@ def load_script(path: Path) -> Script:
     if mistakes := list(reference_mistakes(script)):
         raise document.error(mistakes)
     return script
-
-
-def _load(path: Path) -> Task:
-    task = Task.of(Document.read(path))
-    problems = list(task.error(_mistakes(task)).problems)
-    try:
-        _ = task.seed_data
-    except InputError as error:
-        problems += error.problems
-    if problems:
-        raise InputError(*problems)
-    return task
-
-
-def _mistakes(task: Task) -> Iterator[Mistake]:
-    yield from source_mistakes(task.environment, task.folder)
-    yield from check_mistakes(task)
-    if task.script:
-        yield from reference_mistakes(task.script, "solution", "solution_reply")
 
 
 def _find(name: str) -> list[Path]:

@@ -1,0 +1,147 @@
+"""List the files that go with a Python file, and the entries of a server's seed folder."""
+
+import re
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+KeyT = TypeVar("KeyT", bound=Hashable)
+T = TypeVar("T")
+
+_IMPORT = re.compile(rb"(?m)^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+(.+))")
+_cache: ContextVar[dict[Hashable, Any] | None] = ContextVar("load_cache", default=None)
+
+
+@contextmanager
+def one_load() -> Iterator[None]:
+    """Let the tasks that are made in this block share what they read from the disk.
+
+    Without that, each task of a folder would list the folder again. The cache ends with the outermost
+    block, so a later load sees new and edited files.
+    """
+    if _cache.get() is not None:
+        yield
+        return
+
+    token = _cache.set({})
+    try:
+        yield
+    finally:
+        _cache.reset(token)
+
+
+def cached_for_one_load(read: Callable[[KeyT], T]) -> Callable[[KeyT], T]:
+    """Decorate a function that reads the disk, so that `one_load` calls it once for each argument."""
+
+    @wraps(read)
+    def cached(argument: KeyT) -> T:
+        cache = _cache.get()
+        if cache is None:
+            return read(argument)
+        if (read, argument) not in cache:
+            cache[read, argument] = read(argument)
+        found: T = cache[read, argument]
+        return found
+
+    return cached
+
+
+@dataclass(frozen=True)
+class Program:
+    """An environment's or a check's Python file, with the files that go with it."""
+
+    file: Path
+    beside: tuple[Path, ...]
+    """The modules, packages and SQL in its folder. All of them go into its sandbox."""
+    used: tuple[Path, ...]
+    """The file, the SQL and what it imports. Only these count, so editing an agent changes no task."""
+
+    def sandbox_files(self) -> dict[str, bytes]:
+        """Return the content of each file that goes into its sandbox, by the path from its folder."""
+        return {path.relative_to(self.file.parent).as_posix(): path.read_bytes() for path in self.beside}
+
+
+@cached_for_one_load
+def list_program(file: Path) -> Program:
+    """Return a Python file with its neighbours. Imports are followed without running any code."""
+    beside = _code_in(file.parent)
+    used = dict.fromkeys([file, *(path for path in beside if path.suffix == ".sql")])
+
+    queue = list(used)
+    for path in queue:
+        imported = _imported_names(path)
+        for module, neighbour in _modules_in(file.parent):
+            if module in imported and neighbour not in used:
+                used[neighbour] = None
+                queue.append(neighbour)
+    return Program(file, beside, tuple(used))
+
+
+@cached_for_one_load
+def _code_in(folder: Path) -> tuple[Path, ...]:
+    """Return the Python and SQL files in a folder and in its packages."""
+    paths = list(folder.iterdir())
+    for init in folder.glob("*/__init__.py"):
+        paths += init.parent.rglob("*")
+    return tuple(sorted(path for path in paths if path.suffix in (".py", ".sql") and path.is_file()))
+
+
+@cached_for_one_load
+def _modules_in(folder: Path) -> list[tuple[str, Path]]:
+    """Return each code file of a folder, after the top-level name that imports it."""
+    return [(path.relative_to(folder).parts[0].removesuffix(".py"), path) for path in _code_in(folder)]
+
+
+@cached_for_one_load
+def _imported_names(file: Path) -> set[str]:
+    """Return the name after each `from`, and each word after an `import`, at the start of a line."""
+    names: set[str] = set()
+    for module, modules in _IMPORT.findall(file.read_bytes()):
+        names.update(re.findall(r"\w+", (module or modules).decode(errors="replace")))
+    return names
+
+
+class SeedEntry(NamedTuple):
+    """A file or a folder in a server's seed folder."""
+
+    name: str
+    """The path from the seed folder."""
+    path: Path
+    is_file: bool
+    is_executable: bool
+    """True for a program, and for a folder."""
+    size: int
+
+
+@dataclass(frozen=True)
+class SeedFolder:
+    """The folder that is copied to a foreign server's `{state}` before each episode."""
+
+    path: Path
+    entries: tuple[SeedEntry, ...]
+    bad_links: tuple[Path, ...]
+    """Symbolic links that lead to a folder or to nothing, and so can't be copied."""
+
+    @property
+    def files(self) -> list[SeedEntry]:
+        return [entry for entry in self.entries if entry.is_file]
+
+
+@cached_for_one_load
+def list_seed_folder(folder: Path) -> SeedFolder:
+    """Return all that a seed folder holds, sorted by path."""
+    entries = []
+    bad_links = []
+    for path in sorted(folder.rglob("*")):
+        is_file = path.is_file()
+        if path.is_symlink() and not is_file:
+            bad_links.append(path)
+            continue
+        status = path.stat()
+        name = path.relative_to(folder).as_posix()
+        entries.append(SeedEntry(name, path, is_file, bool(status.st_mode & 0o100), status.st_size))
+    return SeedFolder(folder, tuple(entries), tuple(bad_links))

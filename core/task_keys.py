@@ -1,0 +1,128 @@
+"""The keys of a task, with their types and defaults. Nothing here reads a file."""
+
+import unicodedata
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, JsonValue
+from pydantic.json_schema import SkipJsonSchema
+
+from mcpyard.checks import Acceptance, Allowance, CallCheck, Expectation, PythonCheck, ReplyCheck, SqlCheck
+from mcpyard.documents import StrictModel
+from mcpyard.errors import Where
+from mcpyard.faults import Fault
+from mcpyard.script import Script, Step
+from mcpyard.sources import Source
+
+DEFAULT_NAME = "task"
+DEFAULT_CLOCK = datetime(2026, 1, 1, 9, tzinfo=UTC)
+MAX_NAME_BYTES = 255
+_UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")
+"""The Unicode categories of control characters, surrogates, and line and paragraph separators."""
+
+
+def _check_name(name: str) -> str:
+    """Refuse a name that can't be one folder of a run, or one line of its output."""
+    if name in ("", ".", "..") or "/" in name:
+        raise ValueError(f"{name!r} can't be a folder's name, as a task's must. Rename the task.")
+    if any(unicodedata.category(character) in _UNPRINTABLE for character in name):
+        raise ValueError(f"{name!r} holds a control character. Rename the task.")
+    if len(name.encode()) > MAX_NAME_BYTES:
+        raise ValueError(f"longer than {MAX_NAME_BYTES} bytes. Rename the task.")
+    return name
+
+
+def _parse_clock(value: Any) -> Any:
+    """Accept a time in ISO 8601, since JSON has no type for one."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return datetime.fromisoformat(value)
+    except ValueError:
+        raise ValueError(f"{value!r:.60} is not a time. Write it like 2026-01-01T09:00:00Z.") from None
+
+
+class Limits(StrictModel):
+    """What the agent may use."""
+
+    seconds: float = Field(default=300, gt=0, le=86_400, description="The agent is stopped after this long.")
+    calls: int = Field(default=200, ge=0, description="Tool calls, refused ones included.")
+    request_bytes: int = Field(default=2**20, ge=1024, le=4 * 2**20)
+    result_bytes: int = Field(default=8 * 2**20, ge=1024, le=64 * 2**20)
+
+    @property
+    def budget_refusal(self) -> str:
+        """What the agent is told when it has no calls left."""
+        return f"The budget of {self.calls} tool calls is used up."
+
+
+class Generation(StrictModel):
+    """What to ask of the environment's generator."""
+
+    size: int = Field(ge=1, le=10**7)
+    seed: int = Field(default=0, description="The same number gives the same rows.")
+
+
+class TaskKeys(StrictModel):
+    """What a task says. `Task` adds where it came from, its seed, its files and its checksums."""
+
+    # The schema is for task files, whose name is the file's stem.
+    name: SkipJsonSchema[Annotated[str, AfterValidator(_check_name)]] = DEFAULT_NAME
+    format: Literal[1] = 1
+    prompt: str = Field(min_length=1, max_length=30_000, pattern=r"^[^\x00]*$")
+    environment: Source = Field(description="A bundled name, a Python file, a server, or a list of them.")
+    seed: Any = Field(default={}, description="Each table's rows, or the file or folder that holds them.")
+    generate: Generation | None = Field(default=None, description="Generated rows, to which `seed` adds.")
+    seed_hash: str | None = Field(
+        default=None, pattern=r"^[0-9a-f]{12,64}$", description="How the compiled seed's hash must start."
+    )
+    clock: Annotated[AwareDatetime, BeforeValidator(_parse_clock)] = Field(
+        default=DEFAULT_CLOCK, description="The time at which an episode starts."
+    )
+    tags: list[str] = []
+    tools: list[str] | None = Field(
+        default=None, description="The only tools that the agent may see and call."
+    )
+    limits: Limits = Limits()
+    faults: list[Fault] = Field(default=[], description="What the gateway does to disturb calls.")
+    expect: list[Expectation] = []
+    allow: list[Allowance] = []
+    reply: list[ReplyCheck] = []
+    calls: list[CallCheck] = []
+    sql: list[SqlCheck] = []
+    python: list[PythonCheck] = []
+    partial_credit: bool = Field(default=False, description="Score the share of checks that pass, by weight.")
+    accept: list[Acceptance] = []
+    solution: list[Step] | None = None
+    solution_reply: JsonValue = None
+
+    @classmethod
+    def _known_keys(cls) -> list[str]:
+        return [key for key in super()._known_keys() if key != "name"]  # A task file may not have one.
+
+    @property
+    def environment_kind(self) -> str:
+        """Which kind of deployment starts the environment: "own", "server" or "composite"."""
+        if isinstance(self.environment, str):
+            return "own"
+        if isinstance(self.environment, list):
+            return "composite"
+        return "server"
+
+    @property
+    def script(self) -> Script | None:
+        """The reference solution, if there is one."""
+        if self.solution is None:
+            return None
+        return Script(calls=self.solution, reply=self.solution_reply)
+
+    @property
+    def queries(self) -> list[tuple[Where, str]]:
+        """Each SQL query, with its place in the task."""
+        found: list[tuple[Where, str]] = []
+        for index, sql_check in enumerate(self.sql):
+            found.append((("sql", index, "query"), sql_check.query))
+        for index, python_check in enumerate(self.python):
+            if python_check.query:
+                found.append((("python", index, "query"), python_check.query))
+        return found
