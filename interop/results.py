@@ -13,7 +13,7 @@ Level = Literal["must", "should", "robustness"]
 Verdict = Literal["passed", "failed", "skipped"]
 
 
-class Outcome(BaseModel):
+class ScenarioResult(BaseModel):
     """How one client did in one scenario."""
 
     scenario: str
@@ -38,10 +38,10 @@ class ClientReport(BaseModel):
     revision: str | None = None
     """The one that it chose when the server offered all."""
     seconds: float = 0.0
-    scenarios: list[Outcome] = []
+    scenarios: list[ScenarioResult] = []
 
 
-class Report(BaseModel):
+class InteropReport(BaseModel):
     format: Literal[1] = 1
     mcpyard_version: str = __version__
     started: datetime = Field(default_factory=lambda: datetime.now(UTC))

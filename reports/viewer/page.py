@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from mcpyard.interop.results import FILE, Report
+from mcpyard.interop.results import FILE, InteropReport
 from mcpyard.reports.run_folder import RunFolder, read_record
 from mcpyard.reports.viewer.data import detail, overview
 
@@ -22,7 +22,7 @@ _SCRIPTS = ("dom.js", "episode.js", "run.js", "matrix.js", "main.js")
 def page_for(path: Path, *, whole: bool) -> bytes:
     """Unless it is `whole`, the page asks its server for each episode."""
     if (path / FILE).is_file():
-        return _page({"name": path.resolve().name, "interop": read_record(path / FILE, Report)})
+        return _page({"name": path.resolve().name, "interop": read_record(path / FILE, InteropReport)})
     folder = RunFolder.open(path)
     rows = folder.summaries()
     if not whole:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from mcpyard import Call, Change, Result
-from mcpyard.interop.results import ClientReport, Outcome, Report
+from mcpyard.interop.results import ClientReport, InteropReport, ScenarioResult
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.results import Message, ToolRequest
 
@@ -128,12 +128,12 @@ def test_interop_results_show_as_a_matrix(page):
             "exchange": [MARKUP],
         }
         outcomes = [
-            Outcome(scenario=f"s{n}", verdict=verdict, **common) for n, verdict in enumerate(verdicts)
+            ScenarioResult(scenario=f"s{n}", verdict=verdict, **common) for n, verdict in enumerate(verdicts)
         ]
         return ClientReport(name=name, command=[], scenarios=outcomes)
 
     Path("out").mkdir()
-    report = Report(clients=[client("good", "passed", "skipped"), client(MARKUP, "passed", "failed")])
+    report = InteropReport(clients=[client("good", "passed", "skipped"), client(MARKUP, "passed", "failed")])
     Path("out/interop.json").write_text(report.model_dump_json())
     with exported("out") as url:
         page.goto(url)
