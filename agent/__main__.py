@@ -8,11 +8,10 @@ import argparse
 import os
 from pathlib import Path
 
-import uvicorn
-
 from mcpyard.access import Access, address
 from mcpyard.agent.a2a_server import AgentServer
 from mcpyard.agent.script_player import DEFAULT_SCRIPT
+from mcpyard.asgi_server import listen, serve_forever
 from mcpyard.errors import InputError
 from mcpyard.task_files import load_script
 
@@ -25,11 +24,12 @@ def main() -> None:
         script = load_script(options.script) if options.script else DEFAULT_SCRIPT
         host, port, names = address("A2A", 8000)
         access = Access.listening_on(host, os.environ, names)
+        listener = listen(host, port)
     except InputError as error:
         parser.error(str(error))
     app = access.guarding(AgentServer(script).app())
     access.warn_if_open(host)
-    uvicorn.run(app, host=host, port=port, ws="none", access_log=False, timeout_graceful_shutdown=1)
+    serve_forever(app, listener)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,14 @@
-"""The Agent Card."""
+"""The A2A Agent Card of our scripted agent."""
 
 from typing import Any
 
 from mcpyard import __version__
 
+MCP_CONFIG_EXTENSION = "urn:agentenv:mcp-config/v1"
+
 
 def agent_card(url: str) -> dict[str, Any]:
+    """Return the card of an agent whose JSON-RPC endpoint is at `url`."""
     description = "Plays a fixed script of MCP tool calls, then replies."
     add = {"method": "POST", "request": {"required": ["url"], "optional": ["name", "headers"]}}
     get = {"method": "POST", "request": {"required": ["task_id"]}}
@@ -23,7 +26,7 @@ def agent_card(url: str) -> dict[str, Any]:
             "streaming": False,
             "extensions": [
                 {
-                    "uri": "urn:agentenv:mcp-config/v1",
+                    "uri": MCP_CONFIG_EXTENSION,
                     "params": {"endpoint": "/ext/mcp-config", "methods": {"add": add}},
                 },
                 {

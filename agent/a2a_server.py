@@ -14,6 +14,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from mcpyard import jsonrpc
 from mcpyard.agent.a2a_card import agent_card
 from mcpyard.agent.script_player import run_script
 from mcpyard.errors import ScriptError
@@ -24,139 +25,161 @@ MAX_REQUEST_BYTES = 8 * 2**20
 
 
 class McpServer(BaseModel):
+    """The MCP server that a client gives to the agent."""
+
     url: str
     name: str | None = None
     headers: dict[str, str] | None = None
 
 
-class Assignment(BaseModel):
-    """A message's metadata may bring its own server and script, so that one agent serves many episodes."""
-
-    mcp: McpServer | None = None
-    script: Script | None = None
-
-
 @dataclass
-class Job:
-    """What A2A calls a task."""
+class A2aTask:
+    """One message's work, which A2A calls a task."""
 
     context: str
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     state: str = "working"
     text: str | None = None
     trajectory: list[dict[str, Any]] = field(default_factory=list)
-    work: asyncio.Task[None] = field(init=False)
 
-    def view(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, Any]:
         status: dict[str, Any] = {"state": self.state}
         if self.text is not None:
-            parts = [{"kind": "text", "text": self.text}]
             status["message"] = {
                 "kind": "message",
                 "messageId": f"{self.id}-reply",
                 "role": "agent",
-                "parts": parts,
+                "parts": [{"kind": "text", "text": self.text}],
             }
         return {"kind": "task", "id": self.id, "contextId": self.context, "status": status}
 
 
-class RpcError(Exception):
-    pass
+class A2aError(Exception):
+    """A request that is answered with a JSON-RPC error."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class AgentServer:
+    """Plays a script for each message, on the MCP server that it was last given."""
+
     def __init__(self, script: Script) -> None:
         self._script = script
         self._server: McpServer | None = None
-        self._jobs: dict[str, Job] = {}
+        self._tasks: dict[str, A2aTask] = {}
+        self._work: dict[str, asyncio.Task[None]] = {}
 
     def app(self) -> ASGIApp:
-        posts = {"/a2a": self._rpc, "/ext/mcp-config": self._configure, "/ext/trajectory": self._trajectory}
-
-        async def card(request: Request) -> Response:
-            return _json(agent_card(f"{request.base_url}a2a"))
-
-        async def post(request: Request) -> Response:
-            return await posts[request.scope["path"]](await request.body())
-
-        routes = [Route(f"/.well-known/{name}.json", card) for name in ("agent", "agent-card")]
-        routes += [Route(path, post, methods=["POST"]) for path in posts]
+        routes = [
+            Route("/.well-known/agent.json", self._card),
+            Route("/.well-known/agent-card.json", self._card),
+            Route("/a2a", self._rpc, methods=["POST"]),
+            Route("/ext/mcp-config", self._configure, methods=["POST"]),
+            Route("/ext/trajectory", self._trajectory, methods=["POST"]),
+        ]
         return RequestBodyLimitMiddleware(Starlette(routes=routes), MAX_REQUEST_BYTES)
 
-    async def _configure(self, body: bytes) -> Response:
+    async def _card(self, request: Request) -> Response:
+        return _json(agent_card(f"{request.base_url}a2a"))
+
+    async def _configure(self, request: Request) -> Response:
         try:
-            self._server = McpServer.model_validate_json(body)
+            self._server = McpServer.model_validate_json(await request.body())
         except ValidationError:
             return _json({"error": "Send the MCP server's `url`."}, 400)
         return _json({"status": "ok"})
 
-    async def _trajectory(self, body: bytes) -> Response:
+    async def _trajectory(self, request: Request) -> Response:
         try:
-            return _json({"trajectory": self._jobs[json.loads(body)["task_id"]].trajectory})
+            task = self._tasks[(await request.json())["task_id"]]
         except (ValueError, LookupError, TypeError, RecursionError):
             return _json({"error": "Send the `task_id` of a known task."}, 404)
+        return _json({"trajectory": task.trajectory})
 
-    async def _rpc(self, body: bytes) -> Response:
+    async def _rpc(self, request: Request) -> Response:
         try:
-            request = json.loads(body)
+            message = await request.json()
         except (ValueError, RecursionError):
-            return _json({"jsonrpc": "2.0", "id": None, "error": {"code": -32700, "message": "Parse error"}})
-        envelope = {"jsonrpc": "2.0", "id": request.get("id") if isinstance(request, dict) else None}
-        try:
-            return _json(envelope | {"result": (await self._dispatch(request)).view()})
-        except RpcError as error:
-            return _json(envelope | {"error": {"code": error.args[0], "message": error.args[1]}})
+            return _json(jsonrpc.response(None, jsonrpc.error(jsonrpc.PARSE_ERROR, "Parse error")))
 
-    async def _dispatch(self, request: Any) -> Job:
+        request_id = message.get("id") if isinstance(message, dict) else None
+        try:
+            task = await self._dispatch(message)
+        except A2aError as error:
+            return _json(jsonrpc.response(request_id, jsonrpc.error(error.code, str(error))))
+        return _json(jsonrpc.response(request_id, jsonrpc.result(task.as_json())))
+
+    async def _dispatch(self, request: Any) -> A2aTask:
         match request:
-            case {"method": "message/send", "params": {"message": {"parts": list()} as message} as params}:
-                job = self._start(message)
-                match params:
-                    case {"configuration": {"blocking": True}}:
-                        await asyncio.wait([job.work])
-                return job
-            case {"method": "tasks/get" | "tasks/cancel" as method, "params": {"id": str(name)}}:
-                if name not in self._jobs:
-                    raise RpcError(-32001, "Task not found")
-                job = self._jobs[name]
-                if method == "tasks/cancel":
-                    if not job.work.cancel():
-                        raise RpcError(-32002, "Task cannot be canceled")
-                    job.state = "canceled"
-                return job
+            case {"method": "message/send", "params": {"message": {"parts": list()}} as params}:
+                return await self._send(params)
+            case {"method": "tasks/get", "params": {"id": str(task_id)}}:
+                return self._find(task_id)
+            case {"method": "tasks/cancel", "params": {"id": str(task_id)}}:
+                return self._cancel(task_id)
             case {"method": "message/send" | "tasks/get" | "tasks/cancel"}:
-                raise RpcError(-32602, "Invalid params")
+                raise A2aError(jsonrpc.INVALID_PARAMS, "Invalid params")
             case {"method": str()}:
-                raise RpcError(-32601, "Method not found")
-        raise RpcError(-32600, "Invalid request")
+                raise A2aError(jsonrpc.METHOD_NOT_FOUND, "Method not found")
+        raise A2aError(jsonrpc.INVALID_REQUEST, "Invalid request")
 
-    def _start(self, message: dict[str, Any]) -> Job:
+    async def _send(self, params: dict[str, Any]) -> A2aTask:
+        """Start a task for a message, and wait for it if the client asks to."""
+        message = params["message"]
         try:
-            assignment = Assignment.model_validate(message.get("metadata") or {})
             prompt = "\n".join(part["text"] for part in message["parts"] if "text" in part)
-        except (ValidationError, TypeError) as error:
-            raise RpcError(-32602, f"Invalid params: {error}") from None
-        if len(self._jobs) == MAX_TASKS:
-            if (oldest := next((job for job in self._jobs.values() if job.work.done()), None)) is None:
-                raise RpcError(-32603, f"{MAX_TASKS} tasks are already running")
-            del self._jobs[oldest.id]
-        job = Job(context=str(message.get("contextId") or uuid.uuid4()))
-        job.work = asyncio.create_task(self._work(job, assignment, prompt))
-        self._jobs[job.id] = job
-        return job
+        except TypeError as error:
+            raise A2aError(jsonrpc.INVALID_PARAMS, f"Invalid params: {error}") from None
 
-    async def _work(self, job: Job, assignment: Assignment, prompt: str) -> None:
+        self._make_room()
+        task = A2aTask(context=str(message.get("contextId") or uuid.uuid4()))
+        work = asyncio.create_task(self._play(task, prompt))
+        self._tasks[task.id] = task
+        self._work[task.id] = work
+        match params:
+            case {"configuration": {"blocking": True}}:
+                await asyncio.wait([work])
+        return task
+
+    def _find(self, task_id: str) -> A2aTask:
+        if task_id not in self._tasks:
+            raise A2aError(-32001, "Task not found")
+        return self._tasks[task_id]
+
+    def _cancel(self, task_id: str) -> A2aTask:
+        task = self._find(task_id)
+        if not self._work[task_id].cancel():
+            raise A2aError(-32002, "Task cannot be canceled")
+        task.state = "canceled"
+        return task
+
+    def _make_room(self) -> None:
+        """Forget the oldest finished task, if as many are kept as may be."""
+        if len(self._tasks) < MAX_TASKS:
+            return
+        for task_id, work in self._work.items():
+            if work.done():
+                del self._tasks[task_id]
+                del self._work[task_id]
+                return
+        raise A2aError(jsonrpc.INTERNAL_ERROR, f"{MAX_TASKS} tasks are already running")
+
+    async def _play(self, task: A2aTask, prompt: str) -> None:
+        server = self._server
         try:
-            if (server := assignment.mcp or self._server) is None:
+            if server is None:
                 raise ScriptError("no MCP server is set: post its URL to /ext/mcp-config first")
-            script = assignment.script or self._script
-            job.text = await run_script(
-                script, prompt, server.url, headers=server.headers, on_call=job.trajectory.append
+            task.text = await run_script(
+                self._script, prompt, server.url, headers=server.headers, on_call=task.trajectory.append
             )
-            job.state = "completed"
+            task.state = "completed"
         except ScriptError as error:
-            job.state, job.text = "failed", str(error)
+            task.text = str(error)
+            task.state = "failed"
 
 
 def _json(value: Any, status: int = 200) -> Response:
+    """Return a JSON response. Starlette's own can't encode a lone surrogate, which a client may send."""
     return Response(json.dumps(value), status, media_type="application/json")

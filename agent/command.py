@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 import os
-import re
 import shlex
 import signal
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
@@ -20,12 +19,12 @@ from mcpyard.masking import Mask
 from mcpyard.sandboxing import Process, Sandbox, SandboxGone
 from mcpyard.server_files import CODE_SUFFIXES
 from mcpyard.task import Task
-from mcpyard.waiting import Countdown, race
+from mcpyard.waiting import race
 
 MAX_REPLY_BYTES = 2**20
 
-_CAN_RUN = 'found=$(command -v "$0") && case $found in */*) test -x "$found";; esac'
-_IN_A_SHELL = re.compile(r"(?:\S*/)?(?:ba|da|z)?sh -c (?:exec )?([\w./+-]+)(?: [^;&|(\n]*)?")
+EXIT_SERVICE_DOWN = 75
+"""The exit status with which an agent says that its model's service is down. It is EX_TEMPFAIL."""
 
 
 @dataclass(frozen=True)
@@ -105,6 +104,7 @@ class CommandConversation:
         self._episode = episode
         self._env: dict[str, str] = {}
         self._output = bytearray()
+        self._exit_status: int | None = None
 
     async def connect(self) -> None:
         """Offer the episode inside the sandbox."""
@@ -117,45 +117,42 @@ class CommandConversation:
         self._env = {"MCP_URL": url, "MCP_CONFIG": f"{self._sandbox.folder}/mcp.json"}
 
     async def reply(self, message: str) -> AgentAnswer:
-        answer = await self._episode.supervise(
-            self._run(message), Countdown(self._episode.task.limits.seconds)
-        )
+        answer = await self._episode.supervise(self._run(message), self._episode.task.limits.seconds)
         await self._sandbox.stop()  # Nothing that it left running may make a call after this.
         self.went_wrong = answer.ending != "replied"
         if answer.ending == "crashed":
-            if self._sandbox.fault:
-                raise YardError(f"The agent's sandbox was lost. {self._sandbox.fault}")
-            detail = f"{answer.detail} {self._sandbox.last_words}{self._mount_hint()}"
-            answer = replace(answer, detail=detail.strip())
+            self._raise_unless_agents_fault(answer)
+            answer = replace(answer, detail=f"{answer.detail} {self._sandbox.last_words}".strip())
         return replace(answer, text=self._output[:MAX_REPLY_BYTES].decode(errors="replace").strip())
+
+    def _raise_unless_agents_fault(self, crash: AgentAnswer) -> None:
+        """Raise `YardError` for a crash that says nothing about how good the agent is."""
+        if self._sandbox.fault:
+            raise YardError(f"The agent's sandbox was lost. {self._sandbox.fault}")
+        # Some programs complain on standard output.
+        last_words = self._sandbox.last_words or self._output[-1000:].decode(errors="replace").strip()
+        if self._exit_status == EXIT_SERVICE_DOWN:
+            raise YardError(f"The agent says that its service is down. {crash.detail}\n{last_words}".strip())
+        if not self._episode.calls:
+            what = f"{crash.detail} It had made no tool call, so this is taken for a mistake in its set-up."
+            raise PermanentError(f"{what}\n{last_words}{self._mount_hint()}".strip())
 
     async def _run(self, message: str) -> AgentAnswer:
         try:
             return await self._follow(await self._spawn(message))
         except OSError:
-            # Whatever happens in there once the agent runs is its own doing, or it could void a lost episode.
+            # Unless the provider knows better, this is the agent's doing, or it could void a lost episode.
             return AgentAnswer("", "crashed", "The agent's sandbox died under it.")
 
     async def _spawn(self, message: str) -> Process:
         env = self._env | {"TASK_PROMPT": message}
         try:
-            await self._look_behind_the_shell()
             return await self._sandbox.spawn(self._argv, env, cwd=self._sandbox.users_folder, stdin=False)
         except SandboxGone:
             raise
         except OSError as error:
             fix = "A sandbox holds only the system's programs. Grant others with --mount."
             raise PermanentError(f"The agent command can't start: {error}. {fix}") from error
-
-    async def _look_behind_the_shell(self) -> None:
-        """Check the one program of a `sh -c` beforehand. Afterwards, an agent could fake its absence."""
-        match = _IN_A_SHELL.fullmatch(" ".join(self._argv[:3]))
-        if match is None:
-            return
-        question = [self._argv[0], "-c", _CAN_RUN, match[1]]
-        process = await self._sandbox.spawn(question, cwd=self._sandbox.users_folder, stdin=False)
-        if await self._sandbox.wait(process) != 0:
-            raise FileNotFoundError(f"{match[1]} is missing or not executable")
 
     async def _follow(self, process: Process) -> AgentAnswer:
         """Read the program's output until it exits or writes too much."""
@@ -166,6 +163,7 @@ class CommandConversation:
             reading.cancel()
         if self._sandbox.flooded.is_set():
             return AgentAnswer("", "flooded", "The agent was stopped for writing too much output.")
+        self._exit_status = status
         if status != 0:
             return AgentAnswer("", "crashed", self._describe_exit(status))
         return AgentAnswer()
@@ -198,7 +196,7 @@ class CommandConversation:
 
     def _mount_hint(self) -> str:
         """Return advice for an agent that died before its first call, and may have lacked its own files."""
-        if self._episode.calls or not self._sandbox.isolated:
+        if not self._sandbox.isolated:
             return ""
         for word in self._argv[1:]:
             with suppress(OSError, ValueError):

@@ -1,18 +1,20 @@
 """A model as the agent. Its loop runs in a sandbox, and the key and the way to the service stay out here."""
 
+import math
 import os
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from mcpyard.agent.model_service import ModelFailed, ModelService
+from mcpyard.agent.model_service import ModelService
+from mcpyard.agent.model_session import ConversationRefused, ModelSession, OutOfTime
+from mcpyard.agent.model_turns import ServiceTurns
 from mcpyard.agent.worker_client import AgentWorker, agent_worker
 from mcpyard.calls import MAX_KEPT_BYTES
 from mcpyard.errors import InputError, Problem, YardError
 from mcpyard.interfaces import AgentAnswer, Conversation, Model, OpenEpisode, RunContext
 from mcpyard.task import Task
-from mcpyard.waiting import Countdown
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 
@@ -50,19 +52,21 @@ class ModelAgent:
     async def start(self, episode: OpenEpisode) -> AsyncIterator[Conversation]:
         worker = await agent_worker(episode.run)
         episode.record_agent_sandbox(worker.sandbox)
-        clock = Countdown(self._max_seconds or episode.task.limits.seconds)
-        yield ModelConversation(worker, await self._service(episode.run), episode, clock, self._max_turns)
+        model, turns = await self._service(episode.run)
+        time_limit = self._max_seconds or episode.task.limits.seconds
+        session = ModelSession(model, turns, episode.clock, time_limit)
+        yield ModelConversation(worker, session, episode, self._max_turns)
 
-    async def _service(self, run: RunContext) -> Model:
-        """Return the run's client for the service, with the key of the machine that it runs on."""
+    async def _service(self, run: RunContext) -> tuple[Model, ServiceTurns]:
+        """Return the run's client for the service, with this machine's key, and the turns on it."""
 
-        async def connect() -> Model:
+        async def connect() -> tuple[Model, ServiceTurns]:
             key = os.environ.get(KEY_VARIABLE, "").strip()
             if not (key.isascii() and key.isprintable()):
                 what = f"{KEY_VARIABLE} holds a character that no key has."
                 raise InputError(Problem(what, "Copy it again."))
             run.sandboxes.mask.add({KEY_VARIABLE: key})
-            return ModelService(self._url, key, self._model, self._request_fields)
+            return ModelService(self._url, key, self._model, self._request_fields), ServiceTurns()
 
         return await run.shared(self, connect)
 
@@ -71,26 +75,27 @@ class ModelConversation:
     """Answers the requests of one episode's loop, and records what passes."""
 
     def __init__(
-        self, worker: AgentWorker, model: Model, episode: OpenEpisode, clock: Countdown, max_turns: int
+        self, worker: AgentWorker, session: ModelSession, episode: OpenEpisode, max_turns: int
     ) -> None:
         self._worker = worker
-        self._model = model
+        self._session = session
         self._episode = episode
         self._log = episode.model_log
-        self._clock = clock
         self._max_turns = max_turns
-        self._is_waiting_for_model = False
         self._calls_seen = 0
 
     async def reply(self, message: str) -> AgentAnswer:
         try:
-            answer = await self._episode.supervise(self._run_loop(message), self._clock)
-        except ModelFailed as error:
-            return AgentAnswer("", "crashed", str(error))
-        # From outside, a service that hangs and a model that never stops writing look the same.
-        if answer.ending == "timed_out" and self._is_waiting_for_model and not await self._model.is_up():
-            raise YardError("The model service stopped answering.")
-        return answer
+            # The loop is ours and takes none of the model's time. The session keeps the time limit.
+            with self._episode.clock.paused():
+                return await self._episode.supervise(self._run_loop(message), math.inf)
+        except OutOfTime:
+            return AgentAnswer.timed_out(self._session.time_limit)
+        except ConversationRefused as refusal:
+            self._log.service_refusal = str(refusal)
+            return AgentAnswer(
+                "", "crashed", f"The model service works, but refuses this conversation. {refusal}"
+            )
 
     async def _run_loop(self, message: str) -> AgentAnswer:
         async with self._worker.connection() as loop:
@@ -112,9 +117,7 @@ class ModelConversation:
 
     async def _complete(self, messages: list[Any], tools: list[Any]) -> dict[str, Any]:
         self._log.instructions = messages[0]["content"]
-        self._is_waiting_for_model = True
-        message, for_history = await self._model.complete(messages, tools, self._clock)
-        self._is_waiting_for_model = False
+        message, for_history = await self._session.complete(messages, tools)
         self._log.messages.append(message)
         return for_history
 

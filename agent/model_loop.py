@@ -24,12 +24,15 @@ Json = dict[str, Any]
 
 
 class ModelLoop:
+    """Offers the tools to the model, and makes its calls, until it answers without one."""
+
     def __init__(self, prompt: str, runner: MessageStream) -> None:
-        self._prompt, self._runner = prompt, runner
-        self._messages: list[Json] = []
+        self._prompt = prompt
+        self._runner = runner
+        self._history: list[Json] = []
         self._tools: dict[str, Tool] = {}
-        self._requests: deque[Json] = deque()
-        self._calling = False
+        self._unanswered: deque[Json] = deque()
+        self._is_calling = False
 
     async def run(self, url: str) -> str:
         """Return the reply. A call that breaks the connection is the model's to deal with, on a new one."""
@@ -38,70 +41,83 @@ class ModelLoop:
                 async with connected(url, "mcpyard-model") as client:
                     return await self._go_on(client)
             except Exception as error:
-                if not self._calling:
+                if not self._is_calling:
                     raise
-                await self._tell(
-                    f"Error: {describe_failure(error)}. The call may or may not have taken effect."
-                )
+                why = describe_failure(error)
+                await self._answer_call(f"Error: {why}. The call may or may not have taken effect.")
 
     async def _go_on(self, client: Client) -> str:
-        if not self._messages:
-            self._tools = _by_safe_name(await list_tools(client))
-            system = f"{INSTRUCTIONS}\n\n{client.instructions or ''}".strip()
-            self._messages = [
-                {"role": "system", "content": system},
-                {"role": "user", "content": self._prompt},
-            ]
+        if not self._history:
+            await self._begin(client)
+        offered = [_as_function(name, tool) for name, tool in self._tools.items()]
         while True:
-            while self._requests:
-                await self._tell(await self._call(client, self._requests[0]["function"]))
-            offered = [_as_function(name, tool) for name, tool in self._tools.items()]
-            self._runner.send(op="complete", messages=self._messages, tools=offered)
+            while self._unanswered:
+                answer = await self._call(client, self._unanswered[0]["function"])
+                await self._answer_call(answer)
+
+            self._runner.send(op="complete", messages=self._history, tools=offered)
             message = (await self._runner.receive())["message"]
             if not message.get("tool_calls"):
                 return str(message["content"])
-            self._messages.append(message)
-            self._requests.extend(message["tool_calls"])
+            self._history.append(message)
+            self._unanswered.extend(message["tool_calls"])
+
+    async def _begin(self, client: Client) -> None:
+        self._tools = _by_safe_name(await list_tools(client))
+        system = f"{INSTRUCTIONS}\n\n{client.instructions or ''}".strip()
+        self._history = [{"role": "system", "content": system}, {"role": "user", "content": self._prompt}]
 
     async def _call(self, client: Client, function: Json) -> str:
-        """What is malformed is put right in the history, because services refuse to read it back."""
-        name, written = function["name"], function["arguments"]
-        function["name"], function["arguments"] = _safe(name), "{}"
+        """Make a call that the model asked for, and return what to tell it.
+
+        A malformed name or arguments are put right in the history, because services refuse to read them back.
+        """
+        name = function["name"]
+        written = function["arguments"].strip() or "{}"
+        function["name"] = _safe_name(name)
+        function["arguments"] = "{}"
         try:
-            arguments = from_json(written.strip() or "{}", allow_inf_nan=False)
+            arguments = from_json(written, allow_inf_nan=False)
         except ValueError as error:
             return f"Error: the arguments are not valid JSON ({error}): {written:.500}"
         if not isinstance(arguments, dict) or nests_deeper(arguments, MAX_DEPTH):
             return f"Error: the arguments must be a JSON object, at most {MAX_DEPTH} deep: {written:.500}"
-        function["arguments"], self._calling = written.strip() or "{}", True
+        function["arguments"] = written
+
+        if name in self._tools:
+            name = self._tools[name].name
+        self._is_calling = True
         try:
-            return _text(
-                await client.call_tool(self._tools[name].name if name in self._tools else name, arguments)
-            )
+            return _as_text(await client.call_tool(name, arguments))
         except MCPError as error:
             if error.code == CONNECTION_CLOSED:
                 raise
             return f"Error: {error}"
 
-    async def _tell(self, answer: str) -> None:
-        self._calling = False
-        self._messages.append(
-            {"role": "tool", "tool_call_id": self._requests.popleft()["id"], "content": answer}
-        )
+    async def _answer_call(self, answer: str) -> None:
+        """Give the oldest unanswered call its answer, in the history and in the runner's record."""
+        self._is_calling = False
+        request = self._unanswered.popleft()
+        self._history.append({"role": "tool", "tool_call_id": request["id"], "content": answer})
         self._runner.send(op="tool_answered", answer=answer)
         await self._runner.receive()  # The next call must not reach the record before this is noted.
 
 
-def _safe(name: str) -> str:
-    """MCP allows dots and 128 characters in a tool's name. The chat API doesn't."""
+def _safe_name(name: str) -> str:
+    """Return a tool's name as the chat API allows it. MCP also allows dots, and 128 characters."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64] or "_"
 
 
 def _by_safe_name(tools: list[Tool]) -> dict[str, Tool]:
-    named = {tool.name: tool for tool in tools if _safe(tool.name) == tool.name}
+    """Return the tools by distinct safe names. A name that is safe already is kept."""
+    named = {tool.name: tool for tool in tools if _safe_name(tool.name) == tool.name}
     for number, tool in enumerate(tools):
-        if (name := _safe(tool.name)) != tool.name:
-            named[f"{name[:56]}_{number}" if name in named else name] = tool
+        name = _safe_name(tool.name)
+        if name == tool.name:
+            continue
+        if name in named:
+            name = f"{name[:56]}_{number}"
+        named[name] = tool
     return named
 
 
@@ -111,7 +127,15 @@ def _as_function(name: str, tool: Tool) -> Json:
     return {"type": "function", "function": function}
 
 
-def _text(result: CallToolResult) -> str:
-    blocks = [b.text if isinstance(b, TextContent) else f"[{b.type} content]" for b in result.content]
+def _as_text(result: CallToolResult) -> str:
+    """Return a tool's result as the model reads it. A block that isn't text is only named."""
+    blocks = []
+    for block in result.content:
+        if isinstance(block, TextContent):
+            blocks.append(block.text)
+        else:
+            blocks.append(f"[{block.type} content]")
     text = "\n".join(blocks) or json.dumps(result.structured_content, ensure_ascii=False)
-    return f"Error: {text}" if result.is_error else text
+    if result.is_error:
+        return f"Error: {text}"
+    return text

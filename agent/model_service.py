@@ -1,42 +1,22 @@
-"""An OpenAI-compatible endpoint, and the line between its faults and its model's."""
+"""The client for an OpenAI-compatible Chat Completions endpoint. It sends each request once."""
 
-import asyncio
-import itertools
 import json
-import random
 import re
-import time
 from typing import Any
 
 import openai
 from pydantic import BaseModel, Field
 
-from mcpyard.errors import PermanentError, YardError
+from mcpyard.errors import ModelRefusal
 from mcpyard.results import Message, ToolRequest
-from mcpyard.waiting import Countdown
 
-TRIES = 4
-TRIES_IF_RATE_LIMITED = 7
-LONGEST_PAUSE = 60.0
 PROBE_SECONDS = 20.0
 
-# Some services refuse a request because of what their model wrote. That is no outage, or a model could void
-# an episode that it has lost.
-_MALFORMED = re.compile(
-    "tool_use_failed|failed to parse (input|tool call)|error parsing tool call|malformed_function_call",
-    re.IGNORECASE,
-)
-_TOO_LONG = re.compile(
-    "context.(length|size|window)(?!_fallback)|prompt is too long|exceeds the maximum number of tokens",
-    re.IGNORECASE,
-)
-_BROKEN_OFF = ("error", "abort", "insufficient_system_resource")
+NORMAL_STOPS = (None, "stop", "tool_calls", "function_call", "length", "eos", "eos_token", "stop_sequence")
+"""The finish reasons after which a message is the model's answer. Any other is a refusal."""
+_TRANSIENT_STATUSES = (408, 409, 429)
 
 Json = dict[str, Any]
-
-
-class ModelFailed(Exception):
-    """The model's own doing, so the episode is graded."""
 
 
 class _Function(BaseModel):
@@ -49,14 +29,14 @@ class _ToolCall(BaseModel, extra="allow"):
     function: _Function = _Function()
 
 
-class _Said(BaseModel, extra="allow"):
+class _AssistantMessage(BaseModel, extra="allow"):
     content: str | list[Json] | None = None
     refusal: str | None = None
     tool_calls: list[_ToolCall] | None = None
 
 
 class _Choice(BaseModel):
-    message: _Said
+    message: _AssistantMessage
     finish_reason: Any = None
     native_finish_reason: Any = None
     error: Any = None
@@ -73,99 +53,110 @@ class _Completion(BaseModel):
 
 
 class ModelService:
-    def __init__(self, url: str, key: str, model: str, options: Json) -> None:
-        self._url, self._model, self._options = url, model, options
-        # We retry by ourselves, to keep the waits off the clock and give a malformed call no second chance.
+    """A `Model` on the `openai` library."""
+
+    def __init__(self, url: str, key: str, model: str, request_fields: Json) -> None:
+        self.url = url
+        self._model = model
+        self._request_fields = request_fields
+        # The caller retries, so that it can keep the waits off the agent's clock.
         timeout = openai.Timeout(None, connect=10)
         client = openai.AsyncOpenAI(base_url=url, api_key=key or "none", max_retries=0, timeout=timeout)
         self._create = client.chat.completions.with_raw_response.create
 
-    async def complete(self, messages: list[Any], tools: list[Any], clock: Countdown) -> tuple[Message, Json]:
-        """The answer for the record and for the history. An outage extends the clock."""
-        for tries in itertools.count(1):
-            began = time.monotonic()
-            try:
-                response = await self._create(
-                    model=self._model, messages=messages, tools=tools or openai.omit, extra_body=self._options
-                )
-                break
-            except openai.APIError as error:
-                pause = self._pause_after(error, tries, has_spoken=len(messages) > 2)
-            clock.extend(time.monotonic() - began + pause)
-            await asyncio.sleep(pause)
+    async def complete(self, messages: list[Any], tools: list[Any]) -> tuple[Message, Json]:
         try:
-            # A model may write half of a surrogate pair, which no record can hold.
-            text = json.dumps(json.loads(response.content), ensure_ascii=False).encode(errors="replace")
-            completion = _Completion.model_validate_json(text)
-        except (ValueError, RecursionError):
-            raise YardError(
-                f"{self._url} did not answer with a chat completion: {response.text:.300}…"
-            ) from None
+            response = await self._create(
+                model=self._model,
+                messages=messages,
+                tools=tools or openai.omit,
+                extra_body=self._request_fields,
+            )
+        except openai.APIStatusError as error:
+            raise _status_refusal(error) from error
+        except openai.APIError as error:
+            raise ModelRefusal(f"It can't be reached: {error.__cause__!r}", is_transient=True) from error
+
+        completion = _parse_completion(response.content)
+        choice = completion.choices[0]
         # A router that has already sent its 200 reports a failure in the choice.
-        if (choice := completion.choices[0]).finish_reason in _BROKEN_OFF or choice.error:
-            causes = choice.native_finish_reason or choice.finish_reason, choice.error
-            why = " ".join(str(each) for each in causes if each)
-            _blame_the_model(why, f"{why:.500}…", has_spoken=len(messages) > 2)
-            raise YardError(f"The model service at {self._url} broke off its answer: {why:.500}…")
-        return _read(completion, len(messages))
+        if choice.finish_reason not in NORMAL_STOPS or choice.error:
+            causes = (choice.finish_reason, choice.native_finish_reason, choice.error)
+            why = " ".join(str(cause) for cause in causes if cause)
+            raise ModelRefusal(f"It broke off its answer: {_shortened(why)}", is_transient=True)
+        return _read_answer(completion, position=len(messages))
 
     async def is_up(self) -> bool:
+        greeting = [{"role": "user", "content": "Hi"}]
         try:
-            await self._create(
-                model=self._model,
-                messages=[{"role": "user", "content": "Hi"}],
-                max_tokens=1,
-                timeout=PROBE_SECONDS,
-            )
+            await self._create(model=self._model, messages=greeting, max_tokens=1, timeout=PROBE_SECONDS)  # type: ignore[call-overload]
         except openai.APIError as error:
-            return isinstance(error, openai.BadRequestError)
+            return isinstance(error, openai.BadRequestError)  # Some models refuse `max_tokens`.
         return True
 
-    def _pause_after(self, error: openai.APIError, tries: int, *, has_spoken: bool) -> float:
-        """How long to wait before the next try. Raises if there is to be none."""
-        pause: float = 2 ** (tries - 1) * random.uniform(0.4, 0.6)
-        if not isinstance(error, openai.APIStatusError):
-            if tries < TRIES:
-                return pause
-            raise YardError(f"The model service at {self._url} can't be reached: {error.__cause__!r}")
-        status, body = error.status_code, error.response.text
-        words = f"HTTP {status}: {body:.500}{'…' * (len(body) > 500)}"
-        # llama.cpp answers 500 for what its model did. Any other 5xx is an outage, whatever words it has.
-        if status != 429 and status <= 500 and error.code != "rate_limit_exceeded":
-            _blame_the_model(body, words, has_spoken=has_spoken, too_large=status == 413)
-        if (status < 500 and status not in (408, 409, 429)) or error.code == "insufficient_quota":
-            raise PermanentError(f"The model service at {self._url} refused the request. {words}")
-        if tries == (TRIES_IF_RATE_LIMITED if status == 429 else max(tries, TRIES)):
-            raise YardError(f"The model service at {self._url} failed {tries} times. {words}")
-        asked = error.response.headers.get("retry-after", "")
-        return min(float(asked), LONGEST_PAUSE) if re.fullmatch(r"[0-9]+(\.[0-9]+)?", asked) else pause
+
+def _status_refusal(error: openai.APIStatusError) -> ModelRefusal:
+    """Return the refusal that an HTTP error is. Only its status and code are read, and never its wording."""
+    status = error.status_code
+    is_out_of_money = error.code == "insufficient_quota"
+    retry_after = error.response.headers.get("retry-after", "")
+    has_seconds = re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after)
+    return ModelRefusal(
+        f"HTTP {status}: {_shortened(error.response.text)}",
+        is_transient=(status >= 500 or status in _TRANSIENT_STATUSES) and not is_out_of_money,
+        is_about_quota=status == 429 or error.code == "rate_limit_exceeded",
+        retry_after=float(retry_after) if has_seconds else None,
+    )
 
 
-def _blame_the_model(said: str, words: str, *, has_spoken: bool, too_large: bool = False) -> None:
-    if _MALFORMED.search(said):
-        raise ModelFailed(f"The model's tool call was malformed. {words}")
-    if has_spoken and (too_large or _TOO_LONG.search(said)):
-        raise ModelFailed(f"The model ran out of context. {words}")
+def _parse_completion(body: bytes) -> _Completion:
+    try:
+        # A model may write half of a surrogate pair, which no record can hold.
+        text = json.dumps(json.loads(body), ensure_ascii=False).encode(errors="replace")
+        return _Completion.model_validate_json(text)
+    except (ValueError, RecursionError):
+        shown = _shortened(body.decode(errors="replace"))
+        raise ModelRefusal(f"It did not answer with a chat completion: {shown}", is_transient=True) from None
 
 
-def _read(completion: _Completion, position: int) -> tuple[Message, Json]:
-    said, usage = completion.choices[0].message, completion.usage or _Usage()
-    text = said.content or said.refusal or ""
+def _read_answer(completion: _Completion, position: int) -> tuple[Message, Json]:
+    """Return the model's answer as the record keeps it, and as its own history does."""
+    choice = completion.choices[0]
+    usage = completion.usage or _Usage()
+    text = choice.message.content or choice.message.refusal or ""
     if isinstance(text, list):
         text = "".join(str(part.get("text", "")) for part in text)
+
     # Keys that we don't know go back as they came: some services carry the model's reasoning in them.
-    extra = {key: value for key, value in (said.model_extra or {}).items() if value}
-    reasoning = str(extra.get("reasoning_content") or extra.get("reasoning") or "")
-    message, calls = Message(text, reasoning, [], usage.prompt_tokens, usage.completion_tokens), []
-    message.cut_short = completion.choices[0].finish_reason == "length"
-    for number, call in enumerate(said.tool_calls or ()):
-        written = "" if call.function.arguments is None else call.function.arguments
-        request = ToolRequest(
-            call.id or f"call-{position}-{number}",
-            call.function.name or "",
-            written if isinstance(written, str) else json.dumps(written),
-        )
+    extra = {key: value for key, value in (choice.message.model_extra or {}).items() if value or value == ""}
+    message = Message(
+        text=text,
+        reasoning=str(extra.get("reasoning_content") or extra.get("reasoning") or ""),
+        input_tokens=usage.prompt_tokens,
+        output_tokens=usage.completion_tokens,
+        cut_short=choice.finish_reason == "length",
+    )
+
+    calls = []
+    for number, call in enumerate(choice.message.tool_calls or ()):
+        request_id = call.id or f"call-{position}-{number}"
+        request = ToolRequest(request_id, call.function.name or "", _as_text(call.function.arguments))
         message.requests.append(request)
         function = {"name": request.tool, "arguments": request.arguments}
         calls.append((call.model_extra or {}) | {"id": request.id, "type": "function", "function": function})
     return message, extra | {"role": "assistant", "content": text, "tool_calls": calls}
+
+
+def _as_text(arguments: Any) -> str:
+    """Return a call's arguments as JSON text. Some services send them already parsed."""
+    if arguments is None:
+        return ""
+    if isinstance(arguments, str):
+        return arguments
+    return json.dumps(arguments)
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= 500:
+        return text
+    return text[:500] + "…"

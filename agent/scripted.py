@@ -14,7 +14,6 @@ from mcpyard.interfaces import AgentAnswer, Conversation, OpenEpisode, RunContex
 from mcpyard.script import Script
 from mcpyard.task import Task
 from mcpyard.task_files import load_script
-from mcpyard.waiting import Countdown
 
 
 class ScriptedAgent:
@@ -67,10 +66,11 @@ class ScriptedConversation:
         self._worker = worker
         self._episode = episode
         self._script = script
-        self._clock = Countdown(episode.task.limits.seconds)
 
     async def reply(self, message: str) -> AgentAnswer:
-        return await self._episode.supervise(self._play(message), self._clock)
+        # A script takes no time of its own. Only the task's delays are charged to it.
+        with self._episode.clock.paused():
+            return await self._episode.supervise(self._play(message), self._episode.task.limits.seconds)
 
     async def _play(self, message: str) -> AgentAnswer:
         script = self._script.model_dump(mode="json")

@@ -8,19 +8,19 @@ from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from mcpyard.calls import Call, Effect, Reply
 from mcpyard.catalog import Catalog
 from mcpyard.changes import Change
 from mcpyard.checks import PythonCheck
+from mcpyard.clock import AgentClock
 from mcpyard.results import Ending, Message, ModelLog
 from mcpyard.rules import CallRules
 from mcpyard.sandboxing import Sandbox, Sandboxes
 from mcpyard.streams import Endpoint, Writer
 from mcpyard.task import Task
 from mcpyard.verdict import Evidence, Finding
-from mcpyard.waiting import Countdown
 
 T = TypeVar("T")
 
@@ -123,11 +123,16 @@ class AgentAnswer:
     detail: str = ""
     """The ending in words, for the result."""
 
+    @classmethod
+    def timed_out(cls, seconds: float) -> Self:
+        return cls("", "timed_out", f"The agent was stopped after {seconds:g} seconds.")
+
 
 class OpenEpisode(Protocol):
     """What an agent's driver may use of a running episode."""
 
     task: Task
+    clock: AgentClock
     model_log: ModelLog
 
     @property
@@ -149,7 +154,7 @@ class OpenEpisode(Protocol):
     def record_agent_sandbox(self, sandbox: Sandbox) -> None:
         """Name the agent's sandbox in the result."""
 
-    async def supervise(self, work: Awaitable[AgentAnswer], clock: Countdown) -> AgentAnswer:
+    async def supervise(self, work: Awaitable[AgentAnswer], seconds: float) -> AgentAnswer:
         """Return the agent's answer, or stop it when it is out of time or calls or its state is lost."""
 
 
@@ -189,10 +194,10 @@ class User(Protocol):
 class Model(Protocol):
     """A client for a model's service."""
 
-    async def complete(
-        self, messages: list[Any], tools: list[Any], clock: Countdown
-    ) -> tuple[Message, dict[str, Any]]:
-        """Return the model's answer, for the record and for its history. An outage extends the clock."""
+    url: str
+
+    async def complete(self, messages: list[Any], tools: list[Any]) -> tuple[Message, dict[str, Any]]:
+        """Return the model's answer, for the record and for its history, or raise `ModelRefusal`."""
 
     async def is_up(self) -> bool:
         """Return whether the service answers at all."""

@@ -49,6 +49,7 @@ class ModelLog:
 
     instructions: str = ""
     messages: list[Message] = field(default_factory=list)
+    service_refusal: str = ""
 
 
 class Result(BaseModel):
@@ -84,6 +85,8 @@ class Result(BaseModel):
     instructions: str = ""
     """A model's system message."""
     messages: list[Message] = []
+    service_refusal: str = ""
+    """The words of a model's service that worked, but kept refusing this conversation."""
     retryable: bool = False
     """Whether this is an error that another try might cure."""
     retried: list[str] = []

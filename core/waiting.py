@@ -1,7 +1,6 @@
-"""Helpers for waiting: races, timeouts, an agent's clock, and things that start once."""
+"""Helpers for waiting: races, timeouts, and things that start once."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from typing import Any, Generic, TypeVar
 
@@ -38,24 +37,6 @@ async def within(seconds: float, awaitable: Awaitable[T]) -> T:
     """Await with a timeout. Python 3.11's `wait_for` loses a Ctrl-C that comes together with the result."""
     async with asyncio.timeout(seconds):
         return await awaitable
-
-
-class Countdown:
-    """An agent's time limit. It stands still while this process is suspended, as the gateway does."""
-
-    def __init__(self, seconds: float) -> None:
-        self.limit = seconds
-        self._left = seconds
-
-    def extend(self, seconds: float) -> None:
-        self._left += seconds
-
-    async def run_out(self) -> None:
-        """Return when no time is left."""
-        while self._left > 0:
-            began = time.monotonic()
-            await asyncio.sleep(min(self._left, 0.5))
-            self._left -= min(time.monotonic() - began, 1)
 
 
 class Shared(Generic[T]):

@@ -23,6 +23,9 @@ from mcpyard.runner.sandboxes.manager import files_to_hide
 from mcpyard.task import Task
 from mcpyard.task_files import load_tasks
 
+STOP_AFTER_SAME_ERRORS = 5
+"""A job stops if so many of its first episodes all end in one error that no retry can cure."""
+
 RunAttempt = Callable[[Task, int, CallListener], Awaitable[Result]]
 """Runs one attempt at a task, here or on a cluster."""
 
@@ -98,12 +101,17 @@ class Job:
         self, queue: Iterator[tuple[Task, int]], workers: int, run_attempt: RunAttempt, folder: RunFolder
     ) -> None:
         """Run and save each attempt in the queue, so many at once."""
+        first_results: list[Result] = []
 
         async def work() -> None:
             for task, attempt in queue:
+                if _is_hopeless(first_results):
+                    return
                 result = await self._run_with_retries(task, attempt, run_attempt, folder)
                 folder.save(result)
                 self.observer.result(result)
+                if len(first_results) < STOP_AFTER_SAME_ERRORS:
+                    first_results.append(result)
 
         running = [asyncio.create_task(work()) for _ in range(workers)]
         try:
@@ -112,6 +120,11 @@ class Job:
             for worker in running:
                 worker.cancel()
             await asyncio.gather(*running, return_exceptions=True)
+        if _is_hopeless(first_results):
+            self.observer.warn(
+                f"The first {STOP_AFTER_SAME_ERRORS} episodes ended in one error, so the job stopped. "
+                "Fix its cause, and go on with --resume --retry-errors."
+            )
 
     async def _run_with_retries(
         self, task: Task, attempt: int, run_attempt: RunAttempt, folder: RunFolder
@@ -168,3 +181,13 @@ class Job:
             )
         if self.agent.one_at_a_time and self.jobs > 1:
             self.observer.warn("This agent has one MCP URL, so its episodes run one at a time.")
+
+
+def _is_hopeless(first_results: list[Result]) -> bool:
+    """Return whether a job's first results all have one lasting error. Only its first line is compared."""
+    if len(first_results) < STOP_AFTER_SAME_ERRORS:
+        return False
+    if any(result.status != "error" or result.retryable for result in first_results):
+        return False
+    errors = {result.reasons[0].partition("\n")[0] for result in first_results}
+    return len(errors) == 1

@@ -12,6 +12,7 @@ from anyio import to_thread
 from mcpyard.agent.users import PromptUser
 from mcpyard.calls import Call, CallListener, Reply
 from mcpyard.changes import state_hash
+from mcpyard.clock import AgentClock
 from mcpyard.env_server.check_sandbox import SandboxInspector
 from mcpyard.env_server.in_process import InProcessState
 from mcpyard.errors import PermanentError, ScriptError, YardError
@@ -36,7 +37,7 @@ from mcpyard.script import Script, play_async
 from mcpyard.streams import Endpoint
 from mcpyard.task import Task
 from mcpyard.verdict import Evidence, Verdict
-from mcpyard.waiting import Countdown, race
+from mcpyard.waiting import race
 
 T = TypeVar("T")
 
@@ -61,6 +62,7 @@ class RunningEpisode:
         self.run = run
         self.task = task
         self.user = PromptUser(task.prompt)
+        self.clock = AgentClock()
         self.model_log = ModelLog()
         self._gateway = gateway
         self._on_call = on_call
@@ -135,10 +137,12 @@ class RunningEpisode:
 
     # The conversation
 
-    async def supervise(self, work: Awaitable[AgentAnswer], clock: Countdown) -> AgentAnswer:
+    async def supervise(self, work: Awaitable[AgentAnswer], seconds: float) -> AgentAnswer:
+        """Return the agent's answer, or stop it when it is out of time or calls or its state is lost."""
+
         async def run_out_of_time() -> AgentAnswer:
-            await clock.run_out()
-            return AgentAnswer("", "timed_out", f"The agent was stopped after {clock.limit:g} seconds.")
+            await self.clock.run_out(seconds)
+            return AgentAnswer.timed_out(seconds)
 
         return await race(work, self.until_over(), run_out_of_time())
 
@@ -237,5 +241,6 @@ class RunningEpisode:
         result.reply = self._answer.text
         result.instructions = self.model_log.instructions
         result.messages = self.model_log.messages
+        result.service_refusal = self.model_log.service_refusal
         result.seconds = round(time.monotonic() - self._began, 3)
         return result.masked_by(self.run.sandboxes.mask)

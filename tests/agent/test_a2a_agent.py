@@ -1,17 +1,30 @@
 """`--agent a2a:URL`, with our own agent, one on AgentEnv's SDK, and ones that go wrong."""
 
 import sys
-import time
+import threading
 from pathlib import Path
 
 import pytest
 
-from mcpyard.cli.main import main
-from mcpyard.runner.agents import a2a
+from mcpyard import run_job
+from mcpyard.agent.a2a import A2aAgent
 from mcpyard.task_files import BUNDLED_TASKS
 
 from model_endpoint import http_server
-from support import ROOT, eventually, free_port, is_listening, json_lines, mcpyard, peer, run_one, started
+from support import (
+    PATIENCE,
+    ROOT,
+    eventually,
+    free_port,
+    is_listening,
+    json_lines,
+    mcpyard,
+    peer,
+    run_one,
+    started,
+)
+
+pytestmark = pytest.mark.e2e
 
 
 def test_our_own_agent_takes_episodes_in_turn():
@@ -80,8 +93,8 @@ def test_an_agent_that_is_not_there_is_an_error():
 
 
 @pytest.mark.parametrize("manner", ["blocks", "refuses to cancel", "never stops"])
-def test_no_episode_starts_while_the_agent_works_on_an_earlier_one(manner, monkeypatch, capsys):
-    events, refusals = [], []
+def test_no_episode_starts_while_the_agent_works_on_an_earlier_one(manner):
+    events, refusals, episode_over = [], [], threading.Event()
 
     def task(state):
         return 200, {"result": {"kind": "task", "id": "t", "status": {"state": state}}}
@@ -93,7 +106,7 @@ def test_no_episode_starts_while_the_agent_works_on_an_earlier_one(manner, monke
                 if len(events) > 1:
                     return task("completed")
                 if manner == "blocks":
-                    time.sleep(2)  # Past the task's limit.
+                    episode_over.wait(PATIENCE)
                     events.append("stopped")
                     return task("completed")
                 return task("working")
@@ -107,12 +120,15 @@ def test_no_episode_starts_while_the_agent_works_on_an_earlier_one(manner, monke
                 return task("working")
         return 200, {"url": "/a2a", "capabilities": {"extensions": [{"uri": "urn:agentenv:mcp-config/v1"}]}}
 
-    if manner == "never stops":
-        monkeypatch.setattr(a2a, "STOP_SECONDS", 0.5)
+    class Watched(A2aAgent):
+        async def _stop(self, conversation):
+            episode_over.set()
+            await super()._stop(conversation)
+
     Path("t.toml").write_text((BUNDLED_TASKS / "items/demo.toml").read_text() + "[limits]\nseconds = 1")
     with http_server(answer) as url:
-        main(["run", "t.toml", "--agent", f"a2a:{url}", "--attempts", "2", "--json"])
-    statuses = [line["status"] for line in json_lines(capsys.readouterr().out)]
+        agent = Watched(url, stop_seconds=0.5 if manner == "never stops" else PATIENCE)
+        statuses = [result.status for result in run_job(["t.toml"], agent, attempts=2).results()]
     if manner == "never stops":
         assert (events, statuses) == (["prompted"], ["failed", "error"])
     else:

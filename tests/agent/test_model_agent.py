@@ -14,6 +14,8 @@ from mcpyard.reports.run_folder import RunFolder
 from model_endpoint import http_server, says
 from support import PATIENCE, free_port, mcpyard, need, peer, run_one
 
+pytestmark = pytest.mark.e2e
+
 KEY = "sk-test-0123456789abcdef"
 ADD, DONE = says("Adding.", ("items_add_item", {"item": "bolt"})), says("Done.")
 
@@ -22,6 +24,12 @@ def refuses(status, message, wait=0):
     return status, {"error": {"message": message}}, ("retry-after", wait)
 
 
+def stops(reason):
+    return 200, {"choices": [{"message": {"content": "Done."}, "finish_reason": reason}]}
+
+
+# A list has the answer to the first request, to the second, and so on. Where an answer is a list itself, its
+# entries are given in turn each time that this request is sent, and the last one from then on.
 SCRIPTS = {
     "plain": [ADD, DONE],
     "malformed": [
@@ -31,21 +39,23 @@ SCRIPTS = {
     ],
     "gives_up": [says("I did it.")],
     "endless": [says(None, ("list_items", ""))] * 9,
-    "rate_limited": [refuses(429, "Slow down", 1), refuses(429, "Slow down"), ADD, DONE],
-    "recovers": [ADD, *[refuses(503, "Down")] * 4, ADD, DONE],
-    "down": [refuses(503, "Down")] * 99,
-    "bad_key": [refuses(401, f"Wrong key {KEY}")] * 9,
-    "not_a_completion": [(200, {"choices": []})] * 9,
-    "unparsed": [refuses(500, "Failed to parse input at pos 7")],
-    "too_long": [ADD, refuses(400, "This model's maximum context length is 8192 tokens")],
+    "rate_limited": [[refuses(429, "Slow down", 1), refuses(429, "Slow down"), ADD], DONE],
+    "recovers": [[ADD, refuses(503, "Down"), ADD], [*[refuses(503, "Down")] * 5, DONE]],
+    "down": [refuses(503, "Down")],
+    "bad_key": [refuses(401, f"Wrong key {KEY}")],
+    "key_revoked": [[ADD, refuses(401, "Revoked")], refuses(401, "Revoked")],
+    "not_a_completion": [(200, {"choices": []})],
+    "unparsed": [ADD, refuses(500, "Failed to parse input at pos 7")],
+    "too_long": [ADD, refuses(400, "Words that no list of ours has")],
     "too_large": [ADD, refuses(413, "Request entity too large")],
-    "busy_context": [ADD, refuses(429, "Rate limit for this context length"), DONE],
+    "filtered": [ADD, stops("content_filter")],
+    "busy_context": [ADD, [refuses(429, "Rate limit for this context length"), DONE]],
     "our_tools": [refuses(400, "Failed to parse tools: bad schema")],
-    "broken_off": [(200, {"choices": [{"message": {}, "finish_reason": "error"}]}), ADD, DONE],
+    "broken_off": [[stops("error"), ADD], DONE],
     "cut_off": [ADD, DONE],
-    "aborted": [(200, {"choices": [{"message": {}, "finish_reason": "abort"}]}), ADD, DONE],
-    "wordy": [(200, {"choices": [{"message": {}, "finish_reason": "length"}]})],
-    "busy_router": [ADD, refuses(503, "No server has this context window free"), DONE],
+    "aborted": [[stops("network_error"), ADD], DONE],
+    "wordy": [stops("length")],
+    "busy_router": [ADD, [refuses(503, "No server has this context window free"), DONE]],
     "over_quota": [ADD, (413, {"error": {"message": "Request too large", "code": "rate_limit_exceeded"}})],
 }
 EXTRAS = {"cut_off": '[[faults]]\nkind = "lost_reply"\ntool = "items_add_item"'}
@@ -64,7 +74,12 @@ def job(tmp_path_factory):
     def answer(path, headers, body):
         assert (path, headers["authorization"]) == ("/v1/chat/completions", f"Bearer {KEY}")
         requests[name := body["messages"][1]["content"]].append(body)
-        return SCRIPTS[name][len(requests[name]) - 1]
+        turn = [message["role"] for message in body["messages"]].count("assistant")
+        answers = SCRIPTS[name][turn]
+        if not isinstance(answers, list):
+            return answers
+        times_sent = [len(each["messages"]) for each in requests[name]].count(len(body["messages"]))
+        return answers[min(times_sent, len(answers)) - 1]
 
     for name in SCRIPTS:
         write_task(folder, name, EXTRAS.get(name, ""))
@@ -93,18 +108,20 @@ def job(tmp_path_factory):
         ("gives_up", "failed", "replied", 1, 0),
         ("endless", "failed", "out_of_turns", 3, 0),
         ("rate_limited", "passed", "replied", 4, 0),
-        ("recovers", "passed", "replied", 7, 1),
-        ("down", "error", None, 12, 2),
-        ("bad_key", "error", None, 1, 0),
-        ("not_a_completion", "error", None, 3, 2),
-        ("unparsed", "failed", "crashed", 1, 0),
-        ("too_long", "passed", "crashed", 2, 0),
-        ("too_large", "passed", "crashed", 2, 0),
+        ("recovers", "passed", "replied", 9, 1),
+        ("down", "error", None, 15, 2),
+        ("bad_key", "error", None, 2, 0),
+        ("key_revoked", "error", None, 4, 0),
+        ("not_a_completion", "error", None, 15, 2),
+        ("unparsed", "passed", "crashed", 10, 0),
+        ("too_long", "passed", "crashed", 7, 0),
+        ("too_large", "passed", "crashed", 7, 0),
+        ("filtered", "passed", "crashed", 10, 0),
         ("busy_context", "passed", "replied", 3, 0),
-        ("our_tools", "error", None, 1, 0),
-        ("broken_off", "passed", "replied", 3, 1),
+        ("our_tools", "error", None, 2, 0),
+        ("broken_off", "passed", "replied", 3, 0),
         ("cut_off", "passed", "replied", 2, 0),
-        ("aborted", "passed", "replied", 3, 1),
+        ("aborted", "passed", "replied", 3, 0),
         ("wordy", "failed", "replied", 1, 0),
         ("busy_router", "passed", "replied", 3, 0),
         ("over_quota", "error", None, 2, 0),
@@ -126,6 +143,8 @@ def test_messages_and_tokens_are_recorded(job):
     assert [message.text for message in result.messages] == ["Adding.", "Done."]
     assert (result.reply, result.tokens) == ("Done.", {"input": 200, "output": 14})
     assert job.results["rate_limited"].seconds >= 1
+    assert "no list of ours" in job.results["too_long"].service_refusal
+    assert job.results["filtered"].reply == ""
     assert "limit on tokens" in job.results["wordy"].reasons[-1]
 
 
@@ -178,7 +197,7 @@ def test_time_that_runs_out_is_the_models_only_if_the_service_is_up(probe, statu
             over.wait(PATIENCE)
         return probe
 
-    write_task(tmp_path, "t", "[limits]\nseconds = 5")
+    write_task(tmp_path, "t", "[limits]\nseconds = 2")
     with http_server(answer) as url:
         line = run_one("t.toml", "--agent", "model:m", "--retries", 0, env={"OPENAI_BASE_URL": url})
         over.set()

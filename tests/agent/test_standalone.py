@@ -15,6 +15,8 @@ from mcpyard.errors import ScriptError
 
 from support import eventually, free_port, is_listening, started
 
+pytestmark = pytest.mark.e2e
+
 
 @contextmanager
 def server(module, port_variable, **env):
@@ -100,7 +102,7 @@ async def test_the_scripted_agent_gives_up_on_a_silent_server():
         socket.create_server(("127.0.0.1", 0)) as silent,
         pytest.raises(ScriptError, match="while connecting"),
     ):
-        await run_script(DEFAULT_SCRIPT, "p", f"http://127.0.0.1:{silent.getsockname()[1]}/mcp", patience=0.2)
+        await run_script(DEFAULT_SCRIPT, "p", f"http://127.0.0.1:{silent.getsockname()[1]}/mcp", timeout=0.2)
 
 
 @pytest.mark.parametrize(

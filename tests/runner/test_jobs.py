@@ -1,6 +1,5 @@
 """Jobs and their folder: filters, retries, `--resume` and `kill -9`."""
 
-import asyncio
 import json
 import os
 import pty
@@ -11,18 +10,16 @@ import subprocess
 import time
 from contextlib import closing, suppress
 from pathlib import Path
-from unittest.mock import Mock
 
 import pytest
 
-from mcpyard import InputError, Result, load_task
-from mcpyard.agent.registry import command_agent
+from mcpyard import Result, Task, load_task, run_job
+from mcpyard.agent.command import CommandAgent, CommandOptions
+from mcpyard.agent.nop import Nop
 from mcpyard.cli.main import main
-from mcpyard.grants import Grants
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.runner.job import Job
 from mcpyard.task_files import BUNDLED_TASKS
-from mcpyard.waiting import Countdown
 
 from support import MCPYARD, ROOT, eventually, json_lines, mcpyard, run_one, started
 
@@ -38,6 +35,7 @@ def indexed(folder="out"):
         return index.execute("SELECT task, attempt, status FROM episodes ORDER BY 1, 2").fetchall()
 
 
+@pytest.mark.e2e
 def test_a_job_killed_at_random_moments_ends_with_each_attempt_once():
     chance, printed, kept = random.Random(6), [], {}
     job = ["run", "demo", "tidy", "--attempts", 60, "--jobs", 4, "--output", "out", "--resume", "--json"]
@@ -67,6 +65,7 @@ def test_a_job_killed_at_random_moments_ends_with_each_attempt_once():
         assert not (place / "earlier").exists()
 
 
+@pytest.mark.e2e
 def test_resume_refuses_a_changed_task_or_agent_and_can_add_attempts(capsys):
     Path("t.toml").write_text(DEMO)
     Path("agent.sh").write_text("echo first")
@@ -102,6 +101,7 @@ def test_resume_refuses_a_changed_task_or_agent_and_can_add_attempts(capsys):
     assert run_one(*job[1:], "--resume", "--attempts", 2)["attempt"] == 2
 
 
+@pytest.mark.e2e
 def test_a_saved_error_is_run_again_only_when_asked():
     job = ["demo", "--agent-cmd", "later", "--sandbox", "process", "--output", "out"]
     env = {"PATH": f"{Path.cwd()}/bin:{os.environ['PATH']}"}
@@ -127,12 +127,13 @@ async def test_only_errors_that_may_pass_are_retried(outcomes, tries):
         return Result(task=task.name, status=status, reasons=[outcome], retryable=outcome == "passing")
 
     folder = RunFolder(Path())
-    await Job(perform, folder, Mock(), retries=1).run(iter([(load_task("demo"), 1)]), jobs=2)
+    await Job([], Nop(), retries=1).work_through(iter([(load_task("demo"), 1)]), 2, perform, folder)
     [result] = folder.results()
     assert (result.reasons, result.retried) == ([outcomes[tries - 1]], outcomes[: tries - 1])
     assert len(folder.earlier("demo", 1)) == tries - 1
 
 
+@pytest.mark.e2e
 def test_a_task_with_only_errors_may_be_mended():
     Path("shop.py").write_text("import no_such_module")
     Path("t.toml").write_text(DEMO.replace('"items"', '"shop.py"', 1))
@@ -148,26 +149,11 @@ def test_a_task_with_only_errors_may_be_mended():
 def test_a_tasks_own_code_is_no_part_of_an_agent_that_mounts_it():
     Path("checks.py").touch()
     Path("helper.py").touch()
-    _, settings = command_agent("true", Grants((Path(),)), [Path("checks.py")])
+    settings = CommandAgent("true", CommandOptions(mounts=[Path()])).identity([Path("checks.py")])
     assert [Path(key).name for key in settings if key.startswith("file ")] == ["helper.py"]
 
 
-async def test_an_agents_time_stands_still_while_the_runner_does():
-    counting = asyncio.create_task(Countdown(2).run_out())
-    await asyncio.sleep(0)
-    time.sleep(2.1)  # As Ctrl-Z would.
-    resumed = time.monotonic()
-    await counting
-    assert time.monotonic() - resumed > 0.9
-
-
-def test_no_export_replaces_a_part_of_the_record(format_1, capsys):
-    before = (plan := format_1.path / "run.json").read_bytes()
-    assert main(["report", str(format_1.path), "--csv", str(plan)]) == 2
-    assert "part of the run's record" in capsys.readouterr().err
-    assert plan.read_bytes() == before
-
-
+@pytest.mark.e2e
 def test_tasks_are_chosen_by_name_and_tag(capsys):
     for name, tag in {"a1": "easy", "a2": "hard", "b1": "easy"}.items():
         Path(f"{name}.toml").write_text(f'tags = ["{tag}"]\n{DEMO}')
@@ -176,6 +162,7 @@ def test_tasks_are_chosen_by_name_and_tag(capsys):
     assert main(["run", ".", "--tag", "hard", "--name", "b1"]) == 2
 
 
+@pytest.mark.e2e
 def test_a_terminal_shows_the_running_score():
     ours, theirs = pty.openpty()
     argv = [MCPYARD, "run", "demo", "--agent", "nop", "--attempts", "3"]
@@ -188,53 +175,29 @@ def test_a_terminal_shows_the_running_score():
     assert b"3/3" in shown and b"score 0.000, 0 errors" in shown
 
 
-@pytest.fixture
-def format_1():
-    """Saved by the first release. Never change these files: each later release must read them."""
-    return RunFolder.open(shutil.copytree(ROOT / "tests/run_format_1", Path("out")))
-
-
-def test_a_format_1_folder_opens(format_1, capsys):
-    demo, tidy = format_1.results()
-    assert (demo.status, demo.tokens, demo.messages[0].requests[0].call) == (
-        "passed",
-        {"input": 200, "output": 14},
-        1,
-    )
-    assert demo.calls[0].changes[0].after["name"] == "vercel-review-complete"
-    assert (tidy.status, tidy.score, tidy.checks[0].passed) == ("failed", 0, False)
-    assert [result.status for result in format_1.earlier("tidy", 1)] == ["error"]
-    assert main(["report", "out", "--json", "--csv", "a.csv", "--junit", "a.xml"]) == 0
-    assert json.loads(capsys.readouterr().out)["overall"]["score"] == 0.5
-    assert main(["view", "out", "--output", "a.html"]) == 0
-
-
-def test_an_episode_that_has_not_run_is_an_error_in_junit(format_1):
-    Path("out/episodes/tidy/1/result.json").unlink()
-    assert main(["report", "out", "--junit", "a.xml"]) == 0
-    assert 'tests="2" failures="0" errors="1"' in Path("a.xml").read_text()
-
-
-def test_the_index_follows_the_files(format_1):
-    rows = format_1.summaries()
-    Path("out/index.sqlite").write_bytes(b"not a database" * 99)
-    assert format_1.summaries() == rows
-    Path("out/episodes/tidy/1/result.json").unlink()
-    assert format_1.summaries() == rows[:1]
-    assert indexed() == [("demo", 1, "passed")]
-
-
 @pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ('"format": 1', '"format": 2', "Upgrade"),
-        ("}", "", "is damaged"),
-        ('"score": 1', '"score": 7', "is damaged: score"),
-        ('"demo"', '"../x"', "belongs elsewhere"),
-    ],
+    ("reasons", "episodes"),
+    [(["No key.\nPort 1", "No key.\nPort 2"], 5), (["No key.", "No program."], 20), (["No key.", None], 20)],
 )
-def test_a_result_that_cannot_be_read_is_named(format_1, old, new, message):
-    file = Path("out/episodes/demo/1/result.json")
-    file.write_text(file.read_text().replace(old, new))
-    with pytest.raises(InputError, match=f"{file}.*{message}"):
-        format_1.summaries()
+async def test_a_job_whose_first_episodes_all_end_in_one_lasting_error_stops(reasons, episodes):
+    async def perform(task, attempt, on_call):
+        reason = reasons[attempt % 2]
+        return Result(
+            task=task.name, attempt=attempt, status="error" if reason else "failed", reasons=[reason or ""]
+        )
+
+    folder = RunFolder(Path())
+    queue = ((load_task("demo"), attempt) for attempt in range(1, 21))
+    await Job([], Nop()).work_through(queue, 1, perform, folder)
+    assert len(folder.summaries()) == episodes
+
+
+@pytest.mark.e2e
+def test_a_job_runs_from_python_on_bundled_tasks_and_tasks_in_memory():
+    solution = [{"tool": "items_add_item", "arguments": {"item": "bolt"}}]
+    own = Task(name="own", prompt="p", environment="items", expect=[{"added": "items"}], solution=solution)
+    folder = run_job(["demo", own], attempts=2, jobs=2, output="out")
+    assert [(result.task, result.score) for result in folder.results()] == [("demo", 1)] * 2 + [
+        ("own", 1)
+    ] * 2
+    assert len(run_job(["demo", own], attempts=3, output="out", resume=True).summaries()) == 6

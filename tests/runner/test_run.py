@@ -25,6 +25,8 @@ from support import (
     started,
 )
 
+pytestmark = pytest.mark.e2e
+
 DEMO = (BUNDLED_TASKS / "items/demo.toml").read_text()
 ADD = "call('items_add_item', item=PROMPT)\n"
 
@@ -92,17 +94,24 @@ def test_an_agent_that_crashes_after_doing_the_work_passes():
 
 
 @pytest.mark.parametrize(
-    ("command", "score", "status"),
+    ("command", "last_words"),
     [
-        ("no-such-program", None, 3),
-        ("sh -c 'no-such-program -p $MCP_URL'", None, 3),
-        ("sh -c 'exit 127'", 0, 1),
+        ("no-such-program", "can't start"),
+        ("sh -c 'no-such-program -p $MCP_URL'", "no-such-program"),
+        ("python3 -c 'import not_installed'", "No module named 'not_installed'"),
+        ("sh -c 'echo Invalid API key; exit 1'", "Invalid API key"),
     ],
 )
-def test_only_a_command_that_cannot_start_is_an_error(command, score, status):
+def test_a_command_that_fails_before_its_first_call_is_an_error(command, last_words):
     need_bwrap()
     line = run_one("demo", "--agent-cmd", command)
-    assert (line["score"], line["exit"]) == (score, status)
+    assert (line["score"], line["exit"], line["retried"]) == (None, 3, [])
+    assert last_words in line["reasons"][0]
+
+
+def test_exit_status_75_is_an_error_that_is_retried():
+    line = run_agent(ADD + "raise SystemExit(75)")
+    assert (line["status"], len(line["retried"])) == ("error", 2)
 
 
 def test_refused_calls_are_recorded_and_change_nothing():

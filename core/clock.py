@@ -1,0 +1,77 @@
+"""The clock against which an agent's time limit is held."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+TICK_SECONDS = 0.25
+LONGEST_STEP_SECONDS = 2 * TICK_SECONDS
+"""A longer gap between two ticks means that this process was suspended or busy, and so served nobody."""
+
+
+class AgentClock:
+    """Counts the time that is the agent's own, and none that it spends waiting for us.
+
+    It runs only while someone waits in `run_out`. It stands still while it is `paused`, unless it is
+    `charged` too.
+    """
+
+    def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
+        self._now = now
+        self._last_step = now()
+        self._used = 0.0
+        self._watchers = 0
+        self._pauses = 0
+        self._charges = 0
+
+    @property
+    def used(self) -> float:
+        """The seconds counted so far."""
+        self._step()
+        return self._used
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stop the clock while the agent waits for us."""
+        self._step()
+        self._pauses += 1
+        try:
+            yield
+        finally:
+            self._step()
+            self._pauses -= 1
+
+    @contextmanager
+    def charged(self) -> Iterator[None]:
+        """Run the clock in spite of any pause, for a wait that is part of the task, such as a delay."""
+        self._step()
+        self._charges += 1
+        try:
+            yield
+        finally:
+            self._step()
+            self._charges -= 1
+
+    def refund(self, seconds: float) -> None:
+        """Take back time that has turned out not to be the agent's."""
+        self._used = max(self.used - seconds, 0.0)
+
+    async def run_out(self, limit: float) -> None:
+        """Return once the agent has used `limit` seconds."""
+        self._step()
+        self._watchers += 1
+        try:
+            while self.used < limit:
+                await asyncio.sleep(TICK_SECONDS)
+        finally:
+            self._step()
+            self._watchers -= 1
+
+    def _step(self) -> None:
+        """Count the time since the last step, if the clock was running."""
+        now = self._now()
+        is_running = self._watchers > 0 and (self._charges > 0 or self._pauses == 0)
+        if is_running:
+            self._used += min(now - self._last_step, LONGEST_STEP_SECONDS)
+        self._last_step = now
