@@ -44,11 +44,14 @@ async def run_demo(
         await runtime.prepare([task], agent)
         result = await run_episode(runtime, task, agent, on_call=on_call, on_finish=save_state)
         write_json(folder / "objects" / "result.json", result)
+
+    if result.status != "passed":
+        return result
     gone = {name: entry["state"] == "removed" for name, entry in runtime.sandboxes.entries.items()}
-    if result.status == "passed" and not all(gone.values()):
-        result.status, result.score = "error", None
-        result.reasons = [f"The sandbox {name} is still there." for name in gone if not gone[name]]
-    if result.status == "passed":
+    left = [f"The sandbox {name} is still there." for name, is_gone in gone.items() if not is_gone]
+    if left:
+        result.set_error("\n".join(left), retryable=False)
+    else:
         write_json(
             folder / "success.json", {"format": 1, **result.line(), "cleanup": {"sandboxes_gone": gone}}
         )

@@ -45,11 +45,13 @@ def choose_agent(options: Namespace) -> Agent:
 
 
 def has_unused_grants(options: Namespace) -> bool:
+    """Return whether the options grant something to an agent that is not a command."""
     given = options.mount or options.allow_host or options.agent_env or options.agent_image
     return bool(given) and options.agent_cmd is None
 
 
 def _model_option(text: str) -> tuple[str, Any]:
+    """Parse KEY=VALUE, where the value is JSON or else text."""
     key, given, value = text.partition("=")
     if not key or not given:
         raise ArgumentTypeError(f"{text!r} is not KEY=VALUE")

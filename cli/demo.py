@@ -1,3 +1,5 @@
+"""`mcpyard demo`: one episode, end to end."""
+
 from argparse import ArgumentParser, Namespace
 
 from mcpyard.agent.scripted import ScriptedAgent

@@ -11,22 +11,26 @@ from rich.status import Status
 from rich.text import Text
 
 from mcpyard.calls import Call
+from mcpyard.cli.numbers import counted
 from mcpyard.cli.text import brief, inert
 from mcpyard.grader.wording import change_line
 from mcpyard.results import Result, episode_name
 
 _STYLES = {"passed": "bold green", "failed": "bold red", "error": "bold yellow"}
+_EXIT_STATUSES = {"passed": 0, "failed": 1, "error": 3}
 _DIFF_STYLES = {"ok": "green", "missing": "yellow", "unexpected": "red"}
 
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """By default it exits with 1 at once, before the sandboxes are stopped."""
+        """Raise `BrokenPipeError`. Rich would exit at once, before the sandboxes are stopped."""
         self.quiet = True
         raise BrokenPipeError
 
 
 class Display:
+    """A command's output. Every line passes through `inert`, so no text can act on the terminal."""
+
     def __init__(
         self, *, as_json: bool = False, show_calls: bool = False, file: TextIO | None = None
     ) -> None:
@@ -37,12 +41,12 @@ class Display:
         self._status: Status | None = None
 
     def say(self, text: str, style: str = "") -> None:
-        """A line for a person. `--json` leaves it out."""
+        """Print a line for a person. `--json` leaves it out."""
         if not self.as_json:
             self.console.print(Text(inert(text), style))
 
     def warn(self, text: str) -> None:
-        """A line that a person must see. `--json` moves it to standard error."""
+        """Print a line that a person must see. `--json` moves it to standard error."""
         self.console.print(Text(inert(text), "yellow"))
 
     def json_line(self, value: Any) -> None:
@@ -58,37 +62,45 @@ class Display:
             yield
 
     def call(self, task: str, call: Call) -> None:
-        if self._status:
+        """Show a tool call beside the spinner and, if calls are shown, on lines of its own."""
+        if self._status is not None:
             self._status.update(Text(inert(f"{task}: call {call.number}, {brief(call.tool)}")))
-        if self._show_calls and not self.as_json:
-            outcome = call.outcome.replace("_", " ") + (f": {brief(call.error)}" if call.error else "")
-            outcome += f" (fault: {call.fault})" if call.fault else ""
-            arguments = brief(json.dumps(call.arguments, ensure_ascii=False))
-            self.say(
-                f"  call {call.number}  {brief(call.tool)} {arguments}  {outcome}",
-                "dim" if call.outcome == "ok" else "yellow",
-            )
-            for change in call.changes[:5]:
-                self.say(f"          {change_line(change)}", "cyan")
+        if not self._show_calls:
+            return
+
+        outcome = call.outcome.replace("_", " ")
+        if call.error:
+            outcome += f": {brief(call.error)}"
+        if call.fault:
+            outcome += f" (fault: {call.fault})"
+        arguments = brief(json.dumps(call.arguments, ensure_ascii=False))
+        style = "dim" if call.outcome == "ok" else "yellow"
+        self.say(f"  call {call.number}  {brief(call.tool)} {arguments}  {outcome}", style)
+        for change in call.changes[:5]:
+            self.say(f"          {change_line(change)}", "cyan")
 
     def result(self, result: Result) -> None:
+        """Show an episode's verdict, and why."""
         if self.as_json:
             self.json_line(result.line())
             return
         name = episode_name(result.task, result.attempt)
         score = "no score" if result.score is None else f"score {result.score:g}"
-        calls = f"{len(result.calls)} call{'s' * (len(result.calls) != 1)}"
-        self.say(
-            f"{result.status.upper():<7}{name}: {score}, {calls}, {result.seconds:.2f} s",
-            _STYLES[result.status],
-        )
+        calls = counted(len(result.calls), "call")
+        line = f"{result.status.upper():<7}{name}: {score}, {calls}, {result.seconds:.2f} s"
+        self.say(line, _STYLES[result.status])
         self.explain(result)
 
     def explain(self, result: Result) -> None:
-        for reason in result.reasons or filter(None, [result.ending_detail]):
+        """Show a result's reasons, the diff of a failure, and each tool's crash."""
+        for reason in result.reasons:
             self.say(_indented(reason))
-        for line in result.diff if result.status == "failed" else ():
-            self.say(f"    {line}", _DIFF_STYLES.get(line.split()[0], ""))
+        if result.ending_detail and not result.reasons:
+            self.say(_indented(result.ending_detail))
+        if result.status == "failed":
+            for line in result.diff:
+                label = line.split()[0]
+                self.say(f"    {line}", _DIFF_STYLES.get(label, ""))
         for bug in result.bugs:
             self.say(_indented(f"A tool crashed, and its call was rolled back:\n{bug.rstrip()}"), "yellow")
 
@@ -98,4 +110,5 @@ def _indented(text: str) -> str:
 
 
 def exit_status(statuses: Iterable[str]) -> int:
-    return max(({"passed": 0, "failed": 1, "error": 3}[status] for status in statuses), default=0)
+    """Return the exit status for the worst of some episodes' statuses."""
+    return max((_EXIT_STATUSES[status] for status in statuses), default=0)

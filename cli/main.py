@@ -33,33 +33,22 @@ EXIT_STATUS = "exit status: 0 all passed, 1 something failed, 2 a wrong call or 
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(
-            errors="backslashreplace"
-        )  # An item's name may not fit the terminal's encoding.
+        # An item's name may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     gc.set_threshold(20_000)  # The default would stop a command's imports hundreds of times.
-    words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(
-        "mcpyard",
-        description="Run an agent against an MCP environment, each in a sandbox, and grade what it changed.",
-        epilog=EXIT_STATUS,
-    )
-    parser.add_argument("--version", action="version", version=f"mcpyard {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(
-            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", epilog=EXIT_STATUS
-        )
-        if words[:1] == [name]:  # Only the chosen command is imported, which keeps `--help` instant.
-            module = import_module(f"mcpyard.cli.{name}")
-            module.configure(command)
-            command.set_defaults(main=module.main)
-    options = parser.parse_args(words or ["--help"])
+
+    words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    options = _parser(chosen=words[0]).parse_args(words)
     try:
         return int(options.main(options))
-    except (InputError, YardError) as error:
+    except InputError as error:
         print(inert(str(error)), file=sys.stderr)
-        return 2 if isinstance(error, InputError) else 3
+        return 2
+    except YardError as error:
+        print(inert(str(error)), file=sys.stderr)
+        return 3
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
@@ -74,3 +63,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception:
         sys.excepthook(*sys.exc_info())  # A bug of ours, which must not look like a failed task.
         return 3
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    """Build the parser. Only the chosen command is imported, which keeps `--help` instant."""
+    parser = argparse.ArgumentParser(
+        "mcpyard",
+        description="Run an agent against an MCP environment, each in a sandbox, and grade what it changed.",
+        epilog=EXIT_STATUS,
+    )
+    parser.add_argument("--version", action="version", version=f"mcpyard {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        sentence = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(name, help=summary, description=sentence, epilog=EXIT_STATUS)
+        if name == chosen:
+            module = import_module(f"mcpyard.cli.{name}")
+            module.configure(command)
+            command.set_defaults(main=module.main)
+    return parser

@@ -30,6 +30,7 @@ def add_json(parser: ArgumentParser) -> None:
 
 
 def positive(text: str) -> int:
+    """Parse an option's value as a whole number from 1 up."""
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
     return int(text)

@@ -1,6 +1,5 @@
 """A job's lines, and in a terminal a bar under them with the running score."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -30,9 +29,10 @@ class JobDisplay(JobObserver):
             disable=display.as_json or not display.console.is_terminal,
         )
         self._row = self._bar.add_task("")
-        self._sums: dict[str, float] = {}
-        self._graded = Counter[str]()
-        self._sum_of_means, self._errors = 0.0, 0
+        self._scores: dict[str, tuple[float, int]] = {}
+        """For each task, the sum of its scores and their number."""
+        self._sum_of_means = 0.0
+        self._errors = 0
 
     def planned(self, folder: Path, total: int, done: Sequence[Summary]) -> None:
         self.folder = folder
@@ -64,14 +64,17 @@ class JobDisplay(JobObserver):
         self._display.result(result)
 
     def _count(self, task: str, score: float | None) -> None:
-        """Keep the mean of the tasks' means, which is what the final score is."""
+        """Add an episode to the bar, which shows the mean of the tasks' means, as the final score is."""
         if score is None:
             self._errors += 1
         else:
-            before = self._sums.get(task, 0.0)
-            self._sum_of_means -= before / max(self._graded[task], 1)
-            self._sums[task] = before + score
-            self._graded[task] += 1
-            self._sum_of_means += self._sums[task] / self._graded[task]
-        mean = f"{abs(self._sum_of_means) / len(self._sums):.3f}" if self._sums else "none"
+            total, count = self._scores.get(task, (0.0, 0))
+            if count > 0:
+                self._sum_of_means -= total / count
+            self._scores[task] = (total + score, count + 1)
+            self._sum_of_means += (total + score) / (count + 1)
+
+        mean = "none"
+        if self._scores:
+            mean = f"{abs(self._sum_of_means) / len(self._scores):.3f}"  # Rounding must not show as -0.000.
         self._bar.update(self._row, advance=1, description=f"score {mean}, {counted(self._errors, 'error')}")

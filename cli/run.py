@@ -1,3 +1,5 @@
+"""`mcpyard run`: an agent on tasks."""
+
 import asyncio
 import re
 from argparse import ArgumentParser, Namespace

@@ -6,9 +6,13 @@ _ACTIVE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u206
 
 
 def inert(text: str) -> str:
+    """Return the text with control characters escaped, apart from tabs and newlines."""
     return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def brief(text: str, width: int = 100) -> str:
+    """Return the text on one line, cut to a width."""
     line = " ".join(text[: 4 * width].split())
-    return line if len(line) <= width else f"{line[: width - 1]}…"
+    if len(line) <= width:
+        return line
+    return f"{line[: width - 1]}…"

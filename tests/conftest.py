@@ -1,4 +1,5 @@
 import os
+import subprocess
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -40,3 +41,13 @@ def local_sandbox(request):
     if request.param == "bwrap":
         need_bwrap()
     return request.param
+
+
+@pytest.fixture
+def sources(tmp_path):
+    """A copy of the tracked and new files, so that building leaves the checkout alone."""
+    names = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True)
+    for name in filter(lambda name: (ROOT / name).is_file(), names.splitlines()):
+        (copy := tmp_path / "sources" / name).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes((ROOT / name).read_bytes())
+    return tmp_path / "sources"

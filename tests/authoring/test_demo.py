@@ -1,7 +1,4 @@
 import json
-import subprocess
-import sys
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -11,9 +8,9 @@ from mcpyard.agent.nop import Nop
 from mcpyard.authoring.demo import run_demo
 from mcpyard.cli.display import Display
 from mcpyard.runner.runtime import Runtime
-from mcpyard.runner.sandboxes.process import Processes
+from mcpyard.runner.sandboxes.choice import Providers
 
-from support import ROOT, mcpyard, processes
+from support import cli, mcpyard, processes
 
 PASSED = "END-TO-END EVALUATION PASSED: score 1"
 
@@ -36,11 +33,12 @@ def test_the_demo_passes_and_leaves_its_record_and_nothing_else(local_sandbox):
 
 def test_an_existing_output_folder_is_refused():
     Path("out").mkdir()
-    done = mcpyard("demo", "--output", "out")
+    done = cli("demo", "--output", "out")
     assert (done.returncode, list(Path("out").iterdir())) == (2, [])
     assert "out: already exists" in done.stderr
 
 
+@pytest.mark.e2e
 def test_with_no_sandbox_ours_run_as_processes_and_a_users_command_is_refused():
     bare = {"PATH": "/nonexistent"}
     done = mcpyard("demo", env=bare)
@@ -51,6 +49,7 @@ def test_with_no_sandbox_ours_run_as_processes_and_a_users_command_is_refused():
     assert "auto takes process" in mcpyard("doctor", env=bare).stdout
 
 
+@pytest.mark.e2e
 def test_the_demo_passes_over_an_engine_that_cannot_build_unless_it_was_asked_for():
     Path("docker").write_text('#!/bin/sh\n[ "$1" = info ] && echo {} && exit\necho no registry; exit 1')
     Path("docker").chmod(0o755)
@@ -61,35 +60,11 @@ def test_the_demo_passes_over_an_engine_that_cannot_build_unless_it_was_asked_fo
     assert asked.returncode == 3 and "no registry" in asked.stdout
 
 
+@pytest.mark.e2e
 async def test_a_failing_demo_keeps_its_state_logs_and_ids(tmp_path):
-    runtime = Runtime([load_task("demo")], Processes(), folder=tmp_path)
-    assert (await run_demo(runtime, Nop(), tmp_path, Display().call)).status == "failed"
+    runtime = Runtime(Providers.plain_processes(), folder=tmp_path)
+    assert (await run_demo(runtime, load_task("demo"), Nop(), tmp_path, Display().call)).status == "failed"
     [sandbox] = read("resources.json")["sandboxes"]
     assert sandbox["state"] == "stopped" and sandbox["pid"] not in processes()
     assert read("environment-state.json") == {"items": ["starting-item"]}
     assert Path(f"logs/{sandbox['id']}.log").exists() and not Path("success.json").exists()
-
-
-@pytest.fixture
-def sources(tmp_path):
-    """A copy of the tracked and new files, so that building leaves the checkout alone."""
-    names = subprocess.check_output(["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True)
-    for name in filter(lambda name: (ROOT / name).is_file(), names.splitlines()):
-        (copy := tmp_path / "sources" / name).parent.mkdir(parents=True, exist_ok=True)
-        copy.write_bytes((ROOT / name).read_bytes())
-    return tmp_path / "sources"
-
-
-def test_the_wheel_holds_the_whole_tree_and_only_one_name(sources):
-    build = ["wheel", "--quiet", "--no-deps", "--no-build-isolation", "--no-index", str(sources)]
-    folders = ("core", "agent", "cli", "env_server", "gateway", "grader", "images", "runner", "tasks")
-    files = [
-        path.relative_to(sources)
-        for name in folders
-        for path in (sources / name).rglob("*")
-        if path.is_file()
-    ]
-    subprocess.run([sys.executable, "-m", "pip", *build], check=True)
-    with zipfile.ZipFile(next(Path().glob("*.whl"))) as wheel:
-        packed = {name for name in wheel.namelist() if ".dist-info/" not in name}
-    assert packed == {f"mcpyard/{str(path).removeprefix('core/')}" for path in files}

@@ -3,25 +3,26 @@ import subprocess
 import sys
 from pathlib import Path
 
-from test_demo import sources  # noqa: F401
-from test_docs import run_examples
+import pytest
 
-from support import ROOT, mcpyard, need
+from doc_examples import run_examples
+from support import ROOT, cli, need
 
 
 def test_new_makes_a_few_short_files_and_overwrites_none():
-    assert mcpyard("new", "a/b").returncode == 0
+    assert cli("new", "a/b").returncode == 0
     files = {path: path.read_text() for path in Path("a/b").iterdir()}
     assert len(files) <= 5
     assert sum(text.count("\n") for text in files.values()) <= 100
-    assert mcpyard("check", "a/b").returncode == 0
+    assert cli("check", "a/b").returncode == 0
     Path("a/b/notes.py").write_text("mine")
     Path("a/b/seed.json").unlink()
-    assert mcpyard("new", "a/b").returncode == 2
+    assert cli("new", "a/b").returncode == 2
     assert (Path("a/b/notes.py").read_text(), Path("a/b/seed.json").exists()) == ("mine", False)
 
 
-def test_the_tutorial_works_with_the_installed_wheel(sources, tmp_path, monkeypatch):  # noqa: F811
+@pytest.mark.e2e
+def test_the_tutorial_works_with_the_installed_wheel(sources, tmp_path, monkeypatch):
     need(os.environ.get("MCPYARD_TEST_EVERYTHING"), "needs a package index: set MCPYARD_TEST_EVERYTHING=1")
     python, uv = [sys.executable, "-m"], Path(sys.executable).with_name("uv")
     subprocess.run([*python, "pip", "wheel", "-q", "--no-deps", "--no-build-isolation", sources], check=True)

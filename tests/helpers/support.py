@@ -21,6 +21,8 @@ import pytest
 from mcpyard.cli.main import main
 
 ROOT = Path(__file__).parents[2]
+PACKAGES = sorted(path.parent.name for path in ROOT.glob("*/__init__.py"))
+"""The top-level folders that hold the source."""
 MCPYARD = str(Path(sys.executable).with_name("mcpyard"))
 PATIENCE = 120
 """Only a broken test waits this long. Nothing here is a measure of speed."""

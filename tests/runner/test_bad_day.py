@@ -30,6 +30,8 @@ from support import (
     started,
 )
 
+pytestmark = pytest.mark.e2e
+
 SLOW_TOOLS = '''
 import time
 from mcpyard import Context

@@ -60,6 +60,7 @@ def verdicts(text):
     return sorted([line[key] for key in keys] for line in json_lines(text))
 
 
+@pytest.mark.e2e
 def test_two_nodes_give_the_local_results_even_when_one_is_killed():
     need(find_spec("ray"), "needs the ray extra")
     probe = ["unshare", "--net", "--mount", "--map-root-user", "ip", "link", "set", "lo", "up"]

@@ -1,0 +1,58 @@
+"""`runtime.episode(task)`, which must behave the same in this process and behind the gateway."""
+
+import pytest
+from mcp import Client
+
+from mcpyard import InputError, YardError, load_task
+from mcpyard.interfaces import AgentAnswer
+from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.choice import Providers
+
+TIDY = load_task("tidy")
+
+
+@pytest.fixture(params=["in process", pytest.param("sandboxed", marks=pytest.mark.e2e)])
+async def runtime(request):
+    async with Runtime(Providers.plain_processes(), in_process=request.param == "in process") as runtime:
+        yield runtime
+
+
+async def test_an_episode_is_called_and_graded(runtime):
+    async with runtime.episode(TIDY, agent_name="me", attempt=2) as episode:
+        assert (await episode.call("items_remove_item", {"item": "anvil"})).failed
+        episode.record(TIDY.prompt, AgentAnswer(await episode.play(TIDY.script)))
+        result = await episode.finish()
+    assert (result.status, result.agent, result.attempt, result.ending) == ("passed", "me", 2, "replied")
+    assert [call.outcome for call in result.calls] == ["tool_error", "ok", "ok", "ok"]
+    assert [len(call.changes) for call in result.calls] == [0, 1, 1, 1]
+
+
+async def test_the_call_rules_are_the_same_everywhere(runtime):
+    task = TIDY.model_copy(update={"tools": ["list_items"], "limits": {"calls": 2}, "solution": None})
+    async with runtime.episode(task) as episode:
+        assert [tool["name"] for tool in (await episode.listing()).tools] == ["list_items"]
+        forbidden = await episode.call("items_add_item", {"item": "a"})
+        replies = [await episode.call("list_items", {}) for _ in range(20)]
+        assert episode.is_exhausted
+        result = await episode.finish()
+    assert forbidden.text == "Unknown tool: items_add_item"
+    assert [reply.failed for reply in replies] == [False] + [True] * 19
+    assert replies[1].text == "The budget of 2 tool calls is used up."
+    assert [call.outcome for call in result.calls] == ["refused", "ok"] + ["refused"] * 11
+    assert result.ending == "out_of_calls"
+
+
+async def test_a_wrong_name_is_refused_before_anything_runs(runtime):
+    with pytest.raises(InputError, match="Did you mean 'items'"):
+        await runtime.prepare([TIDY.model_copy(update={"expect": [{"added": "itmes"}]})])
+
+
+async def test_only_an_episode_behind_the_gateway_has_a_url(runtime):
+    async with runtime.episode(TIDY) as episode:
+        if not episode.state.facts:
+            with pytest.raises(YardError, match="no URL"):
+                await episode.url()
+            return
+        async with Client(await episode.url()) as client:
+            await client.call_tool("items_add_item", {"item": "bolt"})
+        assert [change.after["name"] for change in (await episode.finish()).changes] == ["bolt"]
