@@ -27,7 +27,7 @@ bench: install extras .peers/agentenv/.installed .peers/seahaven/.installed
 
 fuzz: install
 	$(BIN)/pip install --quiet atheris
-	for target in http_request http_response events websocket tunnel task csv_seed schema; do \
+	for target in http_request http_response events tunnel task csv_seed schema; do \
 	    $(BIN)/python tests/helpers/fuzz.py $$target || exit; done
 
 # Other projects' software that tests run against, each in a virtual environment of its own.

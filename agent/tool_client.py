@@ -7,7 +7,14 @@ from typing import Any
 
 from mcp import Client, MCPError
 
-from mcpyard.agent.mcp_client import ClientFailure, call_tool, connected, in_own_task, list_tools
+from mcpyard.agent.mcp_client import (
+    ANSWER_SECONDS,
+    ClientFailure,
+    call_tool,
+    connected,
+    in_own_task,
+    list_tools,
+)
 from mcpyard.calls import Reply
 from mcpyard.errors import YardError
 from mcpyard.interfaces import ToolListing
@@ -28,11 +35,11 @@ class ToolClient:
 
 
 @asynccontextmanager
-async def tool_client(url: str) -> AsyncIterator[ToolClient]:
+async def tool_client(url: str, timeout: float | None = None) -> AsyncIterator[ToolClient]:
     """Connect to an episode's URL and list its tools, or raise `YardError`."""
     async with AsyncExitStack() as stack:
         try:
-            connection = connected(url, "mcpyard", validate_results=False)
+            connection = connected(url, "mcpyard", timeout=timeout or ANSWER_SECONDS, validate_results=False)
             client = await stack.enter_async_context(in_own_task(connection))
             tools = await list_tools(client)
         except (ClientFailure, MCPError) as error:

@@ -1,15 +1,14 @@
 """`mcpyard serve --openenv`."""
 
 import asyncio
-import os
 import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import redirect_stdout, suppress
-from functools import partial
 
-from mcpyard.access import SECRET_VARIABLE, Access, is_loopback
+from mcpyard.access import SECRET_VARIABLE
 from mcpyard.cli.display import Display
 from mcpyard.cli.options import positive, run_async
+from mcpyard.cli.sandbox_options import sandbox_choice
 from mcpyard.errors import InputError, Problem
 from mcpyard.task_files import load_tasks
 
@@ -32,6 +31,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def refuse_its_options(options: Namespace) -> None:
+    """Raise `InputError` if an option that needs --openenv was given without it."""
     for name in ("host", "idle_seconds", "max_sessions"):
         if getattr(options, name) is not None:
             raise InputError(Problem(f"--{name.replace('_', '-')} goes only with --openenv.", "Remove it."))
@@ -46,25 +46,19 @@ def main(options: Namespace) -> int:
 
 
 async def _serve(options: Namespace) -> None:
-    from mcpyard.bridges.openenv.rollouts import rollouts
-    from mcpyard.bridges.openenv.server import listening
-    from mcpyard.bridges.openenv.sessions import Sessions
-    from mcpyard.cli.sandbox_options import choose_providers
+    from mcpyard.bridges.openenv.server import dedicate_process, serving_openenv
+    from mcpyard.bridges.openenv.sessions import SessionLimits
 
-    host, display = options.host or "127.0.0.1", Display(as_json=options.json)
-    access = Access.listening_on(host, os.environ)
-    if not is_loopback(host) and not access.secret:
-        fix = f"Set {SECRET_VARIABLE}, and have clients send it as `Authorization: Bearer ...`."
-        raise InputError(Problem(f"--host {host} would let other machines in.", fix))
-    tasks, providers = load_tasks(options.tasks), partial(choose_providers, options, display, trusted=True)
+    display = Display(as_json=options.json)
+    tasks = load_tasks(options.tasks)
+    limits = SessionLimits(options.max_sessions or MAX_SESSIONS, options.idle_seconds or IDLE_SECONDS)
+    host = options.host or "127.0.0.1"
+    dedicate_process()
+
     with redirect_stdout(sys.stderr):  # An environment's code runs in this process, and may print.
-        async with (
-            rollouts(tasks, providers, display.warn, always_sandboxed=bool(options.sandbox)) as ready,
-            Sessions(
-                tasks, ready, options.idle_seconds or IDLE_SECONDS, options.max_sessions or MAX_SESSIONS
-            ).expiring() as sessions,
-            listening(sessions, access, host, options.port) as url,
-        ):
-            display.json_line({"url": url, "tasks": len(tasks)})
+        async with serving_openenv(
+            tasks, sandbox_choice(options), limits, display.warn, host=host, port=options.port
+        ) as server:
+            display.json_line({"url": server.url, "tasks": len(tasks)})
             display.say("Connect an OpenEnv client to that URL. Press Ctrl-C to stop.")
             await asyncio.Event().wait()

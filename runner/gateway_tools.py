@@ -16,12 +16,13 @@ if TYPE_CHECKING:
 class GatewayTools:
     """Calls tools as an MCP client of the gateway, so that rules, faults and the record apply as usual."""
 
-    def __init__(self, gateway: Gateway, route: Route, stack: AsyncExitStack) -> None:
+    def __init__(self, gateway: Gateway, route: Route, stack: AsyncExitStack, timeout: float | None) -> None:
         self.route = route
         self.calls = route.recorder.calls
         self.rules = route.rules
         self._gateway = gateway
         self._stack = stack
+        self._timeout = timeout
         self._client: ToolClient | None = None
         self._connecting = asyncio.Lock()
 
@@ -40,5 +41,5 @@ class GatewayTools:
         async with self._connecting:
             if self._client is None:
                 url = await self._gateway.url(self.route)
-                self._client = await self._stack.enter_async_context(tool_client(url))
+                self._client = await self._stack.enter_async_context(tool_client(url, self._timeout))
         return self._client

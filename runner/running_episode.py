@@ -58,6 +58,7 @@ class RunningEpisode:
         attempt: int = 1,
         on_call: CallListener | None = None,
         deployment: Deployment | None = None,
+        call_seconds: float | None = None,
     ) -> None:
         self.run = run
         self.task = task
@@ -67,6 +68,7 @@ class RunningEpisode:
         self._gateway = gateway
         self._on_call = on_call
         self._deployment = deployment
+        self._call_seconds = call_seconds
         self._result = Result.begin(task, agent_name, attempt)
         self._answer = AgentAnswer()
         self._began = time.monotonic()
@@ -197,7 +199,7 @@ class RunningEpisode:
         if isinstance(self.state.tools, Endpoint):
             route = Route(token, self.state.tools, self.task, Recorder(self.state.effects, self._report_call))
             await self._route_stack.enter_async_context(self._gateway.opened(route))
-            self._tools = GatewayTools(self._gateway, route, self._route_stack)
+            self._tools = GatewayTools(self._gateway, route, self._route_stack, self._call_seconds)
         else:
             self._tools = self.state.tools
         self._is_open = True

@@ -70,8 +70,12 @@ class Runtime:
         attempt: int = 1,
         on_call: CallListener | None = None,
         deployment: Deployment | None = None,
+        call_seconds: float | None = None,
     ) -> RunningEpisode:
-        """Return an episode to open with `async with`. A `deployment` stands in for the task's own."""
+        """Return an episode to open with `async with`. A `deployment` stands in for the task's own.
+
+        `call_seconds` is the timeout of the episode's `call` through the gateway.
+        """
         return RunningEpisode(
             self,
             self.gateway,
@@ -80,6 +84,7 @@ class Runtime:
             attempt=attempt,
             on_call=on_call,
             deployment=deployment,
+            call_seconds=call_seconds,
         )
 
     async def prepare(self, tasks: Sequence[Task], agent: Agent | None = None) -> None:

@@ -1,40 +1,106 @@
-"""The port on which OpenEnv's clients arrive."""
+"""Serve tasks to OpenEnv's clients."""
 
-import asyncio
 import gc
+import os
 import resource
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from functools import partial
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from mcpyard.access import Access
-from mcpyard.bridges.openenv.connection import HttpConnection, Port
-from mcpyard.bridges.openenv.sessions import Sessions
-from mcpyard.errors import InputError, Problem
+from mcpyard import asgi_server
+from mcpyard.access import SECRET_VARIABLE, Access, is_loopback
+from mcpyard.bridges.openenv.app import openenv_app
+from mcpyard.bridges.openenv.served_tasks import ServedTasks
+from mcpyard.bridges.openenv.session import END_TURN
+from mcpyard.bridges.openenv.sessions import SessionLimits, SessionPool
+from mcpyard.env_server.deadline import interrupt_slow_tools
+from mcpyard.env_server.pages import use_utc
+from mcpyard.errors import InputError, Mistake, Notify, Problem
+from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.choice import SandboxChoice
+from mcpyard.task import Task
+
+MAX_WEBSOCKET_BYTES = 64 * 2**20
+"""uvicorn closes the WebSocket on a larger message. This is far above any task's `request_bytes`, so that
+a message over that limit gets an error and leaves its episode alive."""
+
+
+class OpenEnvServer(NamedTuple):
+    """A running server."""
+
+    url: str
+    sessions: SessionPool
 
 
 @asynccontextmanager
-async def listening(sessions: Sessions, access: Access, host: str, port: int) -> AsyncIterator[str]:
-    """Yield the URL."""
-    shared, loop = Port(sessions, access), asyncio.get_running_loop()
-    with suppress(ValueError):  # A session is a socket, and the usual soft limit is 1,024.
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard if hard > 0 else 2**16), hard))
-    try:
-        server = await loop.create_server(
-            partial(HttpConnection, shared), host.strip("[]"), port, backlog=4096
-        )
-    except (OSError, OverflowError) as error:
-        what = f"Can't listen on port {port} of {host}: {error}."
-        raise InputError(Problem(what, "Choose another with --port or --host.")) from None
-    gc.freeze()  # Or each full collection would walk every module and task again.
-    address, port = server.sockets[0].getsockname()[:2]
-    try:
-        yield f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
-    finally:
-        server.close()
-        for transport in list(shared.transports):
-            transport.abort()
-        for task in shared.tasks:
-            task.cancel()
-        await asyncio.gather(*shared.tasks, return_exceptions=True)
+async def serving_openenv(
+    tasks: Sequence[Task],
+    sandbox: SandboxChoice,
+    limits: SessionLimits,
+    notify: Notify,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 0,
+) -> AsyncIterator[OpenEnvServer]:
+    """Check every task, and serve them all for as long as the context lasts."""
+    access = _access_rules(host)
+    notify_once = lru_cache(1024)(notify)  # Thousands of episodes may meet the same bug.
+
+    async with await Runtime.without_agents(tasks, sandbox, notify) as runtime:
+        await runtime.prepare(tasks)
+        await _refuse_tools_named_end_turn(runtime, tasks)
+
+        sessions = SessionPool(runtime, ServedTasks(tasks), limits, notify_once)
+        app = openenv_app(sessions, access)
+        listener = asgi_server.listen(host, port)
+        async with sessions.expiring(), asgi_server.serving(app, listener, **_uvicorn_settings(limits)):
+            yield OpenEnvServer(asgi_server.url_of(listener), sessions)
+
+
+def dedicate_process() -> None:
+    """Set up the whole process for serving: its signals, time zone, open files and garbage collector."""
+    interrupt_slow_tools()
+    use_utc()
+    gc.freeze()  # Or each full collection would walk every module again.
+
+    # A session is a socket, and the usual soft limit is 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 2**16 if hard == resource.RLIM_INFINITY else hard
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _access_rules(host: str) -> Access:
+    access = Access.listening_on(host, os.environ)
+    if not is_loopback(host) and not access.secret:
+        fix = f"Set {SECRET_VARIABLE}, and have clients send it as `Authorization: Bearer ...`."
+        raise InputError(Problem(f"--host {host} would let other machines in.", fix))
+    return access
+
+
+async def _refuse_tools_named_end_turn(runtime: Runtime, tasks: Sequence[Task]) -> None:
+    what = "its tool `end_turn` has the name of the one that ends an OpenEnv episode."
+    mistake = Mistake(("environment",), what, "Rename it, or leave it out of `tools`.")
+
+    problems: list[Problem] = []
+    for task in tasks:
+        deployment = await runtime.deployment(task)
+        tools = deployment.catalog.tools if task.tools is None else task.tools
+        if END_TURN["name"] in tools:
+            problems += task.error([mistake]).problems
+    if problems:
+        raise InputError(*problems)
+
+
+def _uvicorn_settings(limits: SessionLimits) -> dict[str, Any]:
+    return {
+        "ws": "websockets-sansio",
+        "ws_max_size": MAX_WEBSOCKET_BYTES,
+        "ws_per_message_deflate": False,  # It would cost each session more memory than its episode.
+        # A client that has vanished loses its session within twice the idle time.
+        "ws_ping_interval": limits.idle_seconds,
+        "ws_ping_timeout": limits.idle_seconds,
+        "timeout_keep_alive": 60,
+        "backlog": 4096,
+    }

@@ -1,223 +1,156 @@
-"""A client's session: one episode at a time, from `reset` to `end_turn`."""
+"""The open sessions of a server: their capacity, their locks and their expiry."""
 
 import asyncio
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
-from random import getrandbits
-from typing import Any, Self
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from typing import Any
 
-from mcpyard.bridges.openenv.rollouts import END_TURN, Rollout, Rollouts
-from mcpyard.errors import McpyardError, YardError, suggest
-from mcpyard.gateway.rules import GRACE_CALLS
-from mcpyard.task import Task
+from mcpyard.bridges.openenv.refusal import RefusedMessage
+from mcpyard.bridges.openenv.served_tasks import ServedTasks
+from mcpyard.bridges.openenv.session import TrainerSession
+from mcpyard.errors import Notify
+from mcpyard.runner.runtime import Runtime
 
-STANDARD_SPLITS = ("train", "validation", "test")
-_RESET_KEYS = {"split": str, "index": int, "task": str, "seed": int, "episode_id": str}
-
-Step = dict[str, Any]
-"""What OpenEnv calls a step's result: an `observation`, a `reward` and `done`."""
+_CLOSED = "The session is closed."
+_MAX_SWEEP_SECONDS = 10
 
 
-class Refused(McpyardError):
-    """A message that is answered with one of OpenEnv's error codes. It changes nothing."""
+@dataclass(frozen=True)
+class SessionLimits:
+    """How many sessions may be open, and for how long an idle one keeps its episode."""
 
-    def __init__(self, message: str, code: str = "VALIDATION_ERROR") -> None:
-        super().__init__(message)
-        self.code = code
+    max_sessions: int
+    idle_seconds: float
+    clock: Callable[[], float] = time.monotonic
 
 
-class Sessions:
-    def __init__(self, tasks: Sequence[Task], rollouts: Rollouts, idle_seconds: float, capacity: int) -> None:
-        self.start, self.may_wait = rollouts
-        self.idle_seconds, self._capacity = idle_seconds, capacity
-        self.splits: dict[str, list[Task]] = {}
-        for task in tasks:
-            for tag in dict.fromkeys(task.tags):
-                self.splits.setdefault(tag, []).append(task)
-        if not self.splits.keys() & STANDARD_SPLITS:
-            self.splits["train"] = list(tasks)
-        self.splits["all"] = list(tasks)
-        self.max_message_bytes = max(task.limits.request_bytes for task in tasks)
-        self._by_name = {task.name: task for task in tasks}
-        self._open: dict[str | int, Session] = {}
+class SessionSlot:
+    """A session's place in the pool. Messages may come over HTTP and a WebSocket at once, and take turns."""
 
-    def create(self, *, over_http: bool = False) -> "Session":
-        if len(self._open) >= self._capacity:
-            raise Refused(f"All {self._capacity} sessions are in use. Close some.", "CAPACITY_REACHED")
-        session = Session(self, over_http=over_http)
-        self._open[session.id] = session
-        return session
+    def __init__(self, session: TrainerSession, limits: SessionLimits) -> None:
+        self.id = secrets.token_hex(16)
+        self._session = session
+        self._limits = limits
+        self._lock = asyncio.Lock()
+        self._is_closed = False
+        self._hang_up: Callable[[], None] | None = None
+        self._last_message = limits.clock()
+        self._last_disconnect = limits.clock()
 
-    def find(self, name: Any) -> "Session":
-        if not isinstance(name, str) or name not in self._open:
-            raise Refused("No such session: it was closed, or it expired. Create a new one.", "SESSION_ERROR")
-        return self._open[name]
+    @property
+    def is_abandoned(self) -> bool:
+        """Whether the session has had neither a message nor a WebSocket for the idle time."""
+        return self._is_idle and self._hang_up is None and self._is_long_ago(self._last_disconnect)
 
-    def close(self, session: "Session") -> None:
-        self._open.pop(session.id, None)
-        session.closed = True
-        session.drop("The session is closed.")
-        if session.hang_up:
-            session.hang_up()
-
-    def split(self, name: Any) -> list[Task]:
-        if not isinstance(name, str) or name not in self.splits:
-            raise Refused(f"There is no split {name!r:.80}. {suggest(str(name), self.splits)}")
-        return self.splits[name]
-
-    def choose(self, wanted: dict[str, Any]) -> Task:
-        """The task that a `reset` asks for. By default, the first."""
-        wanted = {key: value for key, value in wanted.items() if value is not None}
-        for key, value in wanted.items():
-            if key not in _RESET_KEYS:
-                raise Refused(f"`reset` takes no {key!r:.80}. {suggest(key, _RESET_KEYS)}")
-            if type(value) is not _RESET_KEYS[key]:
-                raise Refused(f"`{key}` must be of type {_RESET_KEYS[key].__name__}.")
-        if (name := wanted.get("task")) is not None:
-            if name not in self._by_name:
-                raise Refused(f"There is no task {name!r:.80}. {suggest(name, self._by_name):.500}")
-            return self._by_name[name]
-        tasks = self.split(wanted.get("split", "all"))
-        index: int = wanted.get("index", wanted.get("seed", 0) % len(tasks))
-        if not 0 <= index < len(tasks):
-            raise Refused(f"`index` must be from 0 to {len(tasks) - 1}.")
-        return tasks[index]
+    @property
+    def has_idle_episode(self) -> bool:
+        return self._session.has_episode and self._is_idle
 
     @asynccontextmanager
-    async def expiring(self) -> AsyncIterator[Self]:
-        sweeping = asyncio.create_task(self._sweep())
+    async def locked(self) -> AsyncIterator[TrainerSession]:
+        """Give the session, for the time that one message takes."""
+        async with self._lock:
+            if self._is_closed:
+                raise RefusedMessage(_CLOSED, "SESSION_ERROR")
+            try:
+                yield self._session
+            finally:
+                self._last_message = self._limits.clock()
+
+    @contextmanager
+    def connected(self, hang_up: Callable[[], None]) -> Iterator[None]:
+        """Attach a WebSocket, which `hang_up` closes. It takes the place of an earlier one."""
+        self._disconnect()
+        self._hang_up = hang_up
         try:
-            yield self
+            yield
         finally:
-            sweeping.cancel()
-            for session in list(self._open.values()):
-                self.close(session)
+            self._last_disconnect = self._limits.clock()
+            if self._hang_up is hang_up:
+                self._hang_up = None
 
-    async def _sweep(self) -> None:
-        """An idle session loses its episode. One that doesn't even ping is closed."""
-        while True:
-            await asyncio.sleep(min(self.idle_seconds / 4, 10))
-            cutoff = time.monotonic() - self.idle_seconds
-            for session in [
-                each for each in self._open.values() if each.used < cutoff and not each.turn.locked()
-            ]:
-                if session.heard < cutoff - self.idle_seconds * bool(session.hang_up):
-                    self.close(session)
-                elif session.rollout:
-                    session.drop(f"The episode expired after {self.idle_seconds:g} idle seconds. Call reset.")
+    async def expire_episode(self) -> None:
+        """Drop the episode, unless a message has come meanwhile."""
+        if self.has_idle_episode:
+            why = f"The episode expired after {self._limits.idle_seconds:g} idle seconds. Call reset."
+            async with self._lock:
+                await self._session.drop_episode(why)
+
+    async def close(self) -> None:
+        """Close the WebSocket, and the episode once its current message is answered."""
+        self._is_closed = True
+        self._disconnect()
+        async with self._lock:
+            await self._session.drop_episode(_CLOSED)
+
+    @property
+    def _is_idle(self) -> bool:
+        return not self._lock.locked() and self._is_long_ago(self._last_message)
+
+    def _is_long_ago(self, moment: float) -> bool:
+        return self._limits.clock() - moment > self._limits.idle_seconds
+
+    def _disconnect(self) -> None:
+        if self._hang_up is not None:
+            self._hang_up()
+            self._hang_up = None
 
 
-class Session:
-    """Use it with `async with`, as messages may come over a WebSocket and over HTTP at once."""
+class SessionPool:
+    """Creates, finds and closes sessions."""
 
-    def __init__(self, sessions: Sessions, *, over_http: bool) -> None:
-        self.id = secrets.token_hex(16) if over_http else id(self)
-        """Only a session that was created over HTTP has a name by which a client can find it."""
-        self.used = self.heard = time.monotonic()
-        self.turn = asyncio.Lock()
-        self.closed = False
-        self.hang_up: Callable[[], None] | None = None
-        """Closes its WebSocket, if it has one."""
-        self.rollout: Rollout | None = None
-        self.max_message_bytes = sessions.max_message_bytes
-        self._sessions = sessions
-        self._needs_reset = not over_http
-        self._task: Task | None = None
-        self._episode_id: str | None = None
-        self._steps = 0
-        self._over = ""
+    def __init__(self, runtime: Runtime, tasks: ServedTasks, limits: SessionLimits, notify: Notify) -> None:
+        self.tasks = tasks
+        self._runtime = runtime
+        self._limits = limits
+        self._notify = notify
+        self._slots: dict[str, SessionSlot] = {}
 
-    async def __aenter__(self) -> Self:
-        await self.turn.acquire()
-        return self
+    def create(self, *, needs_reset: bool) -> SessionSlot:
+        """Open a session, if there is room."""
+        if len(self._slots) >= self._limits.max_sessions:
+            message = f"All {self._limits.max_sessions} sessions are in use. Close some."
+            raise RefusedMessage(message, "CAPACITY_REACHED")
 
-    async def __aexit__(self, *_: object) -> None:
-        self.turn.release()
-        self.used = self.heard = time.monotonic()
+        session = TrainerSession(self._runtime, self.tasks, self._notify, needs_reset=needs_reset)
+        slot = SessionSlot(session, self._limits)
+        self._slots[slot.id] = slot
+        return slot
 
-    def hear(self) -> None:
-        self.heard = time.monotonic()
+    def find(self, session_id: Any) -> SessionSlot:
+        """Return the session whose id a client has sent."""
+        if not isinstance(session_id, str) or session_id not in self._slots:
+            message = "No such session: it was closed, or it expired. Create a new one."
+            raise RefusedMessage(message, "SESSION_ERROR")
+        return self._slots[session_id]
 
-    def drop(self, why: str) -> None:
-        if self.rollout:
-            self.rollout.close()
-        self.rollout, self._over = None, why
+    async def close(self, slot: SessionSlot) -> None:
+        """Close a session, and make room for another."""
+        self._slots.pop(slot.id, None)
+        await slot.close()
 
-    def state(self) -> dict[str, Any]:
-        task = self._task and self._task.name
-        return {
-            "episode_id": self._episode_id,
-            "step_count": self._steps,
-            "task": task,
-            "done": bool(self._over),
-        }
-
-    async def reset(self, wanted: dict[str, Any]) -> Step:
-        task = self._sessions.choose(wanted)
-        self._needs_reset = False
-        rollout = await self._start(task, wanted.get("episode_id"))
-        metadata = {"prompt": task.prompt, "task": task.name, "instructions": rollout.instructions}
-        return _step({"metadata": metadata}, metadata=metadata)
-
-    async def _start(self, task: Task, episode_id: str | None = None) -> Rollout:
-        self.drop("The episode did not start. Call reset.")
-        self._task, self._steps, self._episode_id = task, 0, episode_id or f"{getrandbits(64):016x}"
-        self.max_message_bytes = task.limits.request_bytes
+    @asynccontextmanager
+    async def expiring(self) -> AsyncIterator[None]:
+        """Expire idle sessions for as long as the context lasts, and then close them all."""
+        sweeper = asyncio.create_task(self._sweep_forever())
         try:
-            self.rollout = await self._sessions.start(task)
-        except YardError as error:
-            raise Refused(str(error), "FACTORY_ERROR") from None
-        if self.closed:  # While its sandbox started.
-            self.drop("The session is closed.")
-            raise Refused(self._over, "SESSION_ERROR")
-        self._over = ""
-        return self.rollout
+            yield
+        finally:
+            sweeper.cancel()
+            await asyncio.gather(*map(self.close, list(self._slots.values())))
 
-    async def tools(self) -> list[dict[str, Any]]:
-        """As MCP lists them."""
-        return [*(await self._current()).tools, END_TURN]
+    async def sweep(self) -> None:
+        """Close the sessions that are abandoned, and drop the episodes of other idle ones."""
+        for slot in list(self._slots.values()):
+            if slot.is_abandoned:
+                await self.close(slot)
+            else:
+                await slot.expire_episode()
 
-    async def call(self, tool: Any, arguments: Any) -> Step:
-        if not isinstance(tool, str) or not isinstance(arguments := arguments or {}, dict):
-            raise Refused("A call needs the tool's name as a string, and its arguments as an object.")
-        if self._needs_reset:  # OpenEnv's client reconnects silently, and would go on in a fresh episode.
-            raise Refused("Call reset first. An episode is lost when its WebSocket closes.", "SESSION_ERROR")
-        rollout = await self._current()
-        assert self._task
-        self._steps += 1
-        if tool == END_TURN["name"] or self._steps > self._task.limits.calls + GRACE_CALLS:
-            reply = arguments.get("response") if tool == END_TURN["name"] else None
-            return await self._end(rollout, tool, "" if reply is None else str(reply))
-        outcome = await rollout.call(tool, arguments)
-        if outcome.error:
-            error = {"error_type": outcome.error, "message": outcome.text}
-            return _step({"tool_name": tool, "result": None, "error": error})
-        return _step({"tool_name": tool, "result": _result(outcome.text, outcome.value), "error": None})
-
-    async def _end(self, rollout: Rollout, tool: str, reply: str) -> Step:
-        """The reasons for a score would give the expectations away, so they stay here."""
-        status, reward = await rollout.end(reply)
-        self.drop("The episode has ended. Call reset.")
-        metadata = {"status": status}
-        result = _result("The episode has ended.", {"reward": reward, "done": True})
-        observation = {"tool_name": tool, "result": result, "error": None, "metadata": metadata}
-        return _step(observation, reward=reward, done=True, metadata=metadata)
-
-    async def _current(self) -> Rollout:
-        if self._task is None and not self._over:  # OpenEnv's tool client calls without a reset.
-            await self._start(self._sessions.choose({}))
-        if self.rollout is None:
-            raise Refused(self._over, "SESSION_ERROR")
-        return self.rollout
-
-
-def _step(observation: dict[str, Any], **more: Any) -> Step:
-    return {"observation": observation, "reward": None, "done": False, **more}
-
-
-def _result(text: str, value: Any) -> dict[str, Any]:
-    """In the shape of a FastMCP result, which is what OpenEnv's own servers send."""
-    content = [{"type": "text", "text": text}]
-    return {"content": content, "data": text if value is None else value, "is_error": False}
+    async def _sweep_forever(self) -> None:
+        while True:
+            await asyncio.sleep(min(self._limits.idle_seconds / 4, _MAX_SWEEP_SECONDS))
+            await self.sweep()

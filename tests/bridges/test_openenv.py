@@ -5,25 +5,30 @@ import os
 import re
 import socket
 import subprocess
-import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx
 import pytest
+from anyio.from_thread import start_blocking_portal
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect
 
+from mcpyard.bridges.openenv.server import serving_openenv
+from mcpyard.bridges.openenv.sessions import SessionLimits
+from mcpyard.errors import InputError
+from mcpyard.runner.sandboxes.choice import SandboxChoice
+from mcpyard.task_files import load_tasks
+
 from support import (
     MCPYARD,
     PATIENCE,
     ROOT,
     eventually,
-    http_get,
-    http_post,
     json_lines,
     mcpyard,
     peer,
@@ -40,6 +45,10 @@ tools = ["items_add_item"]
 limits = { calls = 2, request_bytes = 200_000 }
 expect = [{ added = "items", row = { name = "bolt" } }]
 """
+HANDSHAKE = (
+    b"GET /ws HTTP/1.1\r\nhost: localhost\r\nconnection: upgrade\r\nupgrade: websocket\r\n"
+    b"sec-websocket-key: AAAAAAAAAAAAAAAAAAAAAA==\r\nsec-websocket-version: 13\r\n\r\n"
+)
 SOLUTION = [
     ("items_add_item", {"item": "bolt"}),
     ("items_rename_item", {"item": "nut", "to": "washer"}),
@@ -47,8 +56,35 @@ SOLUTION = [
 ]
 
 
+# Loopback needs no certificates, and loading them would take longer than most of these tests.
+http_get = partial(httpx.get, timeout=PATIENCE, verify=False, trust_env=False)
+http_post = partial(httpx.post, timeout=PATIENCE, verify=False, trust_env=False)
+
+
+class StoppedClock:
+    now = 0.0
+
+    def __call__(self):
+        return self.now
+
+
 @contextmanager
-def openenv(*arguments, **options):
+def server_in_thread(*tasks, max_sessions=100, idle_seconds=1800, clock=None, notify=print):
+    """Yield the server's URL, and a function that sweeps its idle sessions."""
+    limits = SessionLimits(max_sessions, idle_seconds, clock or StoppedClock())
+    serving = serving_openenv(load_tasks(list(map(str, tasks))), SandboxChoice(), limits, notify)
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(serving) as server:
+        yield server.url, partial(portal.call, server.sessions.sweep)
+
+
+@contextmanager
+def openenv(*tasks, **options):
+    with server_in_thread(*tasks, **options) as (url, _):
+        yield url
+
+
+@contextmanager
+def openenv_command(*arguments, **options):
     with started(MCPYARD, "serve", *arguments, "--openenv", "--json", **options) as process:
         yield json.loads(process.stdout.readline())["url"]
         process.terminate()
@@ -57,7 +93,8 @@ def openenv(*arguments, **options):
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
-    (task := tmp_path_factory.mktemp("tasks") / "small.toml").write_text(SMALL)
+    task = tmp_path_factory.mktemp("tasks") / "small.toml"
+    task.write_text(SMALL)
     with openenv("tidy", task) as address:
         yield address
 
@@ -108,11 +145,12 @@ def test_a_client_that_reconnects_is_not_given_a_fresh_episode(url):
         assert "lost" in client.call("end_turn")["message"]
 
 
+@pytest.mark.e2e
 def test_no_answer_gives_the_expectations_away_and_a_broken_check_gives_no_reward():
     Path("t.toml").write_text(SMALL.replace('name = "bolt"', 'name = "sesame"'))
     Path("check.py").write_text("def check(evidence):\n    print('noise')\n    raise OSError('sesame')\n")
     Path("broken.toml").write_text(SMALL + 'python = [{ file = "check.py", function = "check" }]')
-    with openenv("t.toml", "broken.toml") as url, trainer(url) as client:
+    with openenv_command("t.toml", "broken.toml") as url, trainer(url) as client:
         seen = [client.send("reset"), client.send("step", type="list_tools"), client.call("end_turn")]
         seen += [client.send("state"), http_post(f"{url}/mcpyard/tasks", json={"split": "all"}).json()]
         client.send("reset", task="broken")
@@ -135,16 +173,20 @@ def test_reset_chooses_a_task_and_refuses_a_wrong_choice(url):
     assert http_post(f"{url}/mcpyard/num_tasks", json={"split": "small"}).json() == {"num_tasks": 1}
 
 
+def assert_the_allow_list_and_the_budget_hold(client):
+    tools = client.send("step", type="list_tools")["observation"]["tools"]
+    assert [tool["name"] for tool in tools] == ["items_add_item", "end_turn"]
+    assert client.call("list_items")["observation"]["error"]["error_type"] == "tool_not_found"
+    steps = [client.call("items_add_item", item="bolt") for _ in range(12)]
+    assert "budget" in steps[1]["observation"]["error"]["message"]
+    assert [step["done"] for step in steps] == [False] * 11 + [True]
+    assert steps[-1]["reward"] == 1
+
+
 def test_the_allow_list_and_the_budget_hold(url):
     with trainer(url) as client:
         client.send("reset", task="small")
-        tools = client.send("step", type="list_tools")["observation"]["tools"]
-        assert [tool["name"] for tool in tools] == ["items_add_item", "end_turn"]
-        assert client.call("list_items")["observation"]["error"]["error_type"] == "tool_not_found"
-        steps = [client.call("items_add_item", item="bolt") for _ in range(12)]
-        assert "budget" in steps[1]["observation"]["error"]["message"]
-        assert [step["done"] for step in steps] == [False] * 11 + [True]
-        assert steps[-1]["reward"] == 1
+        assert_the_allow_list_and_the_budget_hold(client)
 
 
 def test_a_bad_message_is_answered_and_the_episode_lives_on(url):
@@ -184,20 +226,26 @@ def test_a_message_may_come_in_fragments_of_any_size(url, sizes, ping):
 
 
 def test_bytes_may_come_one_by_one_and_answers_may_go_unread_for_a_while(url):
-    head = "GET /health HTTP/1.1\r\nhost: localhost\r\n\r\nGET /ws HTTP/1.1\r\nhost: localhost\r\n"
-    head += "upgrade: websocket\r\nsec-websocket-key: k\r\nsec-websocket-version: 13\r\n\r\n"
+    health = b"GET /health HTTP/1.1\r\nhost: localhost\r\n\r\n"
     reset = json.dumps({"type": "reset", "data": {"episode_id": "e" * 100_000}}).encode()
     with (
         socket.create_connection(("127.0.0.1", httpx.URL(url).port), PATIENCE) as raw,
         raw.makefile("rb") as answers,
     ):
         raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for byte in head.encode():
-            raw.send(bytes([byte]))
-        assert [answers.readline() for _ in range(9)][4].endswith(b"HTTP/1.1 101 Switching Protocols\r\n")
+        for request, ending in ((health, b'"healthy"}'), (HANDSHAKE, b"\r\n\r\n")):
+            for byte in request:
+                raw.send(bytes([byte]))
+            head = b""
+            while not head.endswith(ending):
+                head += answers.read(1) or pytest.fail(f"The connection closed after {head}")
+        assert head.startswith(b"HTTP/1.1 101 Switching Protocols\r\n")
         messages = [reset, *[b'{"type": "state"}'] * 200, b'{"type": "close"}']
         raw.sendall(b"".join(Frame(Opcode.TEXT, each).serialize(mask=True) for each in messages))
-        assert answers.read().count(b"e" * 100_000) == 200
+        received = bytearray()
+        while not received.endswith(Frame(Opcode.CLOSE, (1000).to_bytes(2)).serialize(mask=False)):
+            received += answers.read1() or pytest.fail("The connection closed without a close frame.")
+        assert received.count(b"e" * 100_000) == 200
 
 
 def test_a_session_made_over_http_outlives_its_socket_and_an_oversized_request(url):
@@ -214,26 +262,95 @@ def test_a_session_made_over_http_outlives_its_socket_and_an_oversized_request(u
 
 
 def test_sessions_past_the_most_are_refused():
-    with openenv("tidy", "--max-sessions", 1) as url:
+    with openenv("tidy", max_sessions=1) as url:
         rpc(url, "openenv/session/create")
         with trainer(url) as surplus:
             assert surplus.send("reset")["code"] == "CAPACITY_REACHED"
 
 
 def test_abandoned_sessions_expire_and_make_room():
+    clock = StoppedClock()
     with (
-        openenv("tidy", "--idle-seconds", 2, "--max-sessions", 3) as url,
-        trainer(url, ping_interval=None) as silent,
-        trainer(url, ping_interval=0.2) as idle,
+        server_in_thread("tidy", idle_seconds=100, max_sessions=3, clock=clock) as (url, sweep),
+        trainer(url) as busy,
+        trainer(url) as idle,
     ):
+        busy.send("reset")
         idle.send("reset")
         abandoned = rpc(url, "openenv/session/create")["result"]["session_id"]
-        eventually(lambda: time.sleep(0.2) or "result" in rpc(url, "openenv/session/create"))
+
+        clock.now = 99
+        sweep()
+        assert "in use" in rpc(url, "openenv/session/create")["error"]["message"]
+        busy.send("state")
+
+        clock.now = 101
+        sweep()
+        assert "result" in rpc(url, "openenv/session/create")
         assert "expired" in rpc(url, "tools/list", session_id=abandoned)["error"]["message"]
+        assert busy.call("list_items")["observation"]["error"] is None
         assert "expired" in idle.call("list_items")["message"]
         assert idle.send("reset")["done"] is False
-        with pytest.raises(ConnectionClosed, match="expired"):
-            silent.socket.recv(PATIENCE)
+
+
+def test_the_server_sweeps_by_itself_and_closes_a_socket_that_answers_no_ping():
+    clock = StoppedClock()
+    with openenv("tidy", idle_seconds=0.05, max_sessions=1, clock=clock) as url:
+        with socket.create_connection(("127.0.0.1", httpx.URL(url).port), PATIENCE) as silent:
+            silent.sendall(HANDSHAKE)
+            with silent.makefile("rb") as answers:
+                assert b"ping timeout" in answers.read()
+        eventually(lambda: "result" in rpc(url, "openenv/session/create"))
+
+        assert "error" in rpc(url, "openenv/session/create")
+        clock.now = 1
+        eventually(lambda: "result" in rpc(url, "openenv/session/create"))
+
+
+def test_a_socket_is_closed_when_another_joins_its_session_or_the_session_is_closed(url):
+    name = rpc(url, "openenv/session/create")["result"]["session_id"]
+    with trainer(url, f"?session_id={name}") as first:
+        first.send("reset", episode_id="mine")
+        with trainer(url, f"?session_id={name}") as second:
+            with pytest.raises(ConnectionClosed, match="expired"):
+                first.socket.recv(PATIENCE)
+            assert second.send("state")["episode_id"] == "mine"
+
+            rpc(url, "openenv/session/close", session_id=name)
+            with pytest.raises(ConnectionClosed, match="expired"):
+                second.socket.recv(PATIENCE)
+
+
+def test_the_pages_list_splits_and_tasks_and_explain_a_wrong_request(url):
+    assert [split["name"] for split in http_get(f"{url}/mcpyard/splits").json()][-2:] == ["train", "all"]
+    small = {"task": "small", "prompt": "Add one bolt."}
+    assert http_post(f"{url}/mcpyard/task", json={"split": "all", "index": 1}).json() == {"task": small}
+    assert http_post(f"{url}/mcpyard/task_range", json={"split": "all", "start": 1}).json()["tasks"] == [
+        small
+    ]
+
+    for wrong in ({}, 7, {"split": "all", "start": "1"}):
+        assert http_post(f"{url}/mcpyard/task_range", json=wrong).status_code == 400
+    assert "/ws" in http_post(f"{url}/reset").json()["detail"]
+    assert http_get(f"{url}/ws").status_code == 426
+
+
+CLASH = """
+from mcpyard import Context, Environment
+
+env = Environment("clash", schema="CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT)")
+
+@env.tool
+def end_turn(ctx: Context) -> None:
+    "Has the wrong name."
+"""
+
+
+def test_a_tool_named_end_turn_is_refused():
+    Path("clash.py").write_text(CLASH)
+    Path("t.toml").write_text(SMALL.replace('"items"\n', '"clash.py"\n', 1).replace("tools =", "# "))
+    with pytest.raises(InputError, match="Rename it"), openenv("t.toml"):
+        pass
 
 
 def test_a_foreign_origin_or_host_is_refused(url):
@@ -248,11 +365,16 @@ def test_a_foreign_origin_or_host_is_refused(url):
         connect("ws://evil.example/ws", sock=rebound)
 
 
+@pytest.mark.e2e
 def test_beyond_loopback_it_needs_a_secret():
     refused = mcpyard("serve", "tidy", "--openenv", "--host", "127.0.0.2")
     assert (refused.returncode, "MCPYARD_SECRET" in refused.stderr) == (2, True)
     assert "too short" in mcpyard("serve", "tidy", "--openenv", env={"MCPYARD_SECRET": "abc"}).stderr
-    with openenv("tidy", env={"MCPYARD_SECRET": SECRET}) as url:
+
+
+def test_with_a_secret_only_the_health_page_is_open(monkeypatch):
+    monkeypatch.setenv("MCPYARD_SECRET", SECRET)
+    with openenv("tidy") as url:
         assert [http_get(url + path).status_code for path in ("/health", "/schema")] == [200, 401]
         with (
             pytest.raises(InvalidStatus, match="401"),
@@ -276,10 +398,11 @@ def where(ctx: Context) -> int:
 """
 
 
+@pytest.mark.e2e
 def test_with_a_sandbox_named_tools_run_there_and_answers_keep_their_order():
     Path("slow.py").write_text(SLOW)
     Path("t.toml").write_text(SMALL.replace('"items"\n', '"slow.py"\n', 1).replace("tools =", "# "))
-    with openenv("t.toml", "--sandbox", "process") as url, trainer(url) as client:
+    with openenv_command("t.toml", "--sandbox", "process") as url, trainer(url) as client:
         rewards = []
         for item in ("bolt", "nut"):
             client.send("reset")
@@ -292,6 +415,16 @@ def test_with_a_sandbox_named_tools_run_there_and_answers_keep_their_order():
             rewards.append(client.call("end_turn")["reward"])
         client.send("reset")  # Stopping the server must end a live episode too.
     assert rewards == [1, 0]
+
+
+@pytest.mark.e2e
+def test_a_sandboxed_episode_has_the_same_budget_and_the_options_hold():
+    Path("t.toml").write_text(SMALL)
+    options = ("--sandbox", "process", "--max-sessions", 1, "--idle-seconds", 600)
+    with openenv_command("t.toml", *options) as url, trainer(url) as client:
+        client.send("reset")
+        assert "in use" in rpc(url, "openenv/session/create")["error"]["message"]
+        assert_the_allow_list_and_the_budget_hold(client)
 
 
 CLIENTS = """
@@ -328,6 +461,7 @@ def run_peer(*argv):
     return done.stdout
 
 
+@pytest.mark.e2e
 def test_openenvs_own_clients_finish_good_and_bad_episodes_and_the_manuals_loop(url):
     [loop] = re.findall(
         r'```python title="rollout.py"\n(.*?)```', (ROOT / "docs/bridges.md").read_text(), re.S
@@ -336,6 +470,7 @@ def test_openenvs_own_clients_finish_good_and_bad_episodes_and_the_manuals_loop(
     assert json_lines(printed) == [1, [1, 1, 1, 0, 0, 0]]
 
 
+@pytest.mark.e2e
 def test_openenv_validates_the_server(url):
     assert (
         json.loads(run_peer(peer("openenv") / "openenv", "validate", "--url", url, "--json"))["passed"]

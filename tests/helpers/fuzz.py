@@ -18,7 +18,6 @@ if __name__ == "__main__":
 
 with atheris.instrument_imports(include=["mcpyard"]) if __name__ == "__main__" else nullcontext():
     from mcpyard import Episode, InputError, ScriptError, load_task
-    from mcpyard.bridges.openenv.websocket import TooLarge, WebSocket
     from mcpyard.env_server.schema import Schema
     from mcpyard.errors import YardError
     from mcpyard.gateway import wire
@@ -71,15 +70,6 @@ def events(data):
     assert again[1:] == whole
 
 
-def websocket(data):
-    headers = [("upgrade", "websocket"), ("sec-websocket-key", "k"), ("sec-websocket-version", "13")]
-    socket = WebSocket(wire.Request(headers, True, "GET", "/ws"), SINK)
-    for piece in (data[:7], data[7:]):
-        socket.feed(piece)
-        while (message := socket.receive(100)) is not None:
-            assert isinstance(message, TooLarge) or len(message) <= 100
-
-
 def tunnel(data):
     async def accept(channel, _):
         await channel.reader.read()
@@ -128,7 +118,6 @@ SAMPLES = {
         b"HTTP/1.1 100 x\r\n\r\nHTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n"
     ],
     events: [b"\xef\xbb\xbf: c\r\nevent: e\rdata: a\ndata:b\r\n\r\nid: 1\ndata\n\n"],
-    websocket: [b"\x01\x82mask{}\x89\x80mask\x80\xfe\x00\x02mask{}\x88\x80mask"],
     tunnel: [
         HEADER.pack(0, 2, 1)
         + b"0"

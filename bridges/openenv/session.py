@@ -1,0 +1,152 @@
+"""A client's session: one episode at a time, from `reset` to `end_turn`."""
+
+import secrets
+from contextlib import AsyncExitStack
+from typing import Any, NamedTuple
+
+from mcpyard.bridges.openenv.refusal import RefusedMessage
+from mcpyard.bridges.openenv.served_tasks import ServedTasks
+from mcpyard.bridges.openenv.steps import Step, call_step, final_step, reset_step
+from mcpyard.errors import Notify, YardError
+from mcpyard.interfaces import AgentAnswer, ToolListing
+from mcpyard.runner.running_episode import RunningEpisode
+from mcpyard.runner.runtime import Runtime
+from mcpyard.task import Task
+
+CALL_SECONDS = 50.0
+"""OpenEnv's client gives an episode up after 60, so a call that never ends would let the agent void it."""
+
+END_TURN: dict[str, Any] = {
+    "name": "end_turn",
+    "description": "Finish the task and give your reply. No tool can be called afterwards.",
+    "inputSchema": {
+        "type": "object",
+        "properties": {"response": {"type": "string", "description": "Your reply to the user."}},
+    },
+}
+
+
+class _CurrentEpisode(NamedTuple):
+    episode: RunningEpisode
+    listing: ToolListing
+    stack: AsyncExitStack
+    """Closes the episode."""
+
+
+class TrainerSession:
+    """The episodes that one client drives. Its methods must not run concurrently."""
+
+    def __init__(self, runtime: Runtime, tasks: ServedTasks, notify: Notify, *, needs_reset: bool) -> None:
+        """Unless the session `needs_reset`, its first call starts an episode of the first task."""
+        self._runtime = runtime
+        self._tasks = tasks
+        self._notify = notify
+        self._needs_reset = needs_reset
+        self._current: _CurrentEpisode | None = None
+        self._task: Task | None = None
+        self._episode_id: str | None = None
+        self._step_count = 0
+        self._why_over = ""
+
+    @property
+    def has_episode(self) -> bool:
+        return self._current is not None
+
+    @property
+    def max_message_bytes(self) -> int:
+        if self._task is None:
+            return self._tasks.max_request_bytes
+        return self._task.limits.request_bytes
+
+    def state(self) -> dict[str, Any]:
+        """Return the answer to a `state` message."""
+        return {
+            "episode_id": self._episode_id,
+            "step_count": self._step_count,
+            "task": None if self._task is None else self._task.name,
+            "done": bool(self._why_over),
+        }
+
+    async def reset(self, options: dict[str, Any]) -> Step:
+        """Drop the episode, if there is one, and start one of the task that the options choose."""
+        task = self._tasks.choose(options)
+        self._needs_reset = False
+        current = await self._start(task, options.get("episode_id"))
+        return reset_step(task, current.listing)
+
+    async def tools(self) -> list[dict[str, Any]]:
+        """Return the episode's tools and `end_turn`, as MCP describes them."""
+        current = await self._current_episode()
+        return [*current.listing.tools, END_TURN]
+
+    async def call(self, tool: Any, arguments: Any) -> Step:
+        """Call a tool. The episode ends with `end_turn`, or when the agent has exhausted its calls."""
+        arguments = arguments or {}
+        if not isinstance(tool, str) or not isinstance(arguments, dict):
+            raise RefusedMessage("A call needs the tool's name as a string, and its arguments as an object.")
+        if self._needs_reset:  # OpenEnv's client reconnects silently, and would go on in a fresh episode.
+            message = "Call reset first. An episode is lost when its WebSocket closes."
+            raise RefusedMessage(message, "SESSION_ERROR")
+
+        current = await self._current_episode()
+        episode = current.episode
+        self._step_count += 1
+
+        if tool == END_TURN["name"]:
+            response = arguments.get("response")
+            if response is not None:
+                episode.record(episode.task.prompt, AgentAnswer(str(response)))
+            return await self._finish(episode, tool)
+
+        reply = await episode.call(tool, arguments)
+        if reply.bug:
+            self._notify(f"A tool crashed, and its call was rolled back:\n{reply.bug}")
+        if episode.is_exhausted:
+            return await self._finish(episode, tool)
+        return call_step(tool, reply, current.listing)
+
+    async def drop_episode(self, why: str) -> None:
+        """Close the episode without grading it. Calls are refused with `why` until the next reset."""
+        current = self._current
+        self._current = None
+        self._why_over = why
+        if current is None:
+            return
+
+        try:
+            await current.stack.aclose()
+        except YardError as error:  # No reward depends on the clean-up.
+            self._notify(f"{current.episode.task.name}: {error}")
+
+    async def _current_episode(self) -> _CurrentEpisode:
+        if self._current is not None:
+            return self._current
+        if self._why_over:
+            raise RefusedMessage(self._why_over, "SESSION_ERROR")
+        return await self._start(self._tasks.choose({}))  # OpenEnv's tool client calls without a reset.
+
+    async def _start(self, task: Task, episode_id: str | None = None) -> _CurrentEpisode:
+        await self.drop_episode("The episode did not start. Call reset.")
+        self._task = task
+        self._step_count = 0
+        self._episode_id = episode_id or secrets.token_hex(8)
+
+        episode = self._runtime.episode(task, agent_name="openenv", call_seconds=CALL_SECONDS)
+        try:
+            async with AsyncExitStack() as stack:
+                await stack.enter_async_context(episode)
+                listing = await episode.listing()
+                current = _CurrentEpisode(episode, listing, stack.pop_all())
+        except YardError as error:
+            raise RefusedMessage(str(error), "FACTORY_ERROR") from None
+
+        self._current = current
+        self._why_over = ""
+        return current
+
+    async def _finish(self, episode: RunningEpisode, tool: str) -> Step:
+        result = await episode.finish()
+        if result.status == "error":
+            self._notify(f"{result.task}: {' '.join(result.reasons)}")
+        await self.drop_episode("The episode has ended. Call reset.")
+        return final_step(tool, result)
