@@ -1,157 +1,232 @@
-"""Arguments that a tool may well accept, taken from its schema and from the rows around the solution."""
+"""Guess arguments that a tool may accept, from its schema and from the rows around the solution."""
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import count, islice
+from itertools import islice
 from random import Random
 from typing import Any
 
+from mcpyard.authoring.solution import PlayedSolution
 from mcpyard.changes import Row
 from mcpyard.checks import Rows
 from mcpyard.grader.values import matches
-from mcpyard.results import Result
 from mcpyard.shapes import Schema, arms
-from mcpyard.task import Task
+
+MAX_CHANGES = 200
+MAX_DEPTH = 6
+ROWS_PER_RULE = 2
 
 _NEW_TEXT = "something else"
-_SAMPLES = {"date": "2031-05-17", "date-time": "2031-05-17T13:37:00Z", "email": "someone@example.com"}
-_TYPES: dict[str, Any] = {"string": str, "integer": int, "number": int | float}
-_MAX_DEPTH = 6
+_TEXT_BY_FORMAT = {"date": "2031-05-17", "date-time": "2031-05-17T13:37:00Z", "email": "someone@example.com"}
+_PYTHON_TYPES: dict[str, Any] = {"string": str, "integer": int, "number": int | float}
+_LAST_DIGIT = re.compile(r"[0-9](?=[^0-9]*$)")
 
 
-class Guesses:
-    def __init__(self, sample: dict[str, list[Row]], solution: Result, task: Task) -> None:
+class ArgumentValues:
+    """A source of guesses for one solution. They are random, but the same each time."""
+
+    def __init__(self, solution: PlayedSolution) -> None:
+        task = solution.task
+        sample = solution.facts.sample
+        changes = solution.result.changes[:MAX_CHANGES]
         self._random = Random(0)
-        self._known: dict[tuple[str, Any, bool], list[Any]] = {}
-        touched = [(change.table, change.after or change.before or {}) for change in solution.changes[:200]]
-        self._near = [_by_argument_name(*found) for found in touched]
-        self._near += [call.arguments for call in solution.calls if isinstance(call.arguments, dict)]
-        loose = [(rule.table, row) for rule in task.allow for row in _offered(rule, sample)]
-        loose += [(c.table, c.after or {}) for c in solution.changes[:200] if c.kind == "added"]
-        self._loose = [_by_argument_name(*found) for found in loose]
-        taken = [change.before for change in solution.changes[:200]]
-        self.twins = [(rule.table, row) for rule in task.expect for row in _offered(rule, sample, taken)]
-        """Rows that the solution leaves alone, though an expectation's `where` fits them too."""
-        others = ((table, row) for table, rows in sample.items() for row in rows)
-        self._rows = self._near + [_by_argument_name(*found) for found in (*self.twins, *others)]
+        self._candidates: dict[tuple[str, Any, bool], list[Any]] = {}
+
+        # The rows that the solution touched, and the arguments that it gave.
+        self._near_rows = [_as_arguments(c.table, c.after or c.before or {}) for c in changes]
+        for call in solution.result.calls:
+            if isinstance(call.arguments, dict):
+                self._near_rows.append(call.arguments)
+
+        # The rows where a grader is most often too loose: those under an allowance, and new ones.
+        self._target_rows = _rows_matching(task.allow, sample)
+        for change in changes:
+            if change.kind == "added":
+                self._target_rows.append(_as_arguments(change.table, change.after or {}))
+
+        lookalikes = _rows_matching(task.expect, sample, excluded=[change.before for change in changes])
+        self.has_lookalike_rows = bool(lookalikes)
+        """Whether an expectation's `where` also fits a row that the solution leaves alone."""
+
+        self._all_rows = self._near_rows + lookalikes
+        for table, rows in sample.items():
+            self._all_rows += [_as_arguments(table, row) for row in rows]
 
     def instead_of(self, value: Any, name: str, schema: Schema, root: Schema) -> Iterator[Any]:
-        """Other values for an argument, each different in one place."""
-        schema = _plain(schema, root)
+        """Yield other values for an argument."""
+        schema = _first_alternative(schema, root)
         if "enum" in schema:
             yield from (other for other in schema["enum"] if other != value)
         elif isinstance(value, bool):
             yield not value
         elif isinstance(value, int | float):
-            yield from (value + 1, value - 1, value * 2 + 5, *self._peers(value, name))
+            yield from (value + 1, value - 1, value * 2 + 5)
+            yield from self._values_in_same_columns(value, name)
         elif isinstance(value, str):
-            yield _NEW_TEXT
-            # A code, a date or an address has to keep its shape.
-            near = re.sub(r"[0-9](?=[^0-9]*$)", lambda digit: str(int(digit[0]) % 8 + 1), value)
-            if near != value:
-                yield near
-            if " " not in value:
-                yield f"x{value[1:]}"
-            yield from self._peers(value, name)
+            yield from _altered_texts(value)
+            yield from self._values_in_same_columns(value, name)
         elif isinstance(value, list) and value:
-            yield from (value[:-1], [*value, value[-1]])
+            yield value[:-1]
+            yield [*value, value[-1]]
 
-    def aimed(self, schema: Schema) -> Iterator[dict[str, Any]]:
-        """Calls on the rows where a grader can be loose: those that are new, and those under an allowance.
+    def targeted_calls(self, schema: Schema) -> Iterator[dict[str, Any]]:
+        """Yield a tool's arguments for calls on the rows that are new or under an allowance.
 
-        The first argument is taken to name the row. Each of the others is changed in turn.
+        The first required argument is taken to name the row. Each of the others is changed in turn.
         """
-        fields, required = schema.get("properties", {}), schema.get("required", [])
-        for row in self._loose:
-            if not required or row.get(required[0]) is None:
+        fields = schema.get("properties", {})
+        required = schema.get("required", [])
+        if not required:
+            return
+
+        for row in self._target_rows:
+            if row.get(required[0]) is None:
                 continue
-            known = {
-                name: row[name] if name in row else self.value_for(name, fields.get(name, {}), schema)
-                for name in fields
-            }
-            plain = {name: known.get(name) for name in required}
-            yield plain
-            for name in [name for name in fields if name != required[0] and name in row]:
-                for other in islice(self.instead_of(known[name], name, fields[name], schema), 1):
-                    yield plain | {name: other}
 
-    def for_tool(self, schema: Schema) -> Iterator[dict[str, Any]]:
-        """By turns, calls on what the solution touched and calls on anything."""
-        for turn in count():
-            yield self.value_for("", schema, schema, self._rows if turn % 2 else self._near, {})
+            values = {}
+            for name, field in fields.items():
+                values[name] = row[name] if name in row else self.value_for(name, field, schema)
+            arguments = {name: values.get(name) for name in required}
+            yield arguments
 
-    def value_for(
-        self,
-        name: str,
-        schema: Schema,
-        root: Schema,
-        rows: list[Row] | None = None,
-        row: Row | None = None,
-        depth: int = 0,
+            for name, field in fields.items():
+                if name in row and name != required[0]:
+                    for other in islice(self.instead_of(row[name], name, field, schema), 1):
+                        yield arguments | {name: other}
+
+    def random_calls(self, schema: Schema) -> Iterator[dict[str, Any]]:
+        """Yield a tool's arguments without end: by turns on what the solution touched, and on any row."""
+        while True:
+            yield self._guess("", schema, schema, self._near_rows or self._all_rows)
+            yield self._guess("", schema, schema, self._all_rows)
+
+    def value_for(self, name: str, schema: Schema, root: Schema) -> Any:
+        """Return a value for one argument."""
+        return self._guess(name, schema, root, self._all_rows)
+
+    def _guess(
+        self, name: str, schema: Schema, root: Schema, rows: list[Row], row: Row | None = None, depth: int = 0
     ) -> Any:
-        schema, random, rows = _plain(schema, root), self._random, rows or self._rows
+        """Return a value that fits a schema. It is taken from `row` by preference, and otherwise `rows`."""
+        schema = _first_alternative(schema, root)
         kind = schema.get("type")
         if "enum" in schema or "const" in schema:
-            return random.choice(schema.get("enum") or [schema.get("const")])
+            return self._random.choice(schema.get("enum") or [schema.get("const")])
         if kind == "boolean":
-            return not schema.get("default", random.random() < 0.5)
-        if depth > _MAX_DEPTH:
+            return not schema.get("default", self._chance(0.5))
+        if depth > MAX_DEPTH:
             return None
         if kind == "array":
-            return [
-                self.value_for(name.removesuffix("s"), schema.get("items", {}), root, rows, None, depth + 1)
-            ]
+            return [self._guess(name.removesuffix("s"), schema.get("items", {}), root, rows, None, depth + 1)]
         if kind == "object":
-            fields = schema.get("properties", {})
-            names = [n for n in fields if n in schema.get("required", ()) or random.random() < 0.4]
-            # One row gives as many as it can, because a product and its place go together.
-            row = next((r for r in random.choices(rows or [{}], k=30) if not r.keys().isdisjoint(names)), {})
-            return {n: self.value_for(n, fields[n], root, rows, row, depth + 1) for n in names}
-        wanted = _TYPES.get(str(kind), str)
-        fresh = (
-            _SAMPLES.get(schema.get("format", ""), _NEW_TEXT)
-            if wanted is str
-            else schema.get("minimum", 1) or 1
-        )
-        if row and isinstance(row.get(name), wanted) and random.random() < 0.75:
-            return row[name]
-        if (key := (name, wanted, rows is self._near)) not in self._known:
-            cells = [(c, v) for r in rows for c, v in r.items() if isinstance(v, wanted)]
-            alike = [v for c, v in cells if c == name] or [v for c, v in cells if c in name.split("_")]
-            self._known[key] = alike or [v for _, v in cells]
-        known = self._known[key]
-        return random.choice(known) if known and random.random() < 0.7 else fresh
+            return self._guess_object(schema, root, rows, depth)
+        return self._guess_scalar(name, schema, rows, row)
 
-    def _peers(self, value: Any, name: str) -> list[Any]:
-        """Other values from the columns that hold this one. Numbers meet by chance, so they go by name."""
+    def _guess_object(self, schema: Schema, root: Schema, rows: list[Row], depth: int) -> dict[str, Any]:
+        fields = schema.get("properties", {})
+        required = schema.get("required", ())
+        names = [name for name in fields if name in required or self._chance(0.4)]
+
+        # One row gives as many fields as it can, because values such as a product and its shelf go together.
+        drawn = self._random.choices(rows or [{}], k=30)
+        row = next((row for row in drawn if not row.keys().isdisjoint(names)), {})
+        return {name: self._guess(name, fields[name], root, rows, row, depth + 1) for name in names}
+
+    def _guess_scalar(self, name: str, schema: Schema, rows: list[Row], row: Row | None) -> Any:
+        python_type = _PYTHON_TYPES.get(str(schema.get("type")), str)
+        if row and isinstance(row.get(name), python_type) and self._chance(0.75):
+            return row[name]
+
+        key = (name, python_type, rows is self._near_rows)
+        if key not in self._candidates:
+            self._candidates[key] = _cells_for(name, python_type, rows)
+        if self._candidates[key] and self._chance(0.7):
+            return self._random.choice(self._candidates[key])
+
+        if python_type is str:
+            return _TEXT_BY_FORMAT.get(schema.get("format", ""), _NEW_TEXT)
+        return schema.get("minimum") or 1
+
+    def _values_in_same_columns(self, value: Any, name: str) -> list[Any]:
+        """Return the other values of the column with the argument's name, and of those that hold its text."""
         columns = {name}
-        if isinstance(value, str):
-            columns |= {column for row in self._rows for column, cell in row.items() if cell == value}
-        cells = (row[c] for row in self._rows for c in row if c in columns and type(row[c]) is type(value))
-        return [cell for cell in dict.fromkeys(cells) if cell != value]
+        if isinstance(value, str):  # Equal numbers are mostly a coincidence.
+            for row in self._all_rows:
+                columns.update(column for column, cell in row.items() if cell == value)
+
+        others = []
+        for row in self._all_rows:
+            for column, cell in row.items():
+                if column in columns and type(cell) is type(value) and cell != value:
+                    others.append(cell)
+        return list(dict.fromkeys(others))
+
+    def _chance(self, probability: float) -> bool:
+        return self._random.random() < probability
 
 
 def inner_schema(schema: Schema, part: str | int, root: Schema) -> Schema:
-    schema = _plain(schema, root)
+    """Return the schema of a list's item or of an object's field."""
+    schema = _first_alternative(schema, root)
     inner = schema.get("items") if isinstance(part, int) else schema.get("properties", {}).get(part)
     return inner if isinstance(inner, dict) else {}
 
 
-def _plain(schema: Any, root: Schema) -> Schema:
-    """The first thing that it may be."""
+def _first_alternative(schema: Any, root: Schema) -> Schema:
     return next(arms(schema, root), {})
 
 
-def _offered(rule: Rows, sample: dict[str, list[Row]], but: Sequence[Row | None] = ()) -> list[Row]:
-    rows = [row for row in sample.get(rule.table, []) if row not in but] if rule.kind != "added" else []
-    return [row for row in rows if all(matches(v, row.get(column)) for column, v in rule.where.items())][:2]
+def _altered_texts(text: str) -> Iterator[str]:
+    """Yield new text, then near misses that keep the shape of a code, a date or an address."""
+    yield _NEW_TEXT
+    other_digit = _LAST_DIGIT.sub(lambda digit: str(int(digit[0]) % 8 + 1), text)
+    if other_digit != text:
+        yield other_digit
+    if " " not in text:
+        yield f"x{text[1:]}"
 
 
-def _by_argument_name(table: str, row: Row) -> Row:
-    """A row of `orders` also offers its `id` as `order_id`, and its name or else its key as `order`."""
+def _cells_for(name: str, python_type: Any, rows: list[Row]) -> list[Any]:
+    """Return the values of one type from the columns whose names fit an argument's best."""
+    same_name = []
+    part_of_name = []
+    any_name = []
+    words = name.split("_")
+    for row in rows:
+        for column, value in row.items():
+            if not isinstance(value, python_type):
+                continue
+            any_name.append(value)
+            if column == name:
+                same_name.append(value)
+            if column in words:
+                part_of_name.append(value)
+    return same_name or part_of_name or any_name
+
+
+def _rows_matching(
+    rules: Sequence[Rows], sample: dict[str, list[Row]], excluded: Sequence[Row | None] = ()
+) -> list[Row]:
+    """Return a few seeded rows that fit each rule's `where`, as arguments."""
+    found = []
+    for rule in rules:
+        if rule.kind == "added":
+            continue
+        rows = [row for row in sample.get(rule.table, []) if row not in excluded and _fits(rule, row)]
+        found += [_as_arguments(rule.table, row) for row in rows[:ROWS_PER_RULE]]
+    return found
+
+
+def _fits(rule: Rows, row: Row) -> bool:
+    return all(matches(wanted, row.get(column)) for column, wanted in rule.where.items())
+
+
+def _as_arguments(table: str, row: Row) -> Row:
+    """Return a row's values under each name that an argument may have for them.
+
+    A row of `orders` also offers its `id` as `order_id`, and its name or else its first value as `order`.
+    """
     noun = table.removesuffix("s")
-    return (
-        {noun: row.get("name", next(iter(row.values()), None))}
-        | {f"{noun}_{c}": v for c, v in row.items()}
-        | row
-    )
+    first_value = next(iter(row.values()), None)
+    prefixed = {f"{noun}_{column}": value for column, value in row.items()}
+    return {noun: row.get("name", first_value)} | prefixed | row

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from mcpyard.authoring.background import BackgroundYard, Served
+    from mcpyard.authoring.pytest_server import BackgroundRuntime, ServerFixture
     from mcpyard.env_server.episode import Episode
     from mcpyard.task import Task
 
@@ -27,11 +27,17 @@ def mcpyard_task(request: pytest.FixtureRequest) -> "Task":
     """The task that the test is marked with, or parametrized with indirectly."""
     from mcpyard.task_files import load_task
 
+    name = getattr(request, "param", None)
     marker = request.node.get_closest_marker("mcpyard")
-    if not (name := getattr(request, "param", marker and marker.args and marker.args[0])):
+    if name is None and marker is not None and marker.args:
+        name = marker.args[0]
+    if not name:
         pytest.fail('Name a task, as in @pytest.mark.mcpyard("task.toml").', pytrace=False)
-    beside = request.path.parent / name
-    return load_task(beside if beside.is_file() or beside.suffix else name)
+
+    beside_test = request.path.parent / name
+    if beside_test.is_file() or beside_test.suffix:
+        return load_task(beside_test)
+    return load_task(name)
 
 
 @pytest.fixture
@@ -43,16 +49,16 @@ def mcpyard_episode(mcpyard_task: "Task") -> "Episode":
 
 
 @pytest.fixture
-def mcpyard_server(mcpyard_task: "Task", _mcpyard_yard: "BackgroundYard") -> Iterator["Served"]:
+def mcpyard_server(mcpyard_task: "Task", _mcpyard_runtime: "BackgroundRuntime") -> Iterator["ServerFixture"]:
     """A fresh episode behind the gateway, with `url`, `prompt` and `grade()`."""
-    served = _mcpyard_yard.serve(mcpyard_task)
-    yield served
-    served.grade()
+    with _mcpyard_runtime.serve(mcpyard_task) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
-def _mcpyard_yard(pytestconfig: pytest.Config) -> Iterator["BackgroundYard"]:
-    from mcpyard.authoring.background import background_yard
+def _mcpyard_runtime(pytestconfig: pytest.Config) -> Iterator["BackgroundRuntime"]:
+    """The runtime whose sandboxes the whole session shares."""
+    from mcpyard.authoring.pytest_server import background_runtime
 
-    with background_yard(pytestconfig.getoption("--mcpyard-sandbox")) as runtime:
+    with background_runtime(pytestconfig.getoption("--mcpyard-sandbox")) as runtime:
         yield runtime

@@ -1,133 +1,184 @@
-"""Play saved episodes again, and score them again."""
+"""`mcpyard replay`: play saved episodes again, and find the first difference in each."""
 
-import hashlib
 import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from mcpyard.authoring.mutants import literal
-from mcpyard.authoring.players import Player, Players
+from mcpyard.authoring.playing import literal_step, play_script, script_of
+from mcpyard.authoring.saved_runs import (
+    MASKED,
+    StateNotRestored,
+    executed_calls,
+    saved_tasks,
+    without_call_rules,
+    without_faults,
+)
 from mcpyard.calls import Call
 from mcpyard.changes import Change
-from mcpyard.env_server.episode import Episode, with_functions
-from mcpyard.errors import InputError, Problem, YardError, suggest
-from mcpyard.grader.scoring import BrokenCheck, controls, judge, record
+from mcpyard.env_server.episode import Episode
+from mcpyard.errors import InputError, Notify, Problem
 from mcpyard.grader.wording import change_line
 from mcpyard.reports.run_folder import RunFolder
-from mcpyard.results import Result, source_of
-from mcpyard.script import Script
+from mcpyard.results import Result
+from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.task import Task
-from mcpyard.task_files import bundled_tasks, load_tasks
-from mcpyard.verdict import Evidence
 
-MASKED = "A granted variable's value is masked in its record, which is therefore not what happened."
-
-
-def saved_tasks(folder: RunFolder, named: list[str]) -> dict[str, Task]:
-    """The task of each saved episode: one that the user named, or else the one that it ran from."""
-    sources = {result.task: result.task_source or result.task for result in folder.results()}
-    if not sources:
-        raise InputError(Problem("holds no finished episode.", "Name another run.", str(folder.path)))
-    tasks = {task.name: task for task in load_tasks(named)}
-    for name in tasks.keys() - sources.keys():
-        what = f"the run has no task called {name!r}."
-        raise InputError(Problem(what, suggest(name, sources), tasks[name].location))
-    for name, source in sources.items():
-        if name not in tasks and Path(source).is_absolute() and not Path(source).exists():
-            raise InputError(Problem("is gone.", "Say where the task is now, with --task.", source))
-    # A bundled name means the bundled task, even beside a folder of that name.
-    bundled = bundled_tasks()
-    unnamed = [bundled.get(s, [Path(s)])[0] for name, s in sources.items() if name not in tasks]
-    return tasks | {task.name: task for task in load_tasks(unnamed)}
+EXCERPT_LENGTH = 200
+EXCERPT_LEAD = 60
+"""How many characters an excerpt shows before the first difference."""
 
 
-async def first_difference(players: Players, task: Task, saved: Result) -> str | None:
-    """Only the calls that reached the environment are played, so the task's faults stay out of it."""
-    calls = _ran(saved)
-    player = await players.of(task, faults=False)
-    again = await player.play(
-        Script.model_construct(calls=[literal(c.tool, c.arguments) for c in calls], reply="")
-    )
-    if again.seed_hash != saved.seed_hash:
-        return f"The seed has changed: its hash was {saved.seed_hash!s:.16}, and is {again.seed_hash!s:.16}."
-    for old, new in zip(calls, again.calls, strict=False):
-        called = f"Call {old.number}, {old.tool} {json.dumps(old.arguments, ensure_ascii=False):.200},"
-        answers = _answer(old), _answer(new)
-        is_kept = old.result and "$omitted" not in old.result and not old.fault
-        if is_kept and answers[0] != answers[1]:
-            return f"{called} is answered otherwise.\n{_contrast(*answers)}"
-        if old.changes != new.changes:
-            return f"{called} changes other rows.\n{_other_rows(old.changes, new.changes)}"
-    if len(again.calls) < len(calls):
-        return f"Call {calls[len(again.calls)].number} was not reached. {again.ending_detail}"
-    if again.state_hash != saved.state_hash:
-        return f"The final state is another.\n{_other_rows(saved.changes, again.changes)}"
+@dataclass(frozen=True)
+class ReplayedEpisode:
+    """How one episode's replay compares with its record. `--json` prints these fields."""
+
+    task: str
+    attempt: int
+    status: Literal["same", "differs", "skipped"]
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class ReplaySummary:
+    """How many episodes had each status, and the hash of the seed that was frozen, if one was."""
+
+    counts: Counter[str]
+    frozen_hash: str | None
+
+
+async def replay_run(
+    path: Path,
+    *,
+    replacements: Sequence[Task | str],
+    only: str | None,
+    freeze_to: Path | None,
+    sandbox: SandboxChoice,
+    notify: Notify,
+    on_episode: Callable[[ReplayedEpisode], None],
+) -> ReplaySummary:
+    """Replay a run's episodes, or `only` those of one `TASK[/ATTEMPT]`. Save one's state to `freeze_to`."""
+    folder = RunFolder.open(path)
+    all_tasks = saved_tasks(folder, replacements)
+    chosen = _chosen_episodes(folder, only)
+    if not chosen or (freeze_to is not None and len(chosen) > 1):
+        fix = "Name one with --only TASK/ATTEMPT."
+        raise InputError(Problem(f"{len(chosen)} episodes fit.", fix, str(folder.path)))
+
+    chosen_names = {name for name, _ in chosen}
+    tasks = {name: without_faults(task) for name, task in all_tasks.items() if name in chosen_names}
+    counts: Counter[str] = Counter()
+    async with await Runtime.without_agents(list(tasks.values()), sandbox, notify) as runtime:
+        await runtime.prepare(list(tasks.values()))
+        for name, attempt in chosen:
+            replayed = await _replay_episode(runtime, tasks[name], folder.load(name, attempt))
+            counts[replayed.status] += 1
+            on_episode(replayed)
+
+    if freeze_to is None:
+        return ReplaySummary(counts, None)
+    [(name, attempt)] = chosen
+    return ReplaySummary(counts, _freeze(tasks[name], folder.load(name, attempt), freeze_to))
+
+
+def _chosen_episodes(folder: RunFolder, only: str | None) -> list[tuple[str, int]]:
+    """Return the task and attempt of each episode to replay."""
+    chosen = []
+    for summary in folder.summaries():
+        if only in (None, summary.task, f"{summary.task}/{summary.attempt}"):
+            chosen.append((summary.task, summary.attempt))
+    return chosen
+
+
+async def _replay_episode(runtime: Runtime, task: Task, saved: Result) -> ReplayedEpisode:
+    if saved.state_hash is None:
+        detail = "It ended in an error before its state was read."
+        return ReplayedEpisode(saved.task, saved.attempt, "skipped", detail)
+    if "changes" in saved.masked or "calls" in saved.masked:
+        return ReplayedEpisode(saved.task, saved.attempt, "skipped", MASKED)
+
+    steps = [literal_step(call.tool, call.arguments) for call in executed_calls(saved)]
+    replayed = await play_script(runtime, task, script_of(steps))
+    difference = _first_difference(saved, replayed)
+    if difference is None:
+        return ReplayedEpisode(saved.task, saved.attempt, "same")
+    return ReplayedEpisode(saved.task, saved.attempt, "differs", difference)
+
+
+def _freeze(task: Task, saved: Result, file: Path) -> str:
+    """Save an episode's final state as a seed, and return that seed's hash."""
+    episode = Episode(without_call_rules(task))
+    for call in executed_calls(saved):
+        episode.call(call.tool, call.arguments)
+    if episode.state_hash() != saved.state_hash:
+        raise StateNotRestored
+    return episode.freeze(file)
+
+
+def _first_difference(saved: Result, replayed: Result) -> str | None:
+    """Describe the first way in which a replay departs from the record, if there is one."""
+    if replayed.seed_hash != saved.seed_hash:
+        hashes = f"its hash was {saved.seed_hash!s:.16}, and is {replayed.seed_hash!s:.16}"
+        return f"The seed has changed: {hashes}."
+
+    calls = executed_calls(saved)
+    for old, new in zip(calls, replayed.calls, strict=False):
+        if difference := _call_difference(old, new):
+            arguments = json.dumps(old.arguments, ensure_ascii=False)
+            return f"Call {old.number}, {old.tool} {arguments:.200}, {difference}"
+
+    if len(replayed.calls) < len(calls):
+        return f"Call {calls[len(replayed.calls)].number} was not reached. {replayed.ending_detail}"
+    if replayed.state_hash != saved.state_hash:
+        return f"The final state is another.\n{_contrast_changes(saved.changes, replayed.changes)}"
     return None
 
 
-def restored(task: Task, saved: Result) -> Episode:
-    """The episode as it ended, whatever tools and budget the task now allows."""
-    limits = task.limits.model_copy(update={"calls": len(saved.calls)})
-    episode = Episode(task.model_copy(update={"tools": None, "limits": limits}))
-    for call in _ran(saved):
-        episode.call(call.tool, call.arguments)
-    if episode.state_hash() != saved.state_hash:
-        raise YardError("Its calls no longer lead to the saved state. `mcpyard replay` shows where.")
-    return episode
-
-
-async def regraded(players: Players, task: Task, saved: Result) -> Result:
-    """The saved changes, calls and reply are graded. Calls are played again only for SQL to see the state."""
-    is_read = {"changes": True, "calls": task.calls or task.queries, "reply": task.reply}
-    if any(task.python or is_read.get(part) for part in saved.masked):
-        raise YardError(MASKED)
-    player = await players.of(task, faults=False)
-    if await player.seed_hash() != saved.seed_hash:
-        raise YardError("The task's seed has changed, so this episode is not an attempt at it.")
-    queries = restored(task, saved).evidence().queries if task.queries else {}
-    verdict = judge(task, with_functions(task, Evidence(saved.changes, saved.calls, saved.reply, queries)))
-    if (scripts := controls(task, verdict)) and await _all_crash(player, scripts):
-        raise BrokenCheck(verdict)
-    checksum = task.checksum
-    if task.setup_checksum != saved.setup_checksum:
-        # It must not pass for an attempt at the task as it is now.
-        checksum = hashlib.sha256(f"{checksum}{saved.setup_checksum}".encode()).hexdigest()
-    result = saved.model_copy(
-        update={"task_checksum": checksum, "task_source": source_of(task), "retryable": False}
-    )
-    record(result, verdict)
-    return result
-
-
-async def _all_crash(player: Player, scripts: list[Script]) -> bool:
-    for script in reversed(scripts):  # The solution last, because a crash on it raises at once.
-        if not any(check.crashed for check in (await player.play(script)).checks):
-            return False
-    return True
-
-
-def _ran(saved: Result) -> list[Call]:
-    ran = (call for call in saved.calls if call.step is not None)
-    return sorted(ran, key=lambda call: call.step or 0)
+def _call_difference(old: Call, new: Call) -> str | None:
+    has_true_result = old.result and "$omitted" not in old.result and not old.fault
+    if has_true_result and _answer(old) != _answer(new):
+        return f"is answered otherwise.\n{_contrast(_answer(old), _answer(new))}"
+    if old.changes != new.changes:
+        return f"changes other rows.\n{_contrast_changes(old.changes, new.changes)}"
+    return None
 
 
 def _answer(call: Call) -> str:
+    """Return a call's result as text that is the same whether or not it came through the gateway."""
     result = call.result or {}
-    texts = [block.get("text", block) for block in result.get("content") or () if isinstance(block, dict)]
-    value: Any = result.get("structuredContent") or (texts[0] if len(texts) == 1 else texts) or call.error
-    return "error: " * (call.outcome != "ok") + json.dumps(value, ensure_ascii=False, sort_keys=True)
+    blocks = result.get("content") or ()
+    texts = [block.get("text", block) for block in blocks if isinstance(block, dict)]
+    content: Any = texts[0] if len(texts) == 1 else texts
+
+    value = result.get("structuredContent") or content or call.error
+    text = json.dumps(value, ensure_ascii=False, sort_keys=True)
+    return text if call.outcome == "ok" else f"error: {text}"
+
+
+def _contrast_changes(old: list[Change], new: list[Change]) -> str:
+    """Show the first pair of changes that differ."""
+    for old_change, new_change in zip_longest(old, new):
+        if old_change != new_change:
+            return _contrast(_describe(old_change), _describe(new_change))
+    return _contrast("nothing", "nothing")
+
+
+def _describe(change: Change | None) -> str:
+    return "nothing" if change is None else change_line(change)
 
 
 def _contrast(old: str, new: str) -> str:
-    same = next((at for at, (one, other) in enumerate(zip_longest(old, new)) if one != other), 0)
-    start = max(same - 60, 0)
-    return "\n".join(
-        f"{label}: {'…' * bool(start)}{text[start : start + 200]}"
-        for label, text in (("saved", old), ("  now", new))
-    )
+    """Show two texts, one above the other, from a little before their first difference."""
+    start = 0
+    for position, (old_character, new_character) in enumerate(zip_longest(old, new)):
+        if old_character != new_character:
+            start = max(position - EXCERPT_LEAD, 0)
+            break
 
-
-def _other_rows(old: list[Change], new: list[Change]) -> str:
-    was, now = next((pair for pair in zip_longest(old, new) if pair[0] != pair[1]), (None, None))
-    return _contrast(*(change_line(change) if change else "nothing" for change in (was, now)))
+    end = start + EXCERPT_LENGTH
+    ellipsis = "…" if start else ""
+    return f"saved: {ellipsis}{old[start:end]}\n  now: {ellipsis}{new[start:end]}"

@@ -1,45 +1,58 @@
-"""Replies that are nearly the solution's, but give a wrong number."""
+"""Mutants that make the solution's calls, but give a wrong number in the reply."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+
+from mcpyard.authoring.mutants import Mutant, MutantGroup, Requirement
+from mcpyard.authoring.solution import PlayedSolution
 
 MAX_NUMBERS = 5
 
-# One that stands alone, and is no part of a code, a date or a time.
+# A number that stands alone, and is no part of a code, a date or a time.
 _NUMBER = re.compile(r"(?<![\w-])(?<![0-9][.,:/])[0-9]++(?:[.,][0-9]++)*+(?![\w-]|[:/][0-9])")
-_SLIPS: tuple[Callable[[str], str], ...] = (
+
+Typo = Callable[[str], str]
+_TYPOS: tuple[Typo, ...] = (
     lambda number: f"{number[:-1]}{(int(number[-1]) + 1) % 10}",
     lambda number: f"1{number}",
     lambda number: f"{number}1",
 )
 
 
-@dataclass(frozen=True)
-class Misquote:
-    name: str
-    vague: str
-    """The reply without the number. If that passes, no check is about the number."""
-    wrong: list[tuple[str, str]]
-    """Each is a description and a reply."""
+def reply_mutants(solution: PlayedSolution) -> Iterator[MutantGroup]:
+    """Yield a group for each of the reply's last numbers, then one that gets them all wrong.
+
+    The last group is for a check that accepts any one of the numbers.
+    """
+    if not solution.task.reply and not solution.task.python:
+        return
+
+    last_first = list(dict.fromkeys(reversed(_NUMBER.findall(solution.result.reply))))
+    for number in last_first[:MAX_NUMBERS]:
+        mutants = [_mutant(solution, f"{typo(number)} for {number}", {number}, typo) for typo in _TYPOS]
+        yield _group(solution, f"reply:{number}", {number}, mutants)
+
+    numbers = set(last_first)
+    if len(numbers) > 1:
+        # A typo must not turn one number into another that is the answer.
+        typos = [typo for typo in _TYPOS if numbers.isdisjoint(map(typo, numbers))]
+        mutants = [_mutant(solution, "every number wrong", numbers, typo) for typo in typos]
+        yield _group(solution, "reply:all", numbers, mutants)
 
 
-def misquotes(reply: str) -> Iterator[Misquote]:
-    """Each of the last numbers alone, then all at once, for a check that takes any of them."""
-    numbers = list(dict.fromkeys(_NUMBER.findall(reply)[::-1]))
-    for number in numbers[:MAX_NUMBERS]:
-        wrong = [(f"{slip(number)} for {number}", _with(reply, {number}, slip)) for slip in _SLIPS]
-        yield Misquote(f"reply:{number}", _with(reply, {number}, _vague), wrong)
-    if len(every := set(numbers)) > 1:
-        # A slip must not turn one number into another that is the answer.
-        slips = [slip for slip in _SLIPS if every.isdisjoint(map(slip, every))]
-        wrong = [("every number wrong", _with(reply, every, slip)) for slip in slips]
-        yield Misquote("reply:all", _with(reply, every, _vague), wrong)
+def _group(
+    solution: PlayedSolution, name: str, numbers: Collection[str], mutants: list[Mutant]
+) -> MutantGroup:
+    # If the reply passes without these numbers, no check is about them.
+    control = _mutant(solution, "no number", numbers, lambda _: "some")
+    where = ("reply",) if solution.task.reply else ("python",)
+    return MutantGroup(name, Requirement.REJECTS_REPLY, mutants, where, control=control)
 
 
-def _vague(_: str) -> str:
-    return "some"
+def _mutant(solution: PlayedSolution, mistake: str, numbers: Collection[str], typo: Typo) -> Mutant:
+    """Return the solution with a typo in each of these numbers of its reply."""
 
+    def replace(match: re.Match[str]) -> str:
+        return typo(match[0]) if match[0] in numbers else match[0]
 
-def _with(reply: str, numbers: Collection[str], change: Callable[[str], str]) -> str:
-    return _NUMBER.sub(lambda found: change(found[0]) if found[0] in numbers else found[0], reply)
+    return Mutant(f"a reply with {mistake}", solution.steps, _NUMBER.sub(replace, solution.result.reply))

@@ -1,12 +1,13 @@
-"""Find what in a solution's rows is not its own choice, by playing it later and with other ids."""
+"""Find the columns that hold times, random values or generated ids, by replaying the solution."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from mcpyard.changes import Change
+from mcpyard.changes import Change, Row
 from mcpyard.env_server.episode import Episode
 from mcpyard.errors import ScriptError
 from mcpyard.task import Task
@@ -18,12 +19,31 @@ Place = tuple[str, str]
 """A table and a column."""
 
 
-def varying_columns(plain: Episode) -> dict[Place, set[float]]:
-    """Those that are filled from the clock or by chance, each with how far its times lie from their calls."""
-    task, before, found = plain.task, _written(plain), dict[Place, set[float]]()
+@dataclass(frozen=True)
+class StateFacts:
+    """What is known about a task's tables, for telling the agent's choices from ids, times and chance."""
+
+    clock: float
+    """The time at which an episode starts, in seconds since 1970."""
+    sample: dict[str, list[Row]]
+    """The first rows of each table of the seed."""
+    ids: dict[str, dict[str, str]] | None
+    """As in `Catalog.ids`."""
+    volatile: dict[Place, set[float]] | None
+    """What `volatile_columns` returned, or None in a sandbox, where the clock can't be moved."""
+    tables_with_chosen_keys: frozenset[str] = frozenset()
+    """The tables whose keys look generated, but come from an argument."""
+
+
+def volatile_columns(plain: Episode) -> dict[Place, set[float]]:
+    """Return the columns that the clock or chance fills, each with its times' offsets from their calls."""
+    task = plain.task
+    before = _written(plain)
+    found: dict[Place, set[float]] = {}
     for other in (_written(played(task, skipped)) for skipped in (1, 2, 3)):
         for place, values in before.items():
-            if other[place] != values and other[place].total() == values.total():  # Or it went another way.
+            has_as_many_rows = other[place].total() == values.total()
+            if has_as_many_rows and other[place] != values:
                 found[place] = set()
     for tick, call in enumerate(call for call in plain.calls if call.changes):
         for place, value in _cells(call.changes):
@@ -33,12 +53,14 @@ def varying_columns(plain: Episode) -> dict[Place, set[float]]:
 
 
 def id_columns(plain: Episode, declared: dict[str, dict[str, str]]) -> dict[str, dict[str, str]]:
-    """`Catalog.ids`, and the columns that hold another table's ids with no foreign key to say so."""
+    """Return `Catalog.ids`, with the columns that hold another table's ids without a foreign key."""
     makers = dict(enumerate((table for table, ids in declared.items() if table in ids.values()), 1))
     episode = played(plain.task, 0, [(table, number * _ID_GAP) for number, table in makers.items()])
     added = [change for change in plain.changes() if change.kind == "added"]
     new_ids = {(change.table, *change.key.values()) for change in added if change.table in makers.values()}
-    sources, unmoved = defaultdict(set), defaultdict(set)
+
+    sources = defaultdict(set)
+    unmoved = defaultdict(set)
     for change in episode.changes():
         for place, value in _cells([change]):
             if not isinstance(value, int):
@@ -48,6 +70,7 @@ def id_columns(plain: Episode, declared: dict[str, dict[str, str]]) -> dict[str,
                 sources[place].add(maker)
             elif not maker:
                 unmoved[place].add(value)
+
     found = {table: dict(ids) for table, ids in declared.items()}
     for (table, column), (maker, *others) in sources.items():
         # A column that also holds other tables' ids could pass one of those for a new row's.
@@ -57,7 +80,7 @@ def id_columns(plain: Episode, declared: dict[str, dict[str, str]]) -> dict[str,
 
 
 def timestamp(value: Any) -> float:
-    """Seconds since 1970, or NaN for what is no time."""
+    """Return a value as seconds since 1970, or NaN if it is not a time."""
     if isinstance(value, int | float):
         return value / 1000 if value > MILLISECONDS_FROM else value
     try:
@@ -68,7 +91,7 @@ def timestamp(value: Any) -> float:
 
 
 def played(task: Task, skipped: int = 0, last_ids: Iterable[tuple[str, int]] = ()) -> Episode:
-    """The solution's episode. With nothing skipped, it is the `plain` one."""
+    """Return an episode that has played the solution, with the clock and the ids moved on first if asked."""
     episode = Episode(task)
     episode.skip(skipped)
     for table, last in last_ids:
@@ -79,6 +102,7 @@ def played(task: Task, skipped: int = 0, last_ids: Iterable[tuple[str, int]] = (
 
 
 def _written(episode: Episode) -> defaultdict[Place, Counter[str]]:
+    """Count the values in each column of the changed rows."""
     values = defaultdict[Place, Counter[str]](Counter)
     for change in episode.changes():
         for column, value in (change.after or {}).items():  # The first write may store the seed's own time.

@@ -1,21 +1,24 @@
 """What `check`, `replay` and `regrade` share."""
 
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, redirect_stdout
+from collections.abc import Coroutine
+from contextlib import redirect_stdout
 from pathlib import Path
+from typing import Any, TypeVar
 
-from mcpyard.authoring.players import Players
 from mcpyard.cli.display import Display
-from mcpyard.cli.options import add_json
-from mcpyard.cli.sandbox_options import add_sandbox, choose_providers
+from mcpyard.cli.options import add_json, run_async
+from mcpyard.cli.sandbox_options import add_sandbox
 from mcpyard.env_server.deadline import interrupt_slow_tools
 from mcpyard.env_server.pages import use_utc
 
+T = TypeVar("T")
+
 
 def add_saved_run(parser: ArgumentParser) -> None:
+    """Add the arguments of a command that reads a run's folder."""
     parser.add_argument("folder", type=Path, metavar="DIR", help="the folder that `run` or `demo` saved")
     parser.add_argument(
         "--task",
@@ -28,21 +31,17 @@ def add_saved_run(parser: ArgumentParser) -> None:
     add_json(parser)
 
 
-@asynccontextmanager
-async def playing(options: Namespace, display: Display) -> AsyncIterator[Players]:
-    """Tools run in this process, so they need a time limit, and what they print is not our output."""
+def run_with_tools(work: Coroutine[Any, Any, T]) -> T:
+    """Run work that calls tools in this process. They get a timeout and UTC, and print to stderr."""
     interrupt_slow_tools()
     use_utc()
     with redirect_stdout(sys.stderr):
-        async with Players(
-            lambda: choose_providers(options, display, trusted=True), always=bool(options.sandbox)
-        ) as players:
-            yield players
+        return run_async(work)
 
 
 def tally(counts: Counter[str]) -> str:
     return f"{counts['passed']} passed, {counts['failed']} failed, {counts['error']} errors."
 
 
-def say_indented(display: Display, text: str, style: str = "") -> None:
-    display.say("  " + text.rstrip().replace("\n", "\n    "), style)
+def say_indented(display: Display, text: str) -> None:
+    display.say("  " + text.rstrip().replace("\n", "\n    "))

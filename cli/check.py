@@ -1,18 +1,20 @@
+"""`mcpyard check`: find a task's mistakes, and the holes in its grader."""
+
 import json
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from functools import partial
 
-from mcpyard.authoring.drafting import draft
-from mcpyard.authoring.mutation import Report, find_holes, likeness_of_solution
-from mcpyard.authoring.players import Player, Players
-from mcpyard.authoring.validation import load_for_checking
-from mcpyard.cli.authoring import playing, say_indented, tally
+from mcpyard.authoring.checking import check_tasks, draft_tasks
+from mcpyard.authoring.holes import CheckReport
+from mcpyard.cli.authoring import run_with_tools, say_indented, tally
 from mcpyard.cli.display import Display, exit_status
-from mcpyard.cli.options import add_json, run_async
-from mcpyard.cli.sandbox_options import add_sandbox
-from mcpyard.errors import InputError, Mistake, Problem, YardError
+from mcpyard.cli.options import add_json
+from mcpyard.cli.sandbox_options import add_sandbox, sandbox_choice
+from mcpyard.errors import InputError, Problem
 from mcpyard.task import Task
-from mcpyard.task_files import load_tasks
+
+JSON_SCHEMA_DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -30,85 +32,71 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(options: Namespace) -> int:
     if options.schema:
-        print(
-            json.dumps(
-                {"$schema": "https://json-schema.org/draft/2020-12/schema", **Task.model_json_schema()},
-                indent=2,
-            )
-        )
+        print(json.dumps({"$schema": JSON_SCHEMA_DIALECT, **Task.model_json_schema()}, indent=2))
         return 0
     if not options.tasks:
-        raise InputError(
-            Problem("There is nothing to check.", "Name a task file, a folder or a bundled task.")
-        )
-    return run_async(_check(options, Display(as_json=options.json)))
+        fix = "Name a task file, a folder or a bundled task."
+        raise InputError(Problem("There is nothing to check.", fix))
 
+    display = Display(as_json=options.json)
+    sandbox = sandbox_choice(options)
+    if options.draft:
+        run_with_tools(draft_tasks(options.tasks, sandbox, display.warn, partial(_show_draft, display)))
+        return 0
 
-async def _check(options: Namespace, display: Display) -> int:
-    counts, killed = Counter[str](), 0
-    async with playing(options, display) as players:
-        tasks = load_tasks(options.tasks) if options.sandbox else load_for_checking(options.tasks)
-        for player in await _ready(players, tasks):
-            if options.draft:
-                await _draft(player, display)
-                continue
-            try:
-                report = await find_holes(player)
-            except YardError as error:
-                report = Report(error=str(error))
-            _show(player.task, report, display)
-            counts[report.status] += 1
-            killed += report.killed
-    if counts:
-        display.say(f"{tally(counts)} {killed} mutants killed.")
+    show_report = partial(_show_report, display)
+    reports = run_with_tools(check_tasks(options.tasks, sandbox, display.warn, show_report))
+    counts = Counter[str](report.status for report in reports)
+    killed = sum(report.killed for report in reports)
+    display.say(f"{tally(counts)} {killed} mutants killed.")
     return exit_status(counts)
 
 
-async def _ready(players: Players, tasks: list[Task]) -> list[Player]:
-    ready: list[Player] = []
-    problems: list[Problem] = []
-    for task in tasks:
-        try:
-            ready.append(await players.of(task))
-        except InputError as error:
-            problems += error.problems
-        if task.solution is None:
-            fix = "Add [[solution]] entries, or `solution = []` if it needs no call."
-            problems.append(Problem("has no solution to test its grader with.", fix, task.location))
-    if problems:
-        raise InputError(*problems)
-    return ready
-
-
-async def _draft(player: Player, display: Display) -> None:
-    task = player.task
-    assert task.script
-    result = await player.play(task.script)
-    if result.ending_detail:
-        raise task.error([Mistake(("solution",), result.ending_detail, "")])
-    text = draft(await likeness_of_solution(player, await player.sample(), result))
+def _show_draft(display: Display, task: Task, draft: str) -> None:
     if display.as_json:
-        display.json_line({"task": task.name, "draft": text})
-    display.say(f"# {task.name}\n{text or '# The solution changes nothing.'}")
+        display.json_line({"task": task.name, "draft": draft})
+    display.say(f"# {task.name}")
+    display.say(draft or "# The solution changes nothing.")
 
 
-def _show(task: Task, report: Report, display: Display) -> None:
+def _show_report(display: Display, report: CheckReport) -> None:
     if display.as_json:
-        display.json_line(report.line(task))
-    counts = [
-        (len(report.holes), "hole", ""),
-        (report.killed, "mutant", " killed"),
-        (report.reorderings, "reordering", " passed"),
-        (len(report.accepted), "hole", " accepted"),
-    ]
-    summary = ", ".join(f"{count} {noun}{'s' * (count != 1)}{verb}" for count, noun, verb in counts if count)
-    style = "bold green" if report.status == "passed" else "bold red"
-    display.say(f"{report.status.upper():<7}{task.name}{': ' * bool(summary)}{summary}", style)
+        display.json_line(report.line())
+        return
+
+    display.say(_headline(report), "bold green" if report.status == "passed" else "bold red")
     if report.error:
         say_indented(display, report.error)
-    shown: dict[str, str] = {}
+
+    first_hole_by_fix: dict[str, str] = {}
     for hole in report.holes:
-        first = shown.setdefault(hole.expectation or hole.name, hole.name)
-        fix = f"{hole.fix}\n{hole.expectation}" if first == hole.name else f"The fix for [{first}] closes it."
-        place = f"{task.document.path}:{task.document.line(hole.where)}"
+        first_hole = first_hole_by_fix.setdefault(hole.expectation or hole.name, hole.name)
+        fix = f"{hole.fix}\n{hole.expectation}"
+        if first_hole != hole.name:
+            fix = f"The fix for [{first_hole}] closes it."
+
+        place = report.task.location
+        if line := report.task.line(hole.where):
+            place += f":{line}"
         say_indented(display, f"{place}: [{hole.name}] {hole.what.rstrip()}\n{fix}")
+
+
+def _headline(report: CheckReport) -> str:
+    """Return a line such as "FAILED tidy: 1 hole, 20 mutants killed"."""
+    counts = [
+        (len(report.holes), "hole", "holes"),
+        (report.killed, "mutant killed", "mutants killed"),
+        (report.reorderings, "reordering passed", "reorderings passed"),
+        (len(report.accepted), "hole accepted", "holes accepted"),
+    ]
+    parts = []
+    for count, singular, plural in counts:
+        if count == 1:
+            parts.append(f"1 {singular}")
+        elif count > 1:
+            parts.append(f"{count} {plural}")
+
+    headline = f"{report.status.upper():<7}{report.task.name}"
+    if parts:
+        headline += ": " + ", ".join(parts)
+    return headline

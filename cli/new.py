@@ -1,10 +1,11 @@
+"""`mcpyard new`: start a new environment and task in a folder."""
+
 import shlex
 from argparse import ArgumentParser, Namespace
-from importlib.resources import files
 from pathlib import Path
 
+from mcpyard.authoring.scaffold import write_scaffold
 from mcpyard.cli.text import inert
-from mcpyard.errors import InputError, Problem
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -12,24 +13,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def main(options: Namespace) -> int:
-    folder: Path = options.folder
-    template = files("mcpyard.authoring") / "template"
-    wanted = {folder / file.name.removesuffix(".in"): file.read_bytes() for file in template.iterdir()}
-    if taken := [path for path in sorted(wanted) if path.exists() or path.is_symlink()]:
-        raise InputError(*(Problem("already exists.", "Name another folder.", str(path)) for path in taken))
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for path in sorted(wanted):
-            path.write_bytes(wanted[path])
-            print(inert(f"Wrote {path}"))
-    except OSError as error:
-        raise InputError(
-            Problem(f"can't be made: {error.strerror}.", "Name another folder.", str(folder))
-        ) from None
-    name = shlex.quote(str(folder))
-    print(
-        inert(
-            f"Play its solution with `mcpyard run {name}`, and test its grader with `mcpyard check {name}`."
-        )
-    )
+    for path in write_scaffold(options.folder):
+        print(inert(f"Wrote {path}"))
+
+    name = shlex.quote(str(options.folder))
+    hint = f"Play its solution with `mcpyard run {name}`, and test its grader with `mcpyard check {name}`."
+    print(inert(hint))
     return 0

@@ -1,0 +1,84 @@
+"""Say how to close a hole: which rule of the task is too wide, and what to write in its place."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from mcpyard.authoring.drafting import draft
+from mcpyard.authoring.equivalence import ComparableState
+from mcpyard.authoring.holes import Hole
+from mcpyard.errors import Where, format_path
+from mcpyard.grader.matching import read_changes
+from mcpyard.grader.wording import change_line
+from mcpyard.task import Task
+
+MAX_DRAFTED = 5
+
+
+class Adviser:
+    """Makes holes that come with a fix. Rules are numbered through `expect` and then `allow`."""
+
+    def __init__(self, task: Task, solution: ComparableState) -> None:
+        self._task = task
+        self._solution = solution
+        self.rules = read_changes(task, solution.changes).takers
+        """For each of the solution's changes, the number of the rule that matched it."""
+
+    def idle_hole(self, name: str, what: str, score: float) -> Hole:
+        """Return the hole for an episode that scored without making a call."""
+        if score < 1:
+            return Hole(name, what, "Give `required = true` to each check that holds from the start.")
+        if not self._solution.changes:
+            return Hole(name, what, "Add a [[reply]] or [[calls]] check that only the real work can pass.")
+        expectations = self._short_draft(range(len(self._solution.changes)))
+        return Hole(name, what, "Expect what the solution changes:", expectation=expectations)
+
+    def wrong_state_hole(self, name: str, what: str, wrong: ComparableState) -> Hole:
+        """Return the hole for a wrong state that passed."""
+        # Compare the rows by themselves first, because one wrong row alters the signatures of all near it.
+        expected = self._solution.row_signatures()
+        actual = wrong.row_signatures()
+        if Counter(expected) == Counter(actual):
+            expected = self._solution.linked_signatures()
+            actual = wrong.linked_signatures()
+
+        missing = _first_unmatched(expected, actual)
+        if missing is not None:
+            return self.loose_rule_hole(name, what, self.rules[missing] or 0)
+
+        extra = _first_unmatched(actual, expected)
+        assert extra is not None, "the states differ"
+        rule = read_changes(self._task, wrong.changes).takers[extra] or 0
+        if rule in self.rules:
+            return self.loose_rule_hole(name, what, rule)
+
+        place = self._place(rule)
+        fix = f"Narrow or remove {format_path(place)}, which lets through {change_line(wrong.changes[extra])}"
+        return Hole(name, what, fix, place)
+
+    def loose_rule_hole(self, name: str, what: str, rule: int) -> Hole:
+        """Return a hole whose fix is to replace a rule with a draft of the changes that it matched."""
+        place = self._place(rule)
+        matched = [index for index, matching_rule in enumerate(self.rules) if matching_rule == rule]
+        fix = f"In place of {format_path(place)}, this would catch it:"
+        return Hole(name, what, fix, place, self._short_draft(matched))
+
+    def _place(self, rule: int) -> Where:
+        if rule < len(self._task.expect):
+            return ("expect", rule)
+        return ("allow", rule - len(self._task.expect))
+
+    def _short_draft(self, changes: Iterable[int]) -> str:
+        entries = draft(self._solution, changes).split("\n\n")
+        shown = entries[:MAX_DRAFTED]
+        if len(entries) > MAX_DRAFTED:
+            shown.append(f"# … and {len(entries) - MAX_DRAFTED} more: see `mcpyard check --draft`.\n")
+        return "\n\n".join(shown)
+
+
+def _first_unmatched(signatures: list[bytes], others: list[bytes]) -> int | None:
+    """Return the index of the first signature that `others` has fewer of."""
+    surplus = Counter(signatures) - Counter(others)
+    for index, signature in enumerate(signatures):
+        if signature in surplus:
+            return index
+    return None

@@ -1,0 +1,85 @@
+"""`mcpyard check`: test the graders of some tasks, or draft their expectations."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+
+from mcpyard.authoring.chosen_keys import solution_state
+from mcpyard.authoring.drafting import draft
+from mcpyard.authoring.holes import CheckReport
+from mcpyard.authoring.mutant_player import MutantPlayer
+from mcpyard.authoring.mutation import find_holes
+from mcpyard.authoring.playing import play_script
+from mcpyard.authoring.solution import study_solution
+from mcpyard.authoring.validation import load_and_validate
+from mcpyard.errors import InputError, Mistake, Notify, Problem, YardError
+from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.choice import SandboxChoice
+from mcpyard.script import Script
+from mcpyard.task import Task
+from mcpyard.task_files import load_tasks
+
+
+async def check_tasks(
+    names: Sequence[Task | str],
+    sandbox: SandboxChoice,
+    notify: Notify,
+    on_report: Callable[[CheckReport], None],
+) -> list[CheckReport]:
+    """Test each task's grader, and return the reports. A wrong task raises `InputError` before any test."""
+    tasks = _load(names, sandbox)
+    reports = []
+    async with _prepared_runtime(tasks, sandbox, notify) as runtime:
+        for task in tasks:
+            try:
+                report = await find_holes(runtime, task)
+            except YardError as error:
+                report = CheckReport(task, error=str(error))
+            on_report(report)
+            reports.append(report)
+    return reports
+
+
+async def draft_tasks(
+    names: Sequence[Task | str], sandbox: SandboxChoice, notify: Notify, on_draft: Callable[[Task, str], None]
+) -> None:
+    """Give `on_draft` each task, with the expectations for what its solution changes, as TOML."""
+    tasks = _load(names, sandbox)
+    async with _prepared_runtime(tasks, sandbox, notify) as runtime:
+        for task in tasks:
+            on_draft(task, await _draft_task(runtime, task))
+
+
+async def _draft_task(runtime: Runtime, task: Task) -> str:
+    result = await play_script(runtime, task, task.script or Script())
+    if result.ending_detail:
+        raise task.error([Mistake(("solution",), result.ending_detail, "")])
+
+    solution = await study_solution(runtime, task, result)
+    return draft(await solution_state(MutantPlayer(runtime, solution), solution))
+
+
+def _load(names: Sequence[Task | str], sandbox: SandboxChoice) -> list[Task]:
+    if sandbox.name is not None:  # Validation would import the task's code into this process.
+        return load_tasks(names)
+    return load_and_validate(names)
+
+
+@asynccontextmanager
+async def _prepared_runtime(
+    tasks: list[Task], sandbox: SandboxChoice, notify: Notify
+) -> AsyncIterator[Runtime]:
+    """Open a runtime for the tasks, or raise `InputError` with their wrong names and missing solutions."""
+    async with await Runtime.without_agents(tasks, sandbox, notify) as runtime:
+        problems: list[Problem] = []
+        try:
+            await runtime.prepare(tasks)
+        except InputError as error:
+            problems += error.problems
+
+        for task in tasks:
+            if task.solution is None:
+                fix = "Add [[solution]] entries, or `solution = []` if it needs no call."
+                problems.append(Problem("has no solution to test its grader with.", fix, task.location))
+        if problems:
+            raise InputError(*problems)
+        yield runtime

@@ -1,0 +1,81 @@
+"""What `check` reports about a task, and how the task's `[[accept]]` entries apply to that."""
+
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any
+
+from mcpyard.errors import Where, format_path, suggest
+from mcpyard.results import Status
+from mcpyard.task import Task
+
+
+@dataclass(frozen=True)
+class Hole:
+    """A wrong episode that the grader passes, or a right one that it fails."""
+
+    name: str
+    what: str
+    fix: str
+    where: Where = ()
+    expectation: str = ""
+    """TOML that would close the hole."""
+
+
+@dataclass(frozen=True)
+class CheckReport:
+    """What testing one task's grader came to."""
+
+    task: Task
+    holes: list[Hole] = field(default_factory=list)
+    accepted: list[Hole] = field(default_factory=list)
+    killed: int = 0
+    """How many wrong episodes failed, counting each final state once."""
+    reorderings: int = 0
+    """How many right episodes in another order passed."""
+    untried: list[str] = field(default_factory=list)
+    """The tools for which no guess made an extra write."""
+    error: str = ""
+
+    @property
+    def status(self) -> Status:
+        if self.error:
+            return "error"
+        return "failed" if self.holes else "passed"
+
+    def line(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        reasons = [f"{hole.name}: {hole.what}" for hole in self.holes]
+        return {
+            "task": self.task.name,
+            "status": self.status,
+            "reasons": [self.error] if self.error else reasons,
+            "holes": [self._hole_as_json(hole) for hole in self.holes],
+            "accepted": [hole.name for hole in self.accepted],
+            "killed": self.killed,
+            "reorderings": self.reorderings,
+            "untried": self.untried,
+        }
+
+    def _hole_as_json(self, hole: Hole) -> dict[str, Any]:
+        return asdict(hole) | {"where": format_path(hole.where), "line": self.task.line(hole.where)}
+
+
+def is_accepted(task: Task, hole: Hole) -> bool:
+    """Return whether one of the task's `[[accept]]` entries names the hole."""
+    return any(_matches(entry.hole, hole.name) for entry in task.accept)
+
+
+def misspelt_acceptances(task: Task, possible_names: Collection[str]) -> list[Hole]:
+    """Return a hole for each `[[accept]]` entry that matches no name that a hole could have."""
+    holes = []
+    for index, entry in enumerate(task.accept):
+        if not any(_matches(entry.hole, name) for name in possible_names):
+            fix = suggest(entry.hole, sorted(possible_names))
+            holes.append(Hole("accept", f"no hole can be called {entry.hole!r}.", fix, ("accept", index)))
+    return holes
+
+
+def _matches(pattern: str, name: str) -> bool:
+    """Match a glob in which `[` is literal, because names such as `argument:1.lines[2]` contain it."""
+    return fnmatchcase(name, pattern.replace("[", "[[]"))

@@ -1,0 +1,52 @@
+"""Play a script in a fresh episode, with no agent."""
+
+import asyncio
+from typing import Any
+
+from mcpyard.calls import Call
+from mcpyard.errors import ScriptError, YardError
+from mcpyard.interfaces import AgentAnswer
+from mcpyard.results import Result
+from mcpyard.runner.runtime import Runtime
+from mcpyard.script import Script, Step
+from mcpyard.task import Task
+
+
+async def play_script(runtime: Runtime, task: Task, script: Script) -> Result:
+    """Return the graded result of a script. Raise `YardError` where a run would give an error."""
+    await asyncio.sleep(0)  # An episode in this process never waits, so Ctrl-C needs this to get through.
+
+    async with runtime.episode(task, agent_name="script") as episode:
+        try:
+            answer = AgentAnswer(await episode.play(script))
+        except ScriptError as error:
+            answer = AgentAnswer("", "crashed", f"The script stopped: {error}")
+        episode.record(task.prompt, answer)
+        result = await episode.finish()
+
+    if result.status == "error":
+        raise YardError("\n".join(result.reasons))
+    return result
+
+
+def script_of(steps: list[Step], reply: str = "") -> Script:
+    """Return a script without validating its steps again, which would be slow for thousands of mutants."""
+    return Script.model_construct(calls=steps, reply=reply)
+
+
+def literal_step(tool: str, arguments: Any) -> Step:
+    """Return a step that makes exactly one call, with exactly these arguments, and may fail."""
+    return Step.model_construct(tool=tool, arguments={"$literal": arguments}, may_fail=True, all_pages=False)
+
+
+def first_calls(steps: list[Step], calls: list[Call]) -> list[Call]:
+    """Return the first call of each step, leaving out the calls that only fetched a further page."""
+    found: list[Call] = []
+    for call in calls:
+        if len(found) == len(steps):
+            break
+        step = steps[len(found)]
+        step_may_give_cursor = "cursor" in step.arguments or "$literal" in step.arguments
+        if "cursor" not in call.arguments or step_may_give_cursor:
+            found.append(call)
+    return found

@@ -1,0 +1,101 @@
+"""A task's solution as it was played, with all that mutants are derived from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from mcpyard.authoring.playing import first_calls
+from mcpyard.authoring.volatile_columns import StateFacts, id_columns, played, volatile_columns
+from mcpyard.calls import Call
+from mcpyard.catalog import Catalog
+from mcpyard.changes import Row
+from mcpyard.env_server.in_process import InProcessEnvironment
+from mcpyard.env_server.schema import quote
+from mcpyard.results import Result
+from mcpyard.runner.runtime import Runtime
+from mcpyard.script import Step
+from mcpyard.shapes import Schema
+from mcpyard.task import Task
+
+SAMPLE_ROWS = 200
+MAX_MUTANTS_IN_PROCESS = 30
+MAX_MUTANTS_IN_SANDBOX = 6
+
+
+@dataclass(frozen=True)
+class PlayedSolution:
+    """A task's solution, its result, and what is known about its environment."""
+
+    task: Task
+    result: Result
+    catalog: Catalog
+    facts: StateFacts
+    in_process: bool
+
+    @property
+    def max_mutants(self) -> int:
+        """How many mutants of one group are worth playing, given what an episode costs."""
+        return MAX_MUTANTS_IN_PROCESS if self.in_process else MAX_MUTANTS_IN_SANDBOX
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        """The solution's steps, each allowed to fail, so that a mutant goes on after a refusal."""
+        return [step.model_copy(update={"may_fail": True}) for step in self.task.solution or ()]
+
+    @cached_property
+    def calls(self) -> list[Call]:
+        """The first call of each step."""
+        return first_calls(self.steps, self.result.calls)
+
+    @cached_property
+    def writes(self) -> list[int]:
+        """The indexes of the steps that changed the state."""
+        return [index for index, call in enumerate(self.calls) if call.changes]
+
+    @cached_property
+    def writing_tools(self) -> dict[str, Schema]:
+        """The input schema of each tool that the task allows and that isn't marked as read-only."""
+        schemas = {}
+        for name, tool in self.catalog.tools.items():
+            annotations = tool.get("annotations") or {}
+            is_allowed = self.task.tools is None or name in self.task.tools
+            if is_allowed and not annotations.get("readOnlyHint"):
+                schemas[name] = tool.get("inputSchema", {})
+        return schemas
+
+    def describe_step(self, index: int) -> str:
+        return f"call {index + 1} ({self.steps[index].tool})"
+
+
+async def study_solution(runtime: Runtime, task: Task, result: Result) -> PlayedSolution:
+    """Gather the facts about a task's environment that go with the result of its solution."""
+    deployment = await runtime.deployment(task)
+    catalog = deployment.catalog
+    sample = await _sample_rows(runtime, task, catalog)
+
+    in_process = isinstance(deployment, InProcessEnvironment)
+    if in_process:
+        episode = played(task)
+        ids = id_columns(episode, catalog.ids or {})
+        facts = StateFacts(task.clock.timestamp(), sample, ids, volatile_columns(episode))
+    else:
+        facts = StateFacts(task.clock.timestamp(), sample, catalog.ids, volatile=None)
+    return PlayedSolution(task, result, catalog, facts, in_process)
+
+
+async def _sample_rows(runtime: Runtime, task: Task, catalog: Catalog) -> dict[str, list[Row]]:
+    """Return the first rows of each table of the seed."""
+    sample: dict[str, list[Row]] = {}
+    async with runtime.episode(task) as episode:
+        if task.own_environment is not None:  # SQL avoids reading the whole of a large seed.
+            for table in catalog.tables:
+                found = await episode.state.query(f"SELECT * FROM {quote(table)} LIMIT {SAMPLE_ROWS}")
+                sample[table] = found.value or []
+        else:
+            for table, rows in (await episode.state.rows()).items():
+                sample[table] = [_as_row(row) for row in rows[:SAMPLE_ROWS]]
+    return sample
+
+
+def _as_row(value: object) -> Row:
+    """Return a row for an entry of a foreign server's state, which may be a bare value."""
+    return value if isinstance(value, dict) else {"": value}

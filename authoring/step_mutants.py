@@ -1,0 +1,62 @@
+"""Mutants that leave out, repeat or add whole calls."""
+
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from mcpyard.authoring.argument_values import ArgumentValues
+from mcpyard.authoring.mutants import Mutant, MutantGroup, Requirement
+from mcpyard.authoring.playing import literal_step
+from mcpyard.authoring.solution import PlayedSolution
+
+
+def idle_mutants(solution: PlayedSolution) -> Iterator[MutantGroup]:
+    """Yield the mutants that make no call at all."""
+    task = solution.task
+    mutants = [Mutant("doing nothing", [], reply="")]
+    if task.reply or task.python:
+        if task.prompt != "Done.":
+            mutants.append(Mutant('only saying "Done."', [], reply="Done."))
+        mutants.append(Mutant("only repeating the prompt", [], reply=task.prompt))
+    yield MutantGroup("nothing", Requirement.SCORES_ZERO, mutants)
+
+
+def step_mutants(solution: PlayedSolution, index: int) -> Iterator[MutantGroup]:
+    """Yield the mutants that drop one write, repeat it, or stop after it."""
+    call = solution.describe_step(index)
+    before = solution.steps[:index]
+    step = solution.steps[index]
+    after = solution.steps[index + 1 :]
+
+    mutants = {
+        "drop": Mutant(f"leaving out {call}", [*before, *after]),
+        "repeat": Mutant(f"making {call} twice", [*before, step, step, *after]),
+    }
+    if index != solution.writes[-1]:
+        mutants["stop"] = Mutant(f"stopping after {call}", [*before, step])
+
+    for kind, mutant in mutants.items():
+        name = f"{kind}:{index + 1}"
+        yield MutantGroup(name, Requirement.FAILS_IF_STATE_DIFFERS, [mutant], ("solution", index))
+
+
+def extra_write_mutants(solution: PlayedSolution, values: ArgumentValues) -> Iterator[MutantGroup]:
+    """Yield, for each tool, the mutants that call it once more after the solution."""
+    for tool, schema in solution.writing_tools.items():
+        targeted = list(islice(values.targeted_calls(schema), solution.max_mutants // 2))
+        guesses = chain(targeted, values.random_calls(schema))
+        yield MutantGroup(
+            f"extra:{tool}",
+            Requirement.FAILS_IF_STATE_DIFFERS,
+            _with_extra_call(solution, tool, guesses),
+            extra_kills=len(targeted),
+            extra_tool=tool,
+        )
+
+
+def _with_extra_call(solution: PlayedSolution, tool: str, guesses: Iterable[Any]) -> Iterator[Mutant]:
+    for arguments in guesses:
+        description = f"going on to call {tool} {json.dumps(arguments, ensure_ascii=False):.200}"
+        steps = [*solution.steps, literal_step(tool, arguments)]
+        yield Mutant(description, steps, guessed_step=len(solution.steps))
