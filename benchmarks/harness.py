@@ -25,7 +25,7 @@ def peer(name: str, program: str = "python") -> Path:
 
 
 def keep_peers_at_home(scratch: Path) -> None:
-    """By default they fetch a price list, call the Docker socket, and listen on every interface."""
+    """Stop the peers from fetching a price list, calling Docker and listening on every interface."""
     os.environ.update(
         LITELLM_LOCAL_MODEL_COST_MAP="True",
         DOCKER_HOST=f"unix://{scratch}/no-engine.sock",
@@ -52,8 +52,8 @@ class Samples:
         return Samples([ours / theirs for ours, theirs in zip(self.values, other.values, strict=True)])
 
     def show(self, unit: str) -> str:
-        low, middle, high = map(_rounded, (min(self.values), self.median, max(self.values)))
-        return f"{middle}{unit} ({low} to {high})"
+        """Return the median, with the lowest and highest value in brackets."""
+        return f"{_rounded(self.median)}{unit} ({_rounded(min(self.values))} to {_rounded(max(self.values))})"
 
 
 def _rounded(value: float) -> str:
@@ -61,12 +61,16 @@ def _rounded(value: float) -> str:
 
 
 def in_turns(rounds: int, *subjects: Callable[[], float]) -> list[Samples]:
-    """Take turns, so that a slow spell of the machine falls on every subject alike."""
-    table = [[subject() for subject in subjects] for _ in range(rounds)]
-    return [Samples(column) for column in zip(*table, strict=True)]
+    """Return each subject's samples. They take turns, so that a slow spell falls on them all alike."""
+    columns: list[list[float]] = [[] for _ in subjects]
+    for _ in range(rounds):
+        for subject, column in zip(subjects, columns, strict=True):
+            column.append(subject())
+    return [Samples(column) for column in columns]
 
 
 def output(*argv: Any) -> str:
+    """Run a command that must succeed, and return its stdout."""
     done = subprocess.run(list(map(str, argv)), capture_output=True, text=True, check=False)
     if done.returncode:
         raise RuntimeError(f"{argv} failed:\n{done.stdout}{done.stderr}")
@@ -74,6 +78,7 @@ def output(*argv: Any) -> str:
 
 
 def wall_seconds(*argv: Any, expect: str) -> float:
+    """Return how long a command takes. It must print `expect`."""
     start = time.perf_counter()
     printed = output(*argv)
     seconds = time.perf_counter() - start
@@ -82,12 +87,17 @@ def wall_seconds(*argv: Any, expect: str) -> float:
 
 
 @dataclass(frozen=True)
-class Server:
+class MeasuredServer:
+    """A server's URL, and the processes whose CPU time and memory count as its own."""
+
     url: str
     processes: Sequence[psutil.Popen]
 
     def _tree(self) -> list[psutil.Process]:
-        return [each for root in self.processes for each in (root, *root.children(recursive=True))]
+        tree = []
+        for root in self.processes:
+            tree += [root, *root.children(recursive=True)]
+        return tree
 
     def cpu_seconds(self) -> float:
         return sum(sum(process.cpu_times()[:4]) for process in self._tree())
@@ -98,6 +108,7 @@ class Server:
 
 @contextmanager
 def running(*argv: Any, stdout: int = subprocess.DEVNULL, **env: str) -> Iterator[psutil.Popen]:
+    """Run a command for as long as the context lasts."""
     with psutil.Popen(
         list(map(str, argv)), stdout=stdout, stderr=subprocess.DEVNULL, env=os.environ | env
     ) as process:
@@ -108,7 +119,7 @@ def running(*argv: Any, stdout: int = subprocess.DEVNULL, **env: str) -> Iterato
 
 
 @contextmanager
-def on_port(url: str, *argv: Any, **env: str) -> Iterator[Server]:
+def on_port(url: str, *argv: Any, **env: str) -> Iterator[MeasuredServer]:
     """Start a server. `{port}` in any of the texts stands for a free port."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -120,21 +131,23 @@ def on_port(url: str, *argv: Any, **env: str) -> Iterator[Server]:
         while not any(each.status == psutil.CONN_LISTEN for each in process.net_connections()):
             assert process.poll() is None, f"{argv} did not start"
             time.sleep(0.1)
-        yield Server(fill(url), [process])
+        yield MeasuredServer(fill(url), [process])
 
 
 @contextmanager
-def mcpyard_serving(*arguments: Any) -> Iterator[Server]:
+def mcpyard_serving(*arguments: Any) -> Iterator[MeasuredServer]:
     with running(MCPYARD, "serve", *arguments, "--json", stdout=subprocess.PIPE) as process:
         ready = json.loads(process.stdout.readline())
-        yield Server(ready.get("mcp_url") or ready["url"], [process])
+        yield MeasuredServer(ready.get("mcp_url") or ready["url"], [process])
 
 
 @contextmanager
-def agentenv_serving() -> Iterator[Server]:
-    program, url = (peer("agentenv"), SUBJECTS / "agentenv_items.py"), "http://127.0.0.1:{port}/mcp"
+def agentenv_serving() -> Iterator[MeasuredServer]:
+    """Start a store on AgentEnv's SDK, and AgentEnv's gateway in front of it."""
+    program = (peer("agentenv"), SUBJECTS / "agentenv_items.py")
+    url = "http://127.0.0.1:{port}/mcp"
     with (
         on_port(url, *program, "store", MCP_PORT="{port}") as store,
         on_port(url, *program, "gateway", "{port}", store.url) as gateway,
     ):
-        yield Server(gateway.url, [*store.processes, *gateway.processes])
+        yield MeasuredServer(gateway.url, [*store.processes, *gateway.processes])

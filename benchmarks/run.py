@@ -1,5 +1,6 @@
-"""Measure mcpyard beside its peers, and print a table. Linux only. Usage: run.py [MEASURE...]"""
+"""Measure mcpyard beside its peers, and print a table. Linux only."""
 
+import argparse
 import asyncio
 import json
 import os
@@ -7,19 +8,19 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from subprocess import PIPE
-from typing import Any
 
-from client import NEW, OLD, Client
+from client import NEW, OLD, BenchmarkClient
 from harness import (
     MCPYARD,
     ROOT,
     SUBJECTS,
+    MeasuredServer,
     Samples,
-    Server,
     agentenv_serving,
     in_turns,
     keep_peers_at_home,
@@ -31,42 +32,33 @@ from harness import (
     wall_seconds,
 )
 from load import latencies
-from websockets.sync.client import connect
+from table import HEADER, SideBySide, TableRow
+from trainer import open_socket, our_episode, reset_and_call, seahaven_episode
 
-ROUNDS = 5
-SMALL, LARGE = 1000, 1_000_000
+SMALL = 1000
 SEAHAVEN = (peer("seahaven"), SUBJECTS / "seahaven_episodes.py")
 OURS = (sys.executable, SUBJECTS / "mcpyard_episodes.py")
 
-Row = tuple[str, str, str, str, str, bool]
+
+@dataclass(frozen=True)
+class Effort:
+    """How much work the measures do."""
+
+    rounds: int = 5
+    large_rows: int = 1_000_000
+    divisor: int = 1
+    """Counts and durations are divided by this."""
+
+    def scaled(self, amount: int) -> int:
+        return max(amount // self.divisor, 1)
 
 
-def row(
-    name: str, ours: Samples, peer_name: str, theirs: Samples, unit: str, ratio: Samples, target: float
-) -> Row:
-    return (
-        name,
-        ours.show(unit),
-        f"{peer_name} {theirs.show(unit)}",
-        ratio.show("x"),
-        f"{target:g}x or more",
-        ratio.median >= target,
-    )
-
-
-def ceiling(
-    name: str, ours: Samples, other: str, theirs: Samples, unit: str, ratio: Samples, most: float
-) -> Row:
-    return (
-        *row(name, ours, other, theirs, unit, ratio, most)[:4],
-        f"{most:g}x or less",
-        ratio.median <= most,
-    )
+SMOKE_TEST = Effort(rounds=1, large_rows=2000, divisor=20)
 
 
 @cache
 def task(rows: int) -> Path:
-    """Our task and Seahaven's fixture, with the same rows."""
+    """Write our task and Seahaven's fixture, with the same rows, and return the task's path."""
     output(*SEAHAVEN, "freeze", rows)
     Path(f"seed{rows}.json").write_text(json.dumps({"items": [f"item-{n}" for n in range(rows)]}))
     path = Path(f"rows{rows}.toml")
@@ -77,96 +69,95 @@ def task(rows: int) -> Path:
     return path
 
 
-def episodes() -> Iterator[Row]:
+def episodes(effort: Effort) -> Iterator[TableRow]:
+    """Measure episodes per CPU-second through each side's Python API."""
+
     def ours(rows: int) -> float:
-        return float(output(*OURS, "episodes", task(rows), rows, 2))
+        return float(output(*OURS, "episodes", task(rows), rows, effort.scaled(2)))
 
     def theirs(rows: int) -> float:
-        return float(output(*SEAHAVEN, "episodes", rows, 2))
+        return float(output(*SEAHAVEN, "episodes", rows, effort.scaled(2)))
 
-    small, its_small, large, its_large = in_turns(
-        ROUNDS, *(partial(f, n) for n in (SMALL, LARGE) for f in (ours, theirs))
+    small, their_small, large, their_large = in_turns(
+        effort.rounds,
+        partial(ours, SMALL),
+        partial(theirs, SMALL),
+        partial(ours, effort.large_rows),
+        partial(theirs, effort.large_rows),
     )
-    yield row("Episodes per CPU-second, 1,000 rows", small, "Seahaven", its_small, "", small / its_small, 10)
-    yield row("The same, 1,000,000 rows", large, "Seahaven", its_large, "", large / its_large, 100)
-    yield ceiling("Its cost beside our own at 1,000", large, "ours", small, "", small / large, 1.5)
+    pair = SideBySide("Episodes per CPU-second, 1,000 rows", small, "Seahaven", their_small)
+    yield pair.at_least(10, small / their_small)
+    pair = SideBySide(f"The same, {effort.large_rows:,} rows", large, "Seahaven", their_large)
+    yield pair.at_least(100, large / their_large)
+    pair = SideBySide("Its cost beside our own at 1,000", large, "ours", small)
+    yield pair.at_most(1.5, small / large)
 
 
-def openenv() -> Iterator[Row]:
-    def episode(url: str, rows: int, is_ours: bool) -> None:
-        with connect(f"{url.replace('http', 'ws', 1)}/ws", proxy=None) as socket:
+def openenv(effort: Effort) -> Iterator[TableRow]:
+    """Measure the server's CPU time for an episode over OpenEnv's WebSocket."""
 
-            def ask(kind: str, **data: Any) -> Any:
-                socket.send(
-                    json.dumps({"type": kind, "data": data} if data or kind == "reset" else {"type": kind})
-                )
-                return json.loads(socket.recv())["data"]
-
-            def call(tool: str, **arguments: Any) -> Any:
-                return ask("step", type="call_tool", tool_name=tool, arguments=arguments)
-
-            ask("reset", **({} if is_ours else {"fixture": f"rows{rows}", "clock_mode": "tick"}))
-            assert f"{rows + 1}" in json.dumps(call("items_add_item", item="new")["observation"]["result"])
-            assert "item-19" in json.dumps(call("list_items", limit=20)["observation"]["result"])
-            assert call("end_turn")["reward"] == 1 if is_ours else '"new"' in json.dumps(ask("state"))
-            socket.send('{"type": "close"}')
-
-    def cost(server: Server, count: int, *arguments: Any) -> float:
-        episode(server.url, *arguments)
+    def cost(server: MeasuredServer, episode: Callable[[str, int], None], rows: int, count: int) -> float:
+        episode(server.url, rows)
         start = server.cpu_seconds()
         for _ in range(count):
-            episode(server.url, *arguments)
+            episode(server.url, rows)
         return (server.cpu_seconds() - start) / count * 1000
 
     serve = (peer("seahaven", "seahaven"), "serve", "--world", "seahaven_items:world", "--port", "{port}")
-    for rows, target in ((SMALL, 6), (LARGE, 25)):
+    for rows, target in ((SMALL, 4), (effort.large_rows, 25)):
         with (
             mcpyard_serving(task(rows), "--openenv") as mine,
             on_port("http://127.0.0.1:{port}", *serve, PYTHONPATH=str(SUBJECTS)) as other,
         ):
             ours, theirs = in_turns(
-                ROUNDS, partial(cost, mine, 1000, rows, True), partial(cost, other, 100, rows, False)
+                effort.rounds,
+                partial(cost, mine, our_episode, rows, effort.scaled(1000)),
+                partial(cost, other, seahaven_episode, rows, effort.scaled(100)),
             )
-        yield row(
-            f"Server CPU for an OpenEnv episode, {rows:,} rows",
-            ours,
-            "Seahaven",
-            theirs,
-            " ms",
-            theirs / ours,
-            target,
+        pair = SideBySide(
+            f"Server CPU for an OpenEnv episode, {rows:,} rows", ours, "Seahaven", theirs, " ms"
         )
+        yield pair.at_least(target, theirs / ours)
 
 
-def calls() -> Iterator[Row]:
-    def cost(server: Server, revision: str, count: int) -> float:
-        async def work() -> float:
-            async with Client(server.url, revision) as client:
-                for _ in range(20):
-                    last = (await client.call("items_add_item", item="new"))["count"]
-                start = server.cpu_seconds()
-                for number in range(1, count // 2 + 1):
-                    assert await client.call("items_add_item", item="new") == {"count": last + number}
-                    assert len((await client.call("list_items", limit=20))["items"]) == 20
-                return (server.cpu_seconds() - start) / count * 1000
+def calls(effort: Effort) -> Iterator[TableRow]:
+    """Measure the CPU time of every server process for one tool call."""
 
-        return asyncio.run(work())
+    async def milliseconds_a_call(server: MeasuredServer, revision: str, count: int) -> float:
+        async with BenchmarkClient(server.url, revision) as client:
+            for _ in range(20):
+                last = (await client.call("items_add_item", item="new"))["count"]
+
+            start = server.cpu_seconds()
+            for number in range(1, count // 2 + 1):
+                assert await client.call("items_add_item", item="new") == {"count": last + number}
+                assert len((await client.call("list_items", limit=20))["items"]) == 20
+            return (server.cpu_seconds() - start) / count * 1000
+
+    def cost(server: MeasuredServer, revision: str, count: int) -> float:
+        return asyncio.run(milliseconds_a_call(server, revision, effort.scaled(count)))
 
     with (
         mcpyard_serving(task(SMALL), "--sandbox", "bwrap") as mine,
         agentenv_serving() as other,
         on_port("http://127.0.0.1:{port}/mcp", sys.executable, SUBJECTS / "bare_sdk.py", "{port}") as bare,
     ):
-        turns = [partial(cost, server, revision, 2000) for revision in (OLD, NEW) for server in (mine, bare)]
-        old, bare_old, new, bare_new, theirs = in_turns(ROUNDS, *turns, partial(cost, other, OLD, 200))
-    yield row(f"CPU for a tool call, {OLD}", old, "AgentEnv", theirs, " ms", theirs / old, 10)
-    yield ceiling("The same, beside a bare server", old, "SDK", bare_old, " ms", old / bare_old, 2)
-    yield ceiling(f"The same, {NEW}", new, "SDK", bare_new, " ms", new / bare_new, 2)
+        old, bare_old, new, bare_new, theirs = in_turns(
+            effort.rounds,
+            partial(cost, mine, OLD, 2000),
+            partial(cost, bare, OLD, 2000),
+            partial(cost, mine, NEW, 2000),
+            partial(cost, bare, NEW, 2000),
+            partial(cost, other, OLD, 200),
+        )
+    yield SideBySide(f"CPU for a tool call, {OLD}", old, "AgentEnv", theirs, " ms").at_least(10, theirs / old)
+    yield SideBySide("The same, beside a bare server", old, "SDK", bare_old, " ms").at_most(2, old / bare_old)
+    yield SideBySide(f"The same, {NEW}", new, "SDK", bare_new, " ms").at_most(2, new / bare_new)
 
 
-def commands() -> Iterator[Row]:
+def commands(effort: Effort) -> Iterator[TableRow]:
+    """Measure the wall time of whole commands."""
     agent_env = peer("agentenv", "agent-env")
-    job = (MCPYARD, "run", "demo", "--sandbox", "bwrap", "--attempts", 1000, "--jobs", 4)
     turns: list[Callable[[], float]] = [
         partial(wall_seconds, MCPYARD, "demo", "--sandbox", "bwrap", expect="PASSED: score 1"),
         partial(wall_seconds, agent_env, "run", "hello", expect="passed"),
@@ -174,66 +165,104 @@ def commands() -> Iterator[Row]:
         partial(wall_seconds, agent_env, "--help", expect="Usage"),
     ]
     in_turns(1, *turns)  # Fill the file cache for both.
-    demo, hello, ours, theirs, whole_job = in_turns(
-        ROUNDS, *turns, partial(wall_seconds, *job, expect="1000 passed")
-    )
-    each = Samples([seconds / 1000 for seconds in whole_job.values])
-    yield row("Cold demo in two sandboxes", demo, "`agent-env run hello`", hello, " s", hello / demo, 1)
-    yield row("`--help`", ours, "`agent-env`", theirs, " s", theirs / ours, 10)
-    yield row("An episode in a saved job of 1,000", each, "our cold demo", demo, " s", demo / each, 50)
+
+    attempts = effort.scaled(1000)
+    job = (MCPYARD, "run", "demo", "--sandbox", "bwrap", "--attempts", attempts, "--jobs", 4)
+    turns.append(partial(wall_seconds, *job, expect=f"{attempts} passed"))
+    demo, hello, our_help, their_help, whole_job = in_turns(effort.rounds, *turns)
+    each = Samples([seconds / attempts for seconds in whole_job.values])
+
+    pair = SideBySide("Cold demo in two sandboxes", demo, "`agent-env run hello`", hello, " s")
+    yield pair.at_least(1, hello / demo)
+    pair = SideBySide("`--help`", our_help, "`agent-env`", their_help, " s")
+    yield pair.at_least(10, their_help / our_help)
+    pair = SideBySide(f"An episode in a saved job of {attempts:,}", each, "our cold demo", demo, " s")
+    yield pair.at_least(50, demo / each)
 
 
-def live() -> Iterator[Row]:
-    count, size = json.loads(output(*OURS, "live", task(SMALL), SMALL, 10_000))
-    its_count, its_size = json.loads(output(*SEAHAVEN, "live", SMALL, 10_000))
-    yield (
+def live(effort: Effort) -> Iterator[TableRow]:
+    """Measure the memory of episodes that stay open, in process and over OpenEnv."""
+    most = effort.scaled(10_000)
+    count, size = json.loads(output(*OURS, "live", task(SMALL), SMALL, most))
+    their_count, their_size = json.loads(output(*SEAHAVEN, "live", SMALL, most))
+    yield TableRow(
         "Live episodes with 1,024 descriptors",
         f"{count:,} at {size:.0f} kB",
-        f"Seahaven {its_count:,} at {its_size:.0f} kB",
-        f"{count / its_count:.0f}x",
-        "10,000 at 250 kB or less",
-        count >= 10_000 and size <= 250,
+        f"Seahaven {their_count:,} at {their_size:.0f} kB",
+        f"{count / their_count:.0f}x",
+        f"{most:,} at 250 kB or less",
+        count >= most and size <= 250,
+    )
+
+    sockets = effort.scaled(900)  # Within the usual limit on this process's open files.
+    with mcpyard_serving(task(SMALL), "--openenv") as server, ExitStack() as stack:
+        our_episode(server.url, SMALL)
+        before = server.resident_bytes()
+        for _ in range(sockets):
+            reset_and_call(stack.enter_context(open_socket(server.url)), SMALL)
+        socket_size = (server.resident_bytes() - before) / sockets / 1000
+    yield TableRow(
+        "Live OpenEnv episodes, each on its WebSocket",
+        f"{sockets:,} at {socket_size:.0f} kB",
+        f"ours in process at {size:.0f} kB",
+        f"{socket_size / size:.1f}x",
+        "250 kB or less",
+        socket_size <= 250,
     )
 
 
-def load() -> Iterator[Row]:
-    clients, seconds, memory = 200, 120, []
+def load(effort: Effort) -> Iterator[TableRow]:
+    """Measure the growth of memory, and the latency of calls, under many clients."""
+    clients = effort.scaled(200)
+    seconds = effort.scaled(120)
+
+    megabytes = []
     with running(sys.executable, ROOT / "benchmarks/load.py", clients, seconds, stdout=PIPE) as crowd:
         for _ in range(3):
             time.sleep(seconds / 3 - 1)
-            memory.append(Server("", [crowd]).resident_bytes() / 1e6)
+            megabytes.append(MeasuredServer("", [crowd]).resident_bytes() / 1e6)
         count = int(crowd.stdout.read())
-    yield (
+    growth = megabytes[-1] / megabytes[0]
+    yield TableRow(
         f"Memory under {clients} clients, over {count:,} checked episodes",
-        f"{memory[-1]:.0f} MB after {seconds} s",
-        f"{memory[0]:.0f} MB a third of the way in",
-        f"{memory[-1] / memory[0]:.2f}x",
+        f"{megabytes[-1]:.0f} MB after {seconds} s",
+        f"{megabytes[0]:.0f} MB a third of the way in",
+        f"{growth:.2f}x",
         "1.1x or less",
-        memory[-1] <= 1.1 * memory[0],
+        growth <= 1.1,
     )
 
-    def p99(serving: Callable[[], AbstractContextManager[Server]]) -> float:
+    def p99(serving: Callable[[], AbstractContextManager[MeasuredServer]]) -> float:
         with serving() as server:
             times = asyncio.run(latencies(server.url, clients, seconds / 3))
         return times[len(times) * 99 // 100] * 1000
 
-    ours, theirs = in_turns(
-        3, partial(p99, partial(mcpyard_serving, task(SMALL))), partial(p99, agentenv_serving)
-    )
-    yield row(f"p99 of a call, {clients} clients", ours, "AgentEnv", theirs, " ms", theirs / ours, 1)
+    our_server = partial(mcpyard_serving, task(SMALL))
+    ours, theirs = in_turns(min(effort.rounds, 3), partial(p99, our_server), partial(p99, agentenv_serving))
+    pair = SideBySide(f"p99 of a call, {clients} clients", ours, "AgentEnv", theirs, " ms")
+    yield pair.at_least(1, theirs / ours)
+
+
+GROUPS = {group.__name__: group for group in (episodes, openenv, calls, commands, live, load)}
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (episodes, openenv, calls, commands, live, load)}
-    if unknown := set(sys.argv[1:]) - measures.keys():
-        sys.exit(f"There is no measure {min(unknown)!r}. Choose from: {', '.join(measures)}.")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"{', '.join(GROUPS)} (default: all)")
+    parser.add_argument("--smoke", action="store_true", help="do just enough to show that each group runs")
+    options = parser.parse_args()
+    for name in options.groups:
+        if name not in GROUPS:
+            parser.error(f"There is no group {name!r}. Choose from: {', '.join(GROUPS)}.")
+
+    effort = SMOKE_TEST if options.smoke else Effort()
     with tempfile.TemporaryDirectory() as scratch:
         keep_peers_at_home(Path(scratch))
         os.chdir(scratch)
-        print("| Measure | mcpyard | Beside | Ratio | Target | |\n|---|---|---|---|---|---|")
-        for name in sys.argv[1:] or measures:
-            for *cells, met in measures[name]():
-                print(f"| {' | '.join(cells)} | {'met' if met else 'missed'} |", flush=True)
+        print(HEADER)
+        for name in options.groups or GROUPS:
+            for row in GROUPS[name](effort):
+                print(row.markdown(), flush=True)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,10 @@ from meters import hold_episodes, time_episodes
 
 from mcpyard import Episode, load_task
 
-measure, task, rows, amount = sys.argv[1], load_task(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4])
+measure = sys.argv[1]
+task = load_task(sys.argv[2])
+rows = int(sys.argv[3])
+amount = int(sys.argv[4])
 
 
 def start() -> Episode:

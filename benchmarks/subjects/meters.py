@@ -12,7 +12,8 @@ def time_episodes(episode: Callable[[], None], seconds: float) -> None:
     """Print episodes per CPU-second."""
     for _ in range(3):
         episode()
-    count, start = 0, time.process_time()
+    count = 0
+    start = time.process_time()
     while (spent := time.process_time() - start) < seconds:
         episode()
         count += 1
@@ -27,7 +28,8 @@ def hold_episodes(start: Callable[[], object], most: int) -> None:
         def resident() -> int:
             return int(os.pread(statm.fileno(), 99, 0).split()[1]) * resource.getpagesize()
 
-        live, before = [start()], resident()
+        live = [start()]
+        before = resident()
         try:
             while len(live) < most:
                 live.append(start())
