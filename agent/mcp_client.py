@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -21,6 +21,8 @@ from mcpyard.errors import McpyardError
 from mcpyard.script import MAX_PAGES
 
 T = TypeVar("T")
+Transport = AbstractAsyncContextManager[Any]
+"""Gives the pair of message streams that the SDK's client runs on."""
 
 ANSWER_SECONDS = 30.0
 
@@ -55,6 +57,30 @@ async def connected(
         yield client
 
 
+@asynccontextmanager
+async def connected_over(new_transport: Callable[[], Transport]) -> AsyncIterator[Client]:
+    """Connect to a server of any revision, or raise `ClientFailure`. Any task may use the client.
+
+    The client has no timeout and no cache, and leaves results unchecked, so that it can serve as a proxy.
+    It offers no roots, sampling or elicitation, so an agent can't widen what the server may touch.
+    """
+
+    def connection(mode: str) -> AbstractAsyncContextManager[Client]:
+        info = Implementation(name="mcpyard", version=__version__)
+        client = Client(new_transport(), mode=mode, client_info=info, validate_tool_results=False, cache=None)
+        return in_own_task(client)
+
+    async with AsyncExitStack() as stack:
+        # The `initialize` handshake comes first, because older servers die of a method that they don't know.
+        try:
+            client = await stack.enter_async_context(connection("legacy"))
+        except ClientFailure as failure:
+            if not isinstance(failure.__cause__, MCPError):
+                raise
+            client = await stack.enter_async_context(connection("auto"))
+        yield client
+
+
 async def list_tools(client: Client) -> list[Tool]:
     """Return the tools on every page. Only a missing cursor ends the list, and an empty one doesn't."""
     tools: list[Tool] = []
@@ -69,6 +95,12 @@ async def list_tools(client: Client) -> list[Tool]:
         if cursor in seen or len(seen) == MAX_PAGES:
             raise ClientFailure(f"the list of tools has no last page: stopped at the cursor {cursor!r}")
         seen.add(cursor)
+
+
+async def describe_tools(client: Client) -> list[dict[str, Any]]:
+    """Return the tools on every page as JSON, in the shape of `tools/list`."""
+    tools = await list_tools(client)
+    return [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in tools]
 
 
 async def call_tool(client: Client, tool: str, arguments: dict[str, Any]) -> Reply:

@@ -12,8 +12,8 @@ from mcpyard.agent.mcp_client import (
     ClientFailure,
     call_tool,
     connected,
+    describe_tools,
     in_own_task,
-    list_tools,
 )
 from mcpyard.calls import Reply
 from mcpyard.errors import YardError
@@ -41,8 +41,7 @@ async def tool_client(url: str, timeout: float | None = None) -> AsyncIterator[T
         try:
             connection = connected(url, "mcpyard", timeout=timeout or ANSWER_SECONDS, validate_results=False)
             client = await stack.enter_async_context(in_own_task(connection))
-            tools = await list_tools(client)
+            tools = await describe_tools(client)
         except (ClientFailure, MCPError) as error:
             raise YardError(f"The environment can't be reached: {error}") from error
-        described = [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in tools]
-        yield ToolClient(client, ToolListing(client.instructions, described))
+        yield ToolClient(client, ToolListing(client.instructions, tools))

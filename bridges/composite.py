@@ -11,167 +11,253 @@ from typing import Any, Self
 import mcp_types as types
 from mcp import Client, MCPError
 
+from mcpyard.agent.mcp_client import ClientFailure, connected_over
 from mcpyard.bridges.backend import ServerInfo
-from mcpyard.bridges.connection import connected, over_http
-from mcpyard.bridges.mcp_facade import front
-from mcpyard.bridges.tables import ServerFault
+from mcpyard.bridges.mcp_facade import mcp_facade
+from mcpyard.bridges.transports import over_http
 from mcpyard.calls import Effect
 from mcpyard.catalog import Catalog
 from mcpyard.changes import Change, canonical
-from mcpyard.errors import Mistake, Where, YardError, format_path, suggest
-from mcpyard.gateway.route import Upstream
-from mcpyard.interfaces import Deployment, EpisodeState, FinalState
+from mcpyard.errors import Mistake, PermanentError, Where, YardError, format_path, suggest
+from mcpyard.interfaces import Deployment, EpisodeState, FinalState, RunContext
+from mcpyard.sources import ForeignServer, OwnEnvironment, members
+from mcpyard.streams import Endpoint
 from mcpyard.task import Task
-from mcpyard.waiting import first
+from mcpyard.verdict import Finding
+from mcpyard.waiting import race
+
+Source = OwnEnvironment | ForeignServer
+DeployMember = Callable[[Task, Where], Awaitable[Deployment]]
+"""Returns the deployment of a member's task, given the member's place in the whole task."""
 
 
-@dataclass
+def member_task(task: Task, source: Source, rows: dict[str, Any]) -> Task:
+    """Return the task as one of its environments sees it, with that environment's share of the seed."""
+    environment = source.use if isinstance(source, OwnEnvironment) else source
+    kept = {"name", "prompt", "clock", "limits"}
+    cleared = {key: field.default for key, field in Task.model_fields.items() if key not in kept}
+    return task.model_copy(update=cleared | {"environment": environment, "seed": rows})
+
+
+@dataclass(frozen=True)
 class Member:
+    """One environment of a composite."""
+
     where: Where
     prefix: str
     task: Task
-    """The task as it would be with this environment alone."""
-    deployment: Callable[[], Awaitable[Deployment]]
-
-
-def alone(task: Task, environment: Any, tables: dict[str, Any]) -> Task:
-    """A task with one of its environments, and that one's part of the seed."""
-    kept = {"name", "prompt", "clock", "limits"}
-    defaults = {key: field.default for key, field in Task.model_fields.items() if key not in kept}
-    return task.model_copy(update=defaults | {"environment": environment, "seed": tables})
-
-
-class SeveralEnvironments:
     catalog: Catalog
+    """With the prefix before each table's name."""
+    deployment: Callable[[], Awaitable[Deployment]]
+    """Each episode asks anew, so that an environment that was lost is started again."""
 
-    def __init__(self, members: list[Member]) -> None:
-        self.lost = asyncio.Event()  # Never set: each episode asks for the members anew.
+
+class CompositeDeployment:
+    """The `Deployment` of a task with several environments, or with one whose tables have a prefix."""
+
+    def __init__(self, run: RunContext, members: Sequence[Member]) -> None:
+        self._run = run
         self._members = members
-        self._owners: dict[str, int] = {}
+        tables: dict[str, list[str]] = {}
+        tools: dict[str, dict[str, Any]] = {}
+        for member in members:
+            tables |= member.catalog.tables
+            tools |= member.catalog.tools
+        self.catalog = Catalog("+".join(member.catalog.name for member in members), tables, tools)
 
-    async def surveyed(self, task: Task) -> Self:
-        deployments = await asyncio.gather(*(member.deployment() for member in self._members))
-        catalogs = [deployment.catalog for deployment in deployments]
-        tables = [
-            {member.prefix + name: columns for name, columns in catalog.tables.items()}
-            for member, catalog in zip(self._members, catalogs, strict=True)
-        ]
-        mistakes = [
-            *self._clashes("tool", [c.tools for c in catalogs], "Rename it, or `hide` it in one of them."),
-            *self._clashes("table", tables, "Give one of them a `prefix`."),
-        ]
-        if mistakes:
-            raise task.error(mistakes)
-        seed = task.seed_data.tables
-        seedable: list[str] = []
-        for member, names in zip(self._members, tables, strict=True):
-            if member.task.own_environment:
-                seedable += names
-                rows = {name.removeprefix(member.prefix): seed[name] for name in names if name in seed}
-                member.task = alone(task, member.task.environment, rows)
-        if strays := [name for name in seed if name not in seedable]:
-            what = "none of our own environments here has this table."
-            raise task.seed_data.error([Mistake((name,), what, suggest(name, seedable)) for name in strays])
-        self._owners = {tool: index for index, catalog in enumerate(catalogs) for tool in catalog.tools}
-        self.catalog = Catalog(
-            "+".join(catalog.name for catalog in catalogs),
-            {name: columns for each in tables for name, columns in each.items()},
-            {name: tool for catalog in catalogs for name, tool in catalog.tools.items()},
-        )
-        return self
+    @classmethod
+    async def discover(cls, run: RunContext, task: Task, deploy: DeployMember) -> Self:
+        """Learn each environment's tools and tables. Raise `InputError` for a clash or a stray seed table."""
 
-    def _clashes(self, noun: str, offered: Sequence[dict[str, Any]], fix: str) -> Iterator[Mistake]:
-        taken: dict[str, Member] = {}
-        for member, names in zip(self._members, offered, strict=True):
-            for name in names:
-                if (other := taken.setdefault(name, member)) is not member:
-                    yield Mistake(member.where, f"{format_path(other.where)} has a {noun} {name!r} too.", fix)
+        async def discover_member(where: Where, source: Source) -> Member:
+            deployment = partial(deploy, member_task(task, source, {}), where)
+            catalog = (await deployment()).catalog
+            rows = _share_of_seed(task, source, catalog)
+            tables = {source.prefix + name: columns for name, columns in catalog.tables.items()}
+            return Member(
+                where=where,
+                prefix=source.prefix,
+                task=member_task(task, source, rows),
+                catalog=Catalog(catalog.name, tables, catalog.tools),
+                deployment=deployment,
+            )
+
+        sources = members(task.environment)
+        found = await asyncio.gather(*(discover_member(where, source) for where, source in sources))
+        _check_names_differ(task, found)
+        _check_seed_tables(task, found)
+        return cls(run, found)
 
     async def prepare(self, task: Task) -> None:
         for member in self._members:
-            await (await member.deployment()).prepare(member.task)
+            deployment = await member.deployment()
+            await deployment.prepare(member.task)
 
     @asynccontextmanager
-    async def episode(self, task: Task, token: str) -> AsyncIterator["JointEpisode"]:
+    async def start(self, task: Task, token: str) -> AsyncIterator["CompositeState"]:
         async with AsyncExitStack() as stack:
-            parts = []
+            running = []
             for index, member in enumerate(self._members):
-                deployment = await member.deployment()
-                live = await stack.enter_async_context(deployment.episode(member.task, f"{token}-{index}"))
-                url = f"http://{live.upstream.pool.host}{live.upstream.path}"
-                try:
-                    client = await stack.enter_async_context(
-                        connected(partial(over_http, live.upstream.pool.take, url))
-                    )
-                except ServerFault as fault:
-                    raise YardError(f"{format_path(member.where)} can't be reached: {fault}.") from fault
-                parts.append(_Part(member.prefix, live, client))
-            joint = JointEpisode(parts, self._owners)
-            instructions = "\n\n".join(filter(None, (part.client.instructions for part in parts)))
-            offer = ServerInfo(self.catalog.name, self.catalog.tools, instructions or None)
-            joint.upstream = await stack.enter_async_context(front(offer, joint.call, token))
-            stack.callback(asyncio.create_task(joint.watch()).cancel)
-            yield joint
+                running.append(await stack.enter_async_context(_started_member(member, f"{token}-{index}")))
+            session = CompositeSession(running)
+            watching = asyncio.create_task(session.watch_for_loss())
+            stack.callback(watching.cancel)
+
+            instructions = [each.client.instructions for each in running if each.client.instructions]
+            info = ServerInfo(self.catalog.name, self.catalog.tools, "\n\n".join(instructions) or None)
+            tools = await stack.enter_async_context(mcp_facade(self._run, token, info, session.call))
+            yield CompositeState(session, tools)
 
 
-@dataclass
-class _Part:
-    prefix: str
-    live: EpisodeState
+def _share_of_seed(task: Task, source: Source, catalog: Catalog) -> dict[str, Any]:
+    """Return the task's seed rows for one environment, under that environment's own table names."""
+    if isinstance(source, ForeignServer):
+        return {}
+    seed = task.seed_data.tables
+    return {name: seed[source.prefix + name] for name in catalog.tables if source.prefix + name in seed}
+
+
+def _check_names_differ(task: Task, members: Sequence[Member]) -> None:
+    tools = [(member.where, member.catalog.tools) for member in members]
+    tables = [(member.where, member.catalog.tables) for member in members]
+    mistakes = [
+        *_clashes("tool", tools, "Rename it, or `hide` it in one of them."),
+        *_clashes("table", tables, "Give one of them a `prefix`."),
+    ]
+    if mistakes:
+        raise task.error(mistakes)
+
+
+def _clashes(noun: str, offered: Sequence[tuple[Where, dict[str, Any]]], fix: str) -> Iterator[Mistake]:
+    """Yield a mistake for each name that an earlier environment has too."""
+    owners: dict[str, Where] = {}
+    for where, names in offered:
+        for name in names:
+            if name in owners:
+                yield Mistake(where, f"{format_path(owners[name])} has a {noun} {name!r} too.", fix)
+            else:
+                owners[name] = where
+
+
+def _check_seed_tables(task: Task, members: Sequence[Member]) -> None:
+    """Raise `InputError` if the seed has rows for a table that none of our own environments has."""
+    seedable: list[str] = []
+    for member in members:
+        if member.task.own_environment is not None:
+            seedable += member.catalog.tables
+
+    what = "none of our own environments here has this table."
+    strays = [name for name in task.seed_data.tables if name not in seedable]
+    if strays:
+        raise task.seed_data.error([Mistake((name,), what, suggest(name, seedable)) for name in strays])
+
+
+@dataclass(frozen=True)
+class RunningMember:
+    """One environment's state in an episode, and a client for its tools."""
+
+    member: Member
+    state: EpisodeState
     client: Client
 
-    def named(self, changes: list[Change]) -> list[Change]:
-        return [replace(change, table=self.prefix + change.table) for change in changes]
+    def with_prefix(self, changes: list[Change]) -> list[Change]:
+        return [replace(change, table=self.member.prefix + change.table) for change in changes]
 
 
-class JointEpisode:
-    """Calls take turns, which gives them one order over all the environments."""
+@asynccontextmanager
+async def _started_member(member: Member, token: str) -> AsyncIterator[RunningMember]:
+    deployment = await member.deployment()
+    async with deployment.start(member.task, token) as state, AsyncExitStack() as stack:
+        assert isinstance(state.tools, Endpoint), "a member never runs in this process"
+        transport = partial(over_http, state.tools.dial, f"http://localhost{state.tools.path}")
+        try:
+            client = await stack.enter_async_context(connected_over(transport))
+        except ClientFailure as error:
+            raise YardError(f"{format_path(member.where)} can't be reached: {error}.") from error
+        yield RunningMember(member, state, client)
 
-    upstream: Upstream
 
-    def __init__(self, parts: list[_Part], owners: dict[str, int]) -> None:
-        self.seed_hash = hashlib.sha256(canonical([[p.prefix, p.live.seed_hash] for p in parts])).hexdigest()
-        self.facts = parts[0].live.facts | {"others": [part.live.facts for part in parts[1:]]}
+class CompositeSession:
+    """One episode's calls to several environments. They take turns, which gives them one order."""
+
+    def __init__(self, running: Sequence[RunningMember]) -> None:
+        self.running = running
         self.lost = asyncio.Event()
-        self._parts, self._owners = parts, owners
-        self._turn = asyncio.Lock()
-        self._unread: list[Effect] = []
-        self._number: int | None = None
+        self._owners: dict[str, RunningMember] = {}
+        for each in running:
+            self._owners |= dict.fromkeys(each.member.catalog.tools, each)
+        self._call_lock = asyncio.Lock()
+        self._unread_effects: list[Effect] = []
+        self._last_call_number: int | None = None
         self._steps = 0
-        self._finished = False
+        self._is_finished = False
 
-    async def watch(self) -> None:
-        await first(**{f"part{index}": part.live.lost.wait() for index, part in enumerate(self._parts)})  # type: ignore[arg-type]
+    async def watch_for_loss(self) -> None:
+        """Set `lost` as soon as any environment is lost."""
+        await race(*(each.state.lost.wait() for each in self.running))
         self.lost.set()
 
     async def call(self, number: int | None, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        part = self._parts[self._owners[tool]]
-        async with self._turn:
-            if self._finished:
+        """Pass a call to the environment that has the tool, and record what it changed."""
+        owner = self._owners[tool]
+        async with self._call_lock:
+            if self._is_finished:
                 raise MCPError(types.INVALID_REQUEST, "The episode is over.")
-            self._number = number
+            self._last_call_number = number
             try:
-                return await part.client.call_tool(tool, arguments)
+                return await owner.client.call_tool(tool, arguments)
             finally:
                 with suppress(YardError):  # `finish` reports a lost environment.
-                    self._note(part, await part.live.effects())
+                    self._record(owner, await owner.state.effects())
 
-    def _note(self, part: _Part, effects: list[Effect]) -> None:
-        for effect in effects:
-            self._steps += 1
-            self._unread.append(Effect(self._number, self._steps, part.named(effect.changes), effect.bug))
-
-    async def effects(self) -> list[Effect]:
-        effects, self._unread = self._unread, []
+    def take_effects(self) -> list[Effect]:
+        """Return the effects that haven't been taken yet."""
+        effects = self._unread_effects
+        self._unread_effects = []
         return effects
 
-    async def finish(self) -> FinalState:
-        self._finished, changes = True, []
-        for part in self._parts:
-            final = await part.live.finish()
-            self._note(part, final.effects)
-            changes += part.named(final.changes)
-        return FinalState(changes, await self.effects())
+    async def finish(self) -> list[Change]:
+        """Take no more calls, and return the net changes of all environments."""
+        self._is_finished = True
+        changes = []
+        for each in self.running:
+            final = await each.state.finish()
+            self._record(each, final.effects)
+            changes += each.with_prefix(final.changes)
+        return changes
 
-    async def state(self) -> dict[str, Sequence[Any]]:
-        return {p.prefix + name: rows for p in self._parts for name, rows in (await p.live.state()).items()}
+    def _record(self, owner: RunningMember, effects: list[Effect]) -> None:
+        for effect in effects:
+            self._steps += 1
+            changes = owner.with_prefix(effect.changes)
+            self._unread_effects.append(Effect(self._last_call_number, self._steps, changes, effect.bug))
+
+
+class CompositeState:
+    """The `EpisodeState` of several environments."""
+
+    def __init__(self, session: CompositeSession, tools: Endpoint) -> None:
+        first, *others = session.running
+        seeds = [[each.member.prefix, each.state.seed_hash] for each in session.running]
+        self.tools = tools
+        self.seed_hash = hashlib.sha256(canonical(seeds)).hexdigest()
+        self.facts = first.state.facts | {"others": [each.state.facts for each in others]}
+        self.lost = session.lost
+        self._session = session
+
+    async def effects(self) -> list[Effect]:
+        return self._session.take_effects()
+
+    async def finish(self) -> FinalState:
+        changes = await self._session.finish()
+        return FinalState(changes, self._session.take_effects())
+
+    async def rows(self) -> dict[str, Sequence[Any]]:
+        tables = {}
+        for each in self._session.running:
+            for name, rows in (await each.state.rows()).items():
+                tables[each.member.prefix + name] = rows
+        return tables
+
+    async def query(self, sql: str) -> Finding:
+        raise PermanentError("SQL needs one of our own environments, and not a list of them.")

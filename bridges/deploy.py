@@ -1,49 +1,55 @@
-"""The deployment for a task whose environment is someone else's server, or several environments."""
+"""The runner's entry points for a task whose environment is someone else's server, or a list."""
 
 import asyncio
 from functools import partial
-from weakref import WeakKeyDictionary
 
-from mcpyard.bridges.composite import Member, SeveralEnvironments, alone
-from mcpyard.bridges.foreign import ForeignEnvironment
-from mcpyard.errors import Mistake, Mistakes, Where
-from mcpyard.interfaces import Deployment
-from mcpyard.runner.runtime import Runtime
-from mcpyard.sources import ForeignServer, OwnEnvironment, members
+from mcpyard.bridges.composite import CompositeDeployment
+from mcpyard.bridges.foreign import ForeignDeployment
+from mcpyard.bridges.launch import server_of
+from mcpyard.env_server.sandboxed import SandboxedEnvironment
+from mcpyard.errors import Mistakes, Where
+from mcpyard.interfaces import Deployment, RunContext
 from mcpyard.task import Task
 
-SURVEYS_AT_ONCE = 4
+DISCOVERIES_AT_ONCE = 4
 """All of a run's tasks are checked together, and each different server or seed takes a process."""
 
-_surveys: WeakKeyDictionary[Runtime, asyncio.Semaphore] = WeakKeyDictionary()
+
+async def deploy_server(run: RunContext, task: Task) -> Deployment:
+    """Return the deployment of a task's foreign server."""
+    if server_of(task).prefix:  # Only a composite renames tables.
+        return await deploy_composite(run, task)
+    return await _deploy_foreign(run, task, ("environment",))
 
 
-async def bridged(runtime: Runtime, task: Task) -> Deployment:
-    if isinstance(server := task.environment, ForeignServer) and not server.prefix:
-        return await _foreign(runtime, task, ("environment",), server)
-
-    async def survey() -> Deployment:
-        found = [_member(runtime, task, where, source) for where, source in members(task.environment)]
-        return await SeveralEnvironments(found).surveyed(task)
-
-    return await runtime.shared(("several", task.document.path), survey)
+async def deploy_composite(run: RunContext, task: Task) -> Deployment:
+    """Return the deployment that joins all of a task's environments."""
+    discover = partial(CompositeDeployment.discover, run, task, partial(_deploy_member, run))
+    return await run.shared(("composite", task.location, task.checksum), discover)
 
 
-def _member(runtime: Runtime, task: Task, where: Where, source: OwnEnvironment | ForeignServer) -> Member:
-    if isinstance(source, OwnEnvironment):
-        part = alone(task, source.use, {})
-        return Member(where, source.prefix, part, partial(runtime.deployment, part))
-    return Member(
-        where, source.prefix, alone(task, source, {}), partial(_foreign, runtime, task, where, source)
-    )
+async def _deploy_member(run: RunContext, task: Task, where: Where) -> Deployment:
+    source = task.own_environment
+    if source is None:
+        return await _deploy_foreign(run, task, where)
+    # Not `run.deployment`, which may choose this process: a composite reaches its members over MCP.
+    return await run.shared(source, partial(SandboxedEnvironment.deploy, run.sandboxes, source))
 
 
-async def _foreign(runtime: Runtime, task: Task, where: Where, server: ForeignServer) -> Deployment:
-    async def survey() -> Deployment:
-        async with _surveys.setdefault(runtime, asyncio.Semaphore(SURVEYS_AT_ONCE)):
-            return await ForeignEnvironment(runtime, server).surveyed(task)
+async def _deploy_foreign(run: RunContext, task: Task, where: Where) -> Deployment:
+    """Return the deployment that tasks with the same server share. `where` is the server's place."""
 
+    async def discover() -> Deployment:
+        async with await run.shared("discovery slots", _discovery_slots):
+            return await ForeignDeployment.discover(run, task)
+
+    key = ("server", task.folder.resolve(), task.clock, server_of(task).model_dump_json())
     try:
-        return await runtime.shared((task.folder.resolve(), task.clock, server.model_dump_json()), survey)
-    except Mistakes as found:
-        raise task.error(Mistake((*where, *at), what, fix) for at, what, fix in found.found) from None
+        return await run.shared(key, discover)
+    except Mistakes as mistakes:
+        placed = [mistake._replace(where=(*where, *mistake.where)) for mistake in mistakes.found]
+        raise task.error(placed) from None
+
+
+async def _discovery_slots() -> asyncio.Semaphore:
+    return asyncio.Semaphore(DISCOVERIES_AT_ONCE)

@@ -1,30 +1,39 @@
 """Someone else's server as a deployment: a fresh process, in a fresh sandbox, for each episode."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, Self
 
 import mcp_types as types
 from mcp import MCPError
 
-from mcpyard.bridges.any_server import mcp_backend
+from mcpyard.agent.mcp_client import ClientFailure
+from mcpyard.bridges.agentenv import start_agentenv
 from mcpyard.bridges.backend import Backend
 from mcpyard.bridges.launch import Launch, launched
-from mcpyard.bridges.mcp_facade import front
-from mcpyard.bridges.seahaven import seahaven_backend
-from mcpyard.bridges.tables import ServerFault
+from mcpyard.bridges.mcp_backend import start_mcp_server
+from mcpyard.bridges.mcp_facade import mcp_facade
+from mcpyard.bridges.seahaven import start_seahaven
+from mcpyard.bridges.tables import ForeignServerError
 from mcpyard.calls import Effect
 from mcpyard.catalog import Catalog
 from mcpyard.changes import Change
-from mcpyard.errors import Mistake, Mistakes, YardError
-from mcpyard.gateway.route import Upstream
+from mcpyard.errors import Mistake, Mistakes, PermanentError, YardError
 from mcpyard.grader.wording import change_line
-from mcpyard.interfaces import FinalState
-from mcpyard.runner.runtime import Runtime
-from mcpyard.sources import ForeignServer
+from mcpyard.interfaces import FinalState, RunContext
+from mcpyard.sandboxing import Sandbox, Sandboxes
+from mcpyard.streams import Endpoint
 from mcpyard.task import Task
-from mcpyard.waiting import first
+from mcpyard.verdict import Finding
+from mcpyard.waiting import race, within
+
+BACKENDS: dict[str, Callable[[Launch], AbstractAsyncContextManager[Backend]]] = {
+    "mcp": start_mcp_server,
+    "agentenv": start_agentenv,
+    "seahaven": start_seahaven,
+}
+"""By `protocol`, the function that starts and seeds a server."""
 
 START_SECONDS = 120.0
 LAST_CALL_SECONDS = 30.0
@@ -33,26 +42,29 @@ BROKEN_TABLE = "(server)"
 """A server that the agent broke shows as a row added here, which no task can expect or allow."""
 
 
-class ForeignEnvironment:
-    catalog: Catalog
+class ForeignDeployment:
+    """The `Deployment` of a foreign server. Nothing runs between its episodes."""
 
-    def __init__(self, runtime: Runtime, server: ForeignServer) -> None:
-        self.lost = asyncio.Event()
-        self._runtime, self._server = runtime, server
+    def __init__(self, run: RunContext, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self._run = run
 
-    async def surveyed(self, task: Task) -> Self:
-        """Start and seed it once, to learn its tools and tables. Raise `Mistakes` for a wrong name."""
-        async with self._started(task) as (_, backend):
-            self.catalog = Catalog(backend.offer.name, backend.columns, backend.offer.tools)
+    @classmethod
+    async def discover(cls, run: RunContext, task: Task) -> Self:
+        """Start and seed the server once, to learn its tools and tables. Raise `Mistakes` for a wrong name."""
+        async with _started_server(run.sandboxes, task) as (_, backend):
             try:
-                drift = await backend.look(last=True)
-            except ServerFault as fault:
-                raise YardError(f"The server's state can't be read a second time: {fault}.") from fault
-        if drift:
-            what = f"it changed although nobody called a tool: {change_line(drift[0])}."
+                unasked_changes = await backend.poll_changes(final=True)
+            except ForeignServerError as error:
+                raise YardError(f"The server's state can't be read a second time: {error}.") from error
+
+        if unasked_changes:
+            what = f"it changed although nobody called a tool: {change_line(unasked_changes[0])}."
             fix = "Read it without changing it, keep logs out of it, or `ignore` a column under `tables`."
             raise Mistakes([Mistake(("state",), what, fix)])
-        return self
+
+        seeded = backend.seeded
+        return cls(run, Catalog(seeded.info.name, seeded.columns, seeded.info.tools))
 
     async def prepare(self, task: Task) -> None:
         if task.seed_data.tables:
@@ -60,100 +72,137 @@ class ForeignEnvironment:
             raise task.error([Mistake(("seed",), "only our own environments take rows.", fix)])
 
     @asynccontextmanager
-    async def episode(self, task: Task, token: str) -> AsyncIterator["ForeignEpisode"]:
+    async def start(self, task: Task, token: str) -> AsyncIterator["ForeignState"]:
         async with AsyncExitStack() as stack:
             try:
-                live = ForeignEpisode(*await stack.enter_async_context(self._started(task)))
+                starting = _started_server(self._run.sandboxes, task)
+                sandbox, backend = await stack.enter_async_context(starting)
             except Mistakes as mistakes:
                 raise YardError(f"The server could not be seeded this time: {mistakes}") from None
-            live.upstream = await stack.enter_async_context(
-                front(live.backend.offer, live.call, token, live.note_use)
-            )
-            yield live
 
-    @asynccontextmanager
-    async def _started(self, task: Task) -> AsyncIterator[tuple[Launch, Backend]]:
-        async with (
-            launched(self._runtime, self._server, task.folder.resolve()) as launch,
-            AsyncExitStack() as stack,
-        ):
-            is_world = self._server.protocol == "seahaven"
-            starting = seahaven_backend(launch, task.clock) if is_world else mcp_backend(launch)
-            try:
-                async with asyncio.timeout(START_SECONDS):
-                    backend: Backend = await stack.enter_async_context(starting)
-            except (ServerFault, MCPError, OSError, ValueError) as error:
-                await launch.sandbox.stop()  # Its log is whole only now.
-                why = str(error) or f"it was not ready after {START_SECONDS:g} seconds"
-                raise YardError(
-                    f"The server did not start: {why}. {launch.sandbox.last_words}".strip()
-                ) from error
-            yield launch, backend
+            session = ForeignSession(sandbox, backend)
+            facade = mcp_facade(self._run, token, backend.seeded.info, session.call, session.mark_used)
+            yield ForeignState(session, await stack.enter_async_context(facade))
 
 
-class ForeignEpisode:
-    """Calls take turns, and the state is read after each, so that each has its own effect."""
+@asynccontextmanager
+async def _started_server(sandboxes: Sandboxes, task: Task) -> AsyncIterator[tuple[Sandbox, Backend]]:
+    """Start and seed a server in a new sandbox, or raise `YardError` with the end of its log."""
+    async with launched(sandboxes, task) as launch, AsyncExitStack() as stack:
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                backend = await stack.enter_async_context(BACKENDS[launch.server.protocol](launch))
+        except (ForeignServerError, ClientFailure, MCPError, OSError, ValueError) as error:
+            await launch.sandbox.stop()  # Its log is complete only then.
+            why = str(error) or f"it was not ready after {START_SECONDS:g} seconds"
+            message = f"The server did not start: {why}. {launch.sandbox.last_words}"
+            raise YardError(message.strip()) from error
+        yield launch.sandbox, backend
 
-    upstream: Upstream
 
-    def __init__(self, launch: Launch, backend: Backend) -> None:
-        self.backend, self.seed_hash, self.facts = backend, backend.seed_hash, launch.sandbox.facts
-        self.lost = launch.process.channel.ended
-        self._sandbox = launch.sandbox
-        self._turn = asyncio.Lock()
-        self._unread: list[Effect] = []
+class ForeignSession:
+    """One episode's calls to a server. They take turns, and the state is read after each for its effect."""
+
+    def __init__(self, sandbox: Sandbox, backend: Backend) -> None:
+        self.sandbox = sandbox
+        self.backend = backend
+        self.lost = backend.seeded.process.channel.ended
+        self._call_lock = asyncio.Lock()
+        self._unread_effects: list[Effect] = []
         self._steps = 0
-        self._used = self._finished = False
+        self._was_used = False
+        self._is_finished = False
 
-    def note_use(self) -> None:
-        """From now on the agent may have broken the server, so a broken server scores 0."""
-        self._used = True
+    def mark_used(self) -> None:
+        """Note that the agent has reached the server. From now on, a broken server scores 0."""
+        self._was_used = True
 
     async def call(self, number: int | None, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        async with self._turn:
-            if self._finished or self.lost.is_set():
+        """Make one of the agent's calls, and record what it changed."""
+        async with self._call_lock:
+            if self._is_finished or self.lost.is_set():
                 raise MCPError(types.INVALID_REQUEST, "The episode is over.")
-            self.note_use()
+            self.mark_used()
             self._steps += 1
-            effect, is_abandoned = Effect(number, self._steps, []), False
+
+            was_cancelled = False
             try:
                 return await self.backend.call(tool, arguments)
-            except ServerFault as fault:
-                raise MCPError(types.INTERNAL_ERROR, "The server failed. The call may have run.") from fault
+            except ForeignServerError as error:
+                raise MCPError(types.INTERNAL_ERROR, "The server failed. The call may have run.") from error
             except asyncio.CancelledError:
-                is_abandoned = True  # A server that is stuck would hold up the teardown with a look.
+                was_cancelled = True
                 raise
             finally:
-                with suppress(ServerFault):  # Only the last look has to succeed.
-                    effect.changes = [] if is_abandoned else await self.backend.look()
-                self._unread.append(effect)
+                # Don't read the state after a cancellation: the server may be hung.
+                changes = [] if was_cancelled else await self._changes_if_readable()
+                self._unread_effects.append(Effect(number, self._steps, changes))
 
-    async def effects(self) -> list[Effect]:
-        effects, self._unread = self._unread, []
+    def take_effects(self) -> list[Effect]:
+        """Return the effects that haven't been taken yet."""
+        effects = self._unread_effects
+        self._unread_effects = []
         return effects
 
-    async def finish(self) -> FinalState:
-        self._finished = True
-        problem = await self._last_look()
-        if problem and not self._used:
-            raise YardError(f"The server {problem}, before any call. {self._sandbox.last_words}".strip())
-        broken = [Change.between(BROKEN_TABLE, {}, None, {"problem": f"it {problem}"})] if problem else []
-        return FinalState([*broken, *self.backend.changes()], await self.effects())
+    async def finish(self) -> list[Change]:
+        """Take no more calls, and return the net changes. Raise `YardError` if an unused server is broken."""
+        self._is_finished = True
+        problem = await self._read_final_state()
+        if problem is None:
+            return self.backend.changes()
+        if not self._was_used:
+            raise YardError(f"The server {problem}, before any call. {self.sandbox.last_words}".strip())
+        breakage = Change.between(BROKEN_TABLE, {}, None, {"problem": f"it {problem}"})
+        return [breakage, *self.backend.changes()]
 
-    async def _last_look(self) -> str | None:
-        """Why the final state is not known, if it isn't."""
-        if not await first(lost=self.lost.wait(), turn=self._turn.acquire(), timeout=LAST_CALL_SECONDS):
+    async def _changes_if_readable(self) -> list[Change]:
+        with suppress(ForeignServerError):  # Only the final reading has to succeed.
+            return await self.backend.poll_changes()
+        return []
+
+    async def _read_final_state(self) -> str | None:
+        """Read the state for the last time. Return what is wrong with the server if that can't be done."""
+        try:
+            await within(LAST_CALL_SECONDS, race(self.lost.wait(), self._until_idle()))
+        except TimeoutError:
             return "never finished a call"
         if self.lost.is_set():
             return "stopped"
-        self._turn.release()
+
         try:
-            await self.backend.look(last=True)
-        except ServerFault as fault:
-            return f"has an unreadable state: {fault}"
+            await self.backend.poll_changes(final=True)
+        except ForeignServerError as error:
+            return f"has an unreadable state: {error}"
         return None
 
-    async def state(self) -> dict[str, Sequence[Any]]:
-        with suppress(ServerFault):  # `finish` has reported it.
-            return {name: table.rows for name, table in (await self.backend.state()).items()}
-        return {}
+    async def _until_idle(self) -> bool:
+        async with self._call_lock:
+            return True
+
+
+class ForeignState:
+    """The `EpisodeState` of a foreign server."""
+
+    def __init__(self, session: ForeignSession, tools: Endpoint) -> None:
+        self.tools = tools
+        self.seed_hash = session.backend.seeded.seed_hash
+        self.facts = session.sandbox.facts
+        self.lost = session.lost
+        self._session = session
+
+    async def effects(self) -> list[Effect]:
+        return self._session.take_effects()
+
+    async def finish(self) -> FinalState:
+        changes = await self._session.finish()
+        return FinalState(changes, self._session.take_effects())
+
+    async def rows(self) -> dict[str, Sequence[Any]]:
+        try:
+            tables = await self._session.backend.tables()
+        except ForeignServerError:
+            return {}  # `finish` has reported it.
+        return {name: table.rows for name, table in tables.items()}
+
+    async def query(self, sql: str) -> Finding:
+        raise PermanentError("SQL needs one of our own environments, and not a foreign server.")

@@ -1,184 +1,236 @@
-"""A foreign server's sandbox: what it may read, its seed files, its process, and helpers beside it."""
+"""Start a foreign server: its sandbox, what it may read, its port, its seed files and its process."""
 
 import asyncio
-import json
 import os
 import shutil
 import socket
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
-from functools import partial
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
-from mcpyard.bridges.tables import MAX_STATE_BYTES, ServerFault, decode
+from mcpyard.bridges.tables import MAX_STATE_BYTES, ForeignServerError
 from mcpyard.errors import YardError
 from mcpyard.grants import Grants
-from mcpyard.runner.runtime import Runtime
-from mcpyard.runner.sandboxes.choice import for_image
-from mcpyard.runner.sandboxes.sandbox import Process, Sandbox
-from mcpyard.sandboxing import image_command
-from mcpyard.server_files import fixture_folders, seed_layout
-from mcpyard.sources import PLACEHOLDER, ForeignServer, source_files
+from mcpyard.listings import SeedEntry
+from mcpyard.sandboxing import Process, Sandbox, Sandboxes, image_command
+from mcpyard.server_files import fixture_folders
+from mcpyard.sources import PLACEHOLDER, ForeignServer
+from mcpyard.streams import Stream
+from mcpyard.task import Task
 
-READ_SECONDS = 60.0
-
-# Empty folders are part of a seed too, and so is that a file is a program.
+# `Sandbox.put` writes only plain files. This makes the seed's empty folders, and marks its programs.
 _FINISH_SEED = """
 import os, sys
 for path in sys.argv[1:]:
-    os.chmod(path, 0o755) if os.path.isfile(path) else os.makedirs(path, exist_ok=True)
+    if os.path.isfile(path):
+        os.chmod(path, 0o755)
+    else:
+        os.makedirs(path, exist_ok=True)
 """
 
 _ports_in_use: set[int] = set()
 """Plain processes share this machine's ports, and two episodes must never meet on one."""
 
 
+@dataclass(frozen=True)
 class Launch:
-    """One start of a server, in a sandbox of its own."""
+    """One start of a server, in a sandbox of its own that holds the seed files."""
 
-    process: Process
+    sandbox: Sandbox
+    server: ForeignServer
+    task_folder: Path
+    clock: datetime
+    port: int
+    seed_files: Sequence[str]
+    """Their names in the state folder."""
 
-    def __init__(self, sandbox: Sandbox, server: ForeignServer, folder: Path, port: int) -> None:
-        self.sandbox, self.server, self.folder, self.port = sandbox, server, folder, port
-        self.state = f"{sandbox.folder}/state"
-        self.dial = partial(sandbox.dial, port)
-        self.seed_files = _seed_files(server, folder)
+    @property
+    def state_folder(self) -> str:
+        return _state_folder(self.sandbox)
+
+    async def dial(self) -> Stream:
+        return await self.sandbox.dial(self.port)
 
     def fill(self, text: str) -> str:
-        values = {"here": str(self.folder), "state": self.state, "port": str(self.port)}
+        """Return the text with `{here}`, `{state}` and `{port}` filled in."""
+        values = {"here": str(self.task_folder), "state": self.state_folder, "port": str(self.port)}
         return PLACEHOLDER.sub(lambda match: values[match[1]], text)
 
-    async def start(self, *more_arguments: str, **default_env: str) -> None:
-        server, box = self.server, self.sandbox.box
-        await self.sandbox.put({f"state/{name}": data for name, data in self.seed_files.items()})
-        opened = [f"{self.state}/{name}" for name, opens in seed_layout(server, self.folder) if opens]
-        argv = [box.python, "-I", "-S", "-c", _FINISH_SEED, self.state, *opened]
-        await self.sandbox.wait(await self.sandbox.spawn(argv))
-        argv, cwd = [self.fill(word) for word in server.command], self.state
-        if server.image:
-            argv, working_folder = image_command(self.sandbox, argv)
-            cwd = working_folder or cwd
+    async def spawn(self, arguments: Sequence[str] = (), env: Mapping[str, str] | None = None) -> Process:
+        """Start the server's command with more arguments. The task's variables override those in `env`."""
+        argv = [self.fill(word) for word in self.server.command]
+        cwd = self.state_folder
+        if self.server.image:
+            argv, image_folder = image_command(self.sandbox, argv)
+            cwd = image_folder or cwd
         else:
-            argv[0] = _program(argv[0], self.folder)
+            argv[0] = _find_program(argv[0], self.task_folder)
         if not argv:
-            raise ServerFault("its image has no command, and the task gives none")
-        env = {name: self.fill(value) for name, value in (default_env | server.env).items()}
-        self.process = await self.sandbox.spawn(
-            [*argv, *more_arguments], env, cwd=cwd, max_line=MAX_STATE_BYTES
-        )
+            raise ForeignServerError("its image has no command, and the task gives none")
 
-    async def until_it_listens(self) -> None:
-        while not self.process.channel.ended.is_set():
-            with suppress(OSError):
-                (await self.dial())[1].close()
-                return
-            await asyncio.sleep(0.05)
-        raise ServerFault("it ended before it listened")
+        variables = {**(env or {}), **self.server.env}
+        filled = {name: self.fill(value) for name, value in variables.items()}
+        return await self.sandbox.spawn([*argv, *arguments], filled, cwd=cwd, max_line=MAX_STATE_BYTES)
 
-    async def discard_output(self) -> None:
-        """A server whose log goes unread would block on it."""
-        while await self.process.channel.reader.read(2**16):
-            pass
+    @asynccontextmanager
+    async def listening(self, process: Process) -> AsyncIterator[None]:
+        """Wait until an HTTP server accepts connections. Its stdout is discarded, or it would block."""
+        discarding = asyncio.create_task(_discard_output(process))
+        try:
+            while not await self._accepts_connections():
+                if process.channel.ended.is_set():
+                    raise ForeignServerError("it ended before it listened")
+                await asyncio.sleep(0.05)
+            yield
+        finally:
+            discarding.cancel()
+
+    async def _accepts_connections(self) -> bool:
+        try:
+            _, writer = await self.dial()
+        except OSError:
+            return False
+        writer.close()
+        return True
+
+
+def server_of(task: Task) -> ForeignServer:
+    """Return the server of a task that has just that one environment."""
+    assert isinstance(task.environment, ForeignServer)
+    return task.environment
 
 
 @asynccontextmanager
-async def launched(runtime: Runtime, server: ForeignServer, folder: Path) -> AsyncIterator[Launch]:
-    """The sandbox, ready for `start`."""
-    provider = await for_image(runtime.provider) if server.image else runtime.provider
-    sandbox = await runtime.resources.start(provider, "server", _grants(server, folder))
+async def launched(sandboxes: Sandboxes, task: Task) -> AsyncIterator[Launch]:
+    """Start a sandbox for a task's server, and copy the seed files into it."""
+    server = server_of(task)
+    folder = task.folder.resolve()
+    sandbox = await sandboxes.start("server", _grants(server, folder))
     try:
-        with ExitStack() as claims:
-            port = _fixed_port(server) or _free_port()
-            if not provider.isolates:
-                if port in _ports_in_use or not _is_free(port):
-                    raise YardError(f"Port {port} is in use. Write {{port}} in its place, or use a sandbox.")
-                _ports_in_use.add(port)
-                claims.callback(_ports_in_use.discard, port)
-            yield Launch(sandbox, server, folder, port)
+        with _reserved_port(server, sandbox) as port:
+            try:
+                seed_files = await _copy_seed(sandbox, task)
+            except OSError as error:
+                raise YardError(f"The seed could not be copied to the sandbox: {error}") from error
+            yield Launch(sandbox, server, folder, task.clock, port, seed_files)
     finally:
-        await runtime.resources.release(sandbox)
+        await sandboxes.release(sandbox)
+
+
+async def _discard_output(process: Process) -> None:
+    while await process.channel.reader.read(2**16):
+        pass
+
+
+# The seed
+
+
+def _state_folder(sandbox: Sandbox) -> str:
+    return f"{sandbox.folder}/state"
+
+
+async def _copy_seed(sandbox: Sandbox, task: Task) -> list[str]:
+    """Write `seed.folder` and `seed.files` to the state folder, and return the files' names."""
+    entries: list[SeedEntry] = []
+    for seed_folder in task.manifest.seed_folders:
+        entries += seed_folder.entries
+
+    files = {entry.name: entry.path.read_bytes() for entry in entries if entry.is_file}
+    files |= {name: text.encode() for name, text in server_of(task).seed.files.items()}
+    await sandbox.put({f"state/{name}": content for name, content in files.items()})
+
+    state = _state_folder(sandbox)
+    executable = [f"{state}/{entry.name}" for entry in entries if entry.is_executable]
+    finishing = await sandbox.spawn([sandbox.python, "-I", "-S", "-c", _FINISH_SEED, state, *executable])
+    await sandbox.wait(finishing)
+    return list(files)
+
+
+# The port
+
+
+@contextmanager
+def _reserved_port(server: ForeignServer, sandbox: Sandbox) -> Iterator[int]:
+    """Give the port that the server's URL names, or else a free one."""
+    port = _fixed_port(server) or _free_port()
+    if sandbox.isolated:  # It has a network of its own.
+        yield port
+        return
+
+    if port in _ports_in_use or not _is_free(port):
+        raise YardError(f"Port {port} is in use. Write {{port}} in its place, or use a sandbox.")
+    _ports_in_use.add(port)
+    try:
+        yield port
+    finally:
+        _ports_in_use.remove(port)
 
 
 def _fixed_port(server: ForeignServer) -> int | None:
-    return urlsplit(server.url).port if server.url and "{port}" not in server.url else None
+    if server.url is None or "{port}" in server.url:
+        return None
+    return urlsplit(server.url).port
 
 
 def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port: int = listener.getsockname()[1]
-    return _free_port() if port in _ports_in_use else port
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            port: int = listener.getsockname()[1]
+        if port not in _ports_in_use:
+            return port
 
 
 def _is_free(port: int) -> bool:
-    with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-        return True
-    return False
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError:
+        return False
+    return True
 
 
-def _seed_files(server: ForeignServer, folder: Path) -> dict[str, bytes]:
-    root = folder / (server.seed.folder or "")
-    copied = {path.relative_to(root).as_posix(): path.read_bytes() for path in source_files(server, folder)}
-    return copied | {name: text.encode() for name, text in server.seed.files.items()}
+# What the server may read
 
 
-def _program(word: str, folder: Path) -> str:
-    """A path is from the task's folder, and a bare name is looked up on this machine's PATH."""
-    return os.path.normpath(folder / word) if "/" in word else shutil.which(word) or word
+def _find_program(word: str, folder: Path) -> str:
+    """Return a program's path. A word with a slash is relative to the task's folder, and others are on PATH."""
+    if "/" in word:
+        return os.path.normpath(folder / word)
+    return shutil.which(word) or word
 
 
 def _grants(server: ForeignServer, folder: Path) -> Grants:
-    mounts = [folder / name for name in (*server.mounts, *filter(None, [server.world]))]
+    mounts = [folder / name for name in server.mounts]
+    if server.world:
+        mounts.append(folder / server.world)
     mounts += fixture_folders(server, folder)
     if not server.image:
-        mounts += _installation(Path(_program(server.command[0].replace("{here}", str(folder)), folder)))
+        program = _find_program(server.command[0].replace("{here}", str(folder)), folder)
+        mounts += _installation(Path(program))
     return Grants(mounts=tuple(dict.fromkeys(mounts)), image=server.image)
 
 
 def _installation(program: Path) -> Iterator[Path]:
-    """A program with the libraries beside its `bin`, and so for its links and its virtual environment."""
+    """Yield what a program needs in order to run: the folders beside its `bin`, and those of what it links to."""
     if not program.is_absolute() or not program.exists():
         return
+
     prefix = program.parent.parent
     if program.parent.name != "bin":
         yield program
-    elif prefix not in (Path("/"), Path("/usr")):
-        yield from (
-            path for name in ("bin", "lib", "lib64", "pyvenv.cfg") if (path := prefix / name).exists()
-        )
+    elif prefix not in (Path("/"), Path("/usr")):  # Every sandbox has those.
+        for name in ("bin", "lib", "lib64", "pyvenv.cfg"):
+            if (prefix / name).exists():
+                yield prefix / name
+
     if program.is_symlink():
         yield from _installation(Path(os.path.normpath(program.parent / program.readlink())))
-    elif (prefix / "pyvenv.cfg").exists() and (python := program.with_name("python")).is_symlink():
-        yield from _installation(python) if python.resolve() != program.resolve() else ()
+        return
 
-
-class Helper:
-    """A program of ours in the server's sandbox, which answers a JSON line with a JSON line."""
-
-    def __init__(self, process: Process) -> None:
-        self._channel = process.channel
-
-    @staticmethod
-    def arguments(file_name: str) -> Sequence[str]:
-        """It goes as text, so that the sandbox needs none of our files."""
-        return "-c", Path(__file__).with_name(file_name).read_text("utf-8")
-
-    async def ask(self, seconds: float | None = READ_SECONDS, /, **request: Any) -> Any:
-        self._channel.write(json.dumps(request).encode() + b"\n")
-        answer = None
-        try:
-            async with asyncio.timeout(seconds):
-                answer = decode(await self._channel.reader.readuntil())
-        except TimeoutError:
-            raise ServerFault(f"it gave no answer in {seconds:g} seconds") from None
-        except asyncio.LimitOverrunError:
-            raise ServerFault(f"it is larger than {MAX_STATE_BYTES >> 20} MiB") from None
-        except (EOFError, ValueError):
-            raise ServerFault("its process stopped") from None
-        finally:
-            if answer is None:
-                self._channel.close()  # Or the next question would get this one's answer.
-        if "ok" not in answer:
-            raise ServerFault(answer["error"])
-        return answer["ok"]
+    # A script in a virtual environment runs on the Python that the environment links to.
+    python = program.with_name("python")
+    is_in_venv = (prefix / "pyvenv.cfg").exists()
+    if is_in_venv and python.is_symlink() and python.resolve() != program.resolve():
+        yield from _installation(python)

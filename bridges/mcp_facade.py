@@ -1,130 +1,148 @@
-"""The MCP server that the gateway reaches in place of a foreign one. It has no address.
+"""The MCP server that the gateway reaches in place of a foreign server or of several environments.
 
-The foreign server keeps one session with us, whichever revision and transport the agent chooses.
+A foreign server keeps one session with us, whichever revision and transport the agent chooses.
 """
 
 import asyncio
+import secrets
 import socket
+import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import mcp_types as types
 from mcp import Client, MCPError
-from mcp.server import Server, ServerRequestContext
-from starlette.types import ASGIApp, Message
+from mcp.server import ServerRequestContext
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from mcpyard.agent.mcp_client import in_own_task
+from mcpyard.asgi_server import serving
 from mcpyard.bridges.backend import ServerInfo
-from mcpyard.bridges.connection import in_own_task
-from mcpyard.calls import CALL_HEADER
-from mcpyard.env_server.mcp_server import McpEndpoint
-from mcpyard.gateway import wire
-from mcpyard.gateway.pool import Pool
-from mcpyard.gateway.route import Upstream
-from mcpyard.streams import Stream
+from mcpyard.env_server.mcp_server import McpEndpoint, call_number, mcp_server
+from mcpyard.errors import PermanentError
+from mcpyard.interfaces import RunContext
+from mcpyard.streams import Endpoint
 
 NumberedCaller = Callable[[int | None, str, dict[str, Any]], Awaitable[types.CallToolResult]]
 """Its first argument is the gateway's number for the call."""
 
+KEEP_ALIVE_SECONDS = 10**6
+"""Only the gateway connects, and it must never lose a call to a timeout."""
+
 
 @asynccontextmanager
-async def front(
-    offer: ServerInfo, call: NumberedCaller, token: str, on_read: Callable[[], None] = lambda: None
-) -> AsyncIterator[Upstream]:
-    """`on_read` is told when the agent asks the foreign server for a resource or a prompt."""
-    tasks: set[asyncio.Future[Any]] = set()
+async def mcp_facade(
+    run: RunContext,
+    token: str,
+    info: ServerInfo,
+    call: NumberedCaller,
+    on_read: Callable[[], None] = lambda: None,
+) -> AsyncIterator[Endpoint]:
+    """Serve one episode's tools over MCP. `on_read` hears of each request for a resource or a prompt."""
+    host = await run.shared(FacadeHost, lambda: run.keep_open(_started_host()))
+    running_calls: set[asyncio.Future[types.CallToolResult]] = set()
 
-    def start(work: Awaitable[Any]) -> asyncio.Future[Any]:
-        tasks.add(task := asyncio.ensure_future(work))
-        task.add_done_callback(tasks.discard)
-        return task
+    def forget(finished: asyncio.Future[Any]) -> None:
+        running_calls.discard(finished)
+        if not finished.cancelled():
+            finished.exception()  # Or asyncio would log the error of a call whose agent has left.
 
-    listing = types.ListToolsResult(tools=[types.Tool.model_validate(t) for t in offer.tools.values()])
-
-    async def list_tools(*_: Any) -> types.ListToolsResult:
-        return listing
-
-    async def call_tool(ctx: ServerRequestContext[Any], params: types.CallToolRequestParams) -> Any:
-        if params.name not in offer.tools:
-            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {params.name}")
-        assert ctx.request is not None
-        number = ctx.request.headers.get(CALL_HEADER)
+    async def call_tool(
+        request: Request | None, tool: str, arguments: dict[str, Any]
+    ) -> types.CallToolResult:
         # A call that has begun is seen through, even if the agent leaves, so that its effect is known.
-        calling = start(call(int(number) if number else None, params.name, params.arguments or {}))
-        calling.add_done_callback(lambda done: done.cancelled() or done.exception())
-        return await asyncio.shield(calling)
+        calling = asyncio.ensure_future(call(call_number(request), tool, arguments))
+        running_calls.add(calling)
+        calling.add_done_callback(forget)
+        await asyncio.wait([calling])
+        if calling.cancelled():
+            raise MCPError(types.INTERNAL_ERROR, "The episode ended first. The call may have run.")
+        return calling.result()
 
-    server = Server(
-        offer.name,
-        instructions=offer.instructions,
-        on_list_tools=list_tools,
-        on_call_tool=call_tool,
-        **(_passed_on(offer.client, on_read) if offer.client else {}),
-    )
-    endpoint = McpEndpoint(server)
-
-    async def dial() -> Stream:
-        near, far = socket.socketpair()
-        start(_serve(endpoint, *await asyncio.open_connection(sock=far)))
-        return await asyncio.open_connection(sock=near)
-
-    pool = Pool(dial)
-    async with in_own_task(endpoint.running()):
+    handlers = _forwarding_handlers(info.client, on_read)
+    server = mcp_server(info.name, info.tools.values(), call_tool, instructions=info.instructions, **handlers)
+    app = McpEndpoint(server)
+    async with in_own_task(app.running()), host.mounted(app, token) as endpoint:
         try:
-            yield Upstream(pool, f"/{token}/mcp")
+            yield endpoint
         finally:
-            pool.close()
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            for calling in running_calls:
+                calling.cancel()
+            await asyncio.gather(*running_calls, return_exceptions=True)
 
 
-def _passed_on(client: Client, on_read: Callable[[], None]) -> dict[str, Any]:
-    asks: dict[str, Callable[[Any], Awaitable[Any]]] = {}
+def _forwarding_handlers(client: Client | None, on_read: Callable[[], None]) -> dict[str, Any]:
+    """Return the SDK's handlers that pass requests for resources and prompts on to a foreign server."""
+    if client is None:
+        return {}
+
+    requests: dict[str, Callable[[Any], Awaitable[Any]]] = {}
     if client.server_capabilities.resources:
-        asks["on_list_resources"] = lambda p: client.list_resources(cursor=p and p.cursor)
-        asks["on_list_resource_templates"] = lambda p: client.list_resource_templates(cursor=p and p.cursor)
-        asks["on_read_resource"] = lambda p: client.read_resource(p.uri)
+        requests["on_list_resources"] = partial(_list_page, client.list_resources)
+        requests["on_list_resource_templates"] = partial(_list_page, client.list_resource_templates)
+        requests["on_read_resource"] = lambda params: client.read_resource(params.uri)
     if client.server_capabilities.prompts:
-        asks["on_list_prompts"] = lambda p: client.list_prompts(cursor=p and p.cursor)
-        asks["on_get_prompt"] = lambda p: client.get_prompt(p.name, p.arguments)
+        requests["on_list_prompts"] = partial(_list_page, client.list_prompts)
+        requests["on_get_prompt"] = lambda params: client.get_prompt(params.name, params.arguments)
 
-    async def handle(name: str, _: Any, params: Any) -> Any:
+    async def forward(name: str, _: ServerRequestContext[Any], params: Any) -> Any:
         on_read()
-        return await asks[name](params)
+        return await requests[name](params)
 
-    return {name: partial(handle, name) for name in asks}
+    return {name: partial(forward, name) for name in requests}
 
 
-async def _serve(app: ASGIApp, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """One request from the gateway, which has already checked and sized it."""
-    messages: list[Message] = []
+async def _list_page(
+    list_method: Callable[..., Awaitable[Any]], params: types.PaginatedRequestParams | None
+) -> Any:
+    return await list_method(cursor=params.cursor if params else None)
 
-    async def receive() -> Message:
-        if messages:
-            return messages.pop()
-        with suppress(OSError):
-            await reader.read()
-        return {"type": "http.disconnect"}
 
-    async def send(message: Message) -> None:
-        if message["type"] == "http.response.start":
-            headers = [(k.decode().lower(), v.decode("latin-1")) for k, v in message.get("headers", ())]
-            writer.write(wire.encode_response(message["status"], headers, None, last=True))
+class FacadeHost:
+    """The ASGI app behind a run's one Unix socket, which passes each request to its episode's facade."""
+
+    def __init__(self, socket_path: Path) -> None:
+        self._dial = partial(asyncio.open_unix_connection, socket_path)
+        self._facades: dict[str, tuple[ASGIApp, str]] = {}
+        """By private path, each facade and its episode's token."""
+
+    @asynccontextmanager
+    async def mounted(self, app: ASGIApp, token: str) -> AsyncIterator[Endpoint]:
+        """Serve an episode's facade, and give its endpoint."""
+        # The agent knows the token. A path of its own keeps out even an agent that finds the socket.
+        private_path = f"/{secrets.token_hex(16)}"
+        self._facades[private_path] = (app, token)
+        try:
+            yield Endpoint(self._dial, private_path)
+        finally:
+            del self._facades[private_path]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"] not in self._facades:
+            await PlainTextResponse("No such episode.", 404)(scope, receive, send)
             return
-        if body := message.get("body"):
-            writer.write(wire.encode_chunk(body))
-        if not message.get("more_body"):
-            writer.write(wire.encode_chunk(b""))
-        await writer.drain()
+        app, token = self._facades[scope["path"]]
+        # The 2024-11-05 transport tells its client where to post, which must be the gateway's path.
+        await app({**scope, "path": f"/{token}/mcp"}, receive, send)
 
-    try:
-        with suppress(*wire.BROKEN):
-            request = await wire.read_request(reader, b"")
-            messages.append({"type": "http.request", "body": await wire.read_body(reader, request, 2**30)})
-            headers = [(name.encode(), value.encode("latin-1")) for name, value in request.headers]
-            scope = {"type": "http", "method": request.method, "path": request.path, "headers": headers}
-            await app(scope | {"query_string": request.query.encode()}, receive, send)
-    finally:
-        writer.close()
+
+@asynccontextmanager
+async def _started_host() -> AsyncIterator[FacadeHost]:
+    """Start the server that all episodes of a run share, because uvicorn takes 0.2 seconds to stop."""
+    async with AsyncExitStack() as stack:
+        try:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="mcpyard-"))
+            socket_path = Path(folder, "mcp")
+            listener = stack.enter_context(socket.create_server(str(socket_path), family=socket.AF_UNIX))
+        except OSError as error:
+            fix = "Set TMPDIR to a writable folder with a short path."
+            raise PermanentError(f"Can't make a socket in the temporary folder: {error}. {fix}") from error
+
+        host = FacadeHost(socket_path)
+        await stack.enter_async_context(serving(host, listener, timeout_keep_alive=KEEP_ALIVE_SECONDS))
+        yield host

@@ -2,94 +2,128 @@
 
 import hashlib
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from datetime import datetime
+from functools import partial
 from typing import Any
 
 import mcp_types as types
 
-from mcpyard.bridges import backend
-from mcpyard.bridges.launch import Helper, Launch
-from mcpyard.bridges.tables import ServerFault, Table, Tables, changes_between
+from mcpyard.bridges.backend import (
+    SeededServer,
+    ServerInfo,
+    apply_table_hints,
+    check_tool_names,
+    seed_by_calls,
+)
+from mcpyard.bridges.json_lines import JsonLinesClient, inline_program
+from mcpyard.bridges.launch import Launch
+from mcpyard.bridges.tables import ForeignServerError, StateTable, Tables, changes_between
 from mcpyard.changes import Change, Row, canonical, state_hash
 from mcpyard.errors import Mistake, Mistakes
-from mcpyard.task import DEFAULT_CLOCK
+from mcpyard.sources import TableHints
+from mcpyard.task_keys import DEFAULT_CLOCK
+
+LogRecord = dict[str, Any]
+"""One write to a row, with its `table`, its `key`, and the whole row `before` and `after`."""
 
 
 class SeahavenBackend:
-    offer: backend.ServerInfo
-    seed_hash: str
-    columns: dict[str, list[str]]
+    """A `Backend` for a world that seahaven_driver.py runs."""
 
-    def __init__(self, launch: Launch) -> None:
-        self._launch, self._server, self._driver = launch, launch.server, Helper(launch.process)
-        self._log: list[dict[str, Any]] = []
-
-    async def seed(self, clock: datetime) -> None:
-        server = self._server
-        # A fixture has a time of its own, and refuses an earlier one.
-        now = None if server.seed.fixture and clock == DEFAULT_CLOCK else clock.isoformat()
-        folder = str((self._launch.folder / (server.world or "")).resolve())
-        try:
-            world = await self._driver.ask(op="start", folder=folder, fixture=server.seed.fixture, now=now)
-        except ServerFault as fault:
-            if self._launch.process.channel.is_closing():
-                raise
-            raise Mistakes(
-                [Mistake(("world",), f"Seahaven can't start it: {fault}.", "Correct it.")]
-            ) from None
-        tools = {
-            t["name"]: {"name": t["name"], "description": t["description"], "inputSchema": t["input_schema"]}
-            for t in world["tools"]
-        }
-        backend.check_names(server, tools)
-        await backend.seed_by_calls(server, self.call)
-        self.seed_hash = state_hash(hashlib.sha256(canonical(world["origin"])).hexdigest(), await self.look())
-        self._log.clear()
-        self.columns = backend.shaped_columns(server, world["columns"])
-        self.offer = backend.ServerInfo(
-            world["name"], {n: t for n, t in tools.items() if n not in server.hide}
-        )
+    def __init__(
+        self, driver: JsonLinesClient, hints: Mapping[str, TableHints], seeded: SeededServer
+    ) -> None:
+        self.seeded = seeded
+        self._driver = driver
+        self._hints = hints
+        self._log: list[LogRecord] = []
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        answer = await self._driver.ask(None, op="call", tool=tool, arguments=arguments)
-        value = answer.get("value")
-        return types.CallToolResult(
-            content=[types.TextContent(text=json.dumps(answer.get("refusal", value), ensure_ascii=False))],
-            structured_content=value if isinstance(value, dict) else None,
-            is_error="refusal" in answer,
-        )
+        return await _call_tool(self._driver, tool, arguments)
 
-    async def look(self, *, last: bool = False) -> list[Change]:
-        records = await self._driver.ask(op="log")
+    async def poll_changes(self, *, final: bool = False) -> list[Change]:
+        records = await self._driver.ask({"op": "log"})
         self._log += records
-        return self._folded(records)
+        return _net_changes(records, self._hints)
 
     def changes(self) -> list[Change]:
-        return self._folded(self._log)
+        return _net_changes(self._log, self._hints)
 
-    async def state(self) -> Tables:
-        return {name: Table(rows) for name, rows in (await self._driver.ask(op="rows")).items()}
-
-    def _folded(self, records: list[dict[str, Any]]) -> list[Change]:
-        """Each row as its first record found it, against the row as its last record left it."""
-        first: dict[str, dict[bytes, Row | None]] = {}
-        last: dict[str, dict[bytes, Row | None]] = {}
-        keys = {record["table"]: list(record["key"]) for record in records}
-        for record in records:
-            first.setdefault(record["table"], {}).setdefault(canonical(record["key"]), record["before"])
-            last.setdefault(record["table"], {})[canonical(record["key"])] = record["after"]
-        before, after = (
-            {name: Table(list(filter(None, rows.values())), keys[name]) for name, rows in side.items()}
-            for side in (first, last)
-        )
-        return changes_between(before, after, self._server.tables)
+    async def tables(self) -> Tables:
+        rows_by_table = await self._driver.ask({"op": "rows"})
+        return {name: StateTable(rows) for name, rows in rows_by_table.items()}
 
 
 @asynccontextmanager
-async def seahaven_backend(launch: Launch, clock: datetime) -> AsyncIterator[SeahavenBackend]:
-    await launch.start(*Helper.arguments("seahaven_driver.py"), PYTHONDONTWRITEBYTECODE="1")
-    world = SeahavenBackend(launch)
-    await world.seed(clock)
-    yield world
+async def start_seahaven(launch: Launch) -> AsyncIterator[SeahavenBackend]:
+    """Start an instance of a world in the world's own Python, and seed it."""
+    server = launch.server
+    process = await launch.spawn(inline_program("seahaven_driver.py"), {"PYTHONDONTWRITEBYTECODE": "1"})
+    driver = JsonLinesClient(process.channel)
+    try:
+        world = await driver.ask(_start_request(launch))
+    except ForeignServerError as error:
+        if process.channel.is_closing():  # The driver died, and didn't just refuse.
+            raise
+        raise Mistakes([Mistake(("world",), f"Seahaven can't start it: {error}.", "Correct it.")]) from None
+
+    tools = {tool["name"]: _as_mcp_tool(tool) for tool in world["tools"]}
+    check_tool_names(server, tools)
+    await seed_by_calls(server, partial(_call_tool, driver))
+
+    origin_hash = hashlib.sha256(canonical(world["origin"])).hexdigest()
+    seed_changes = _net_changes(await driver.ask({"op": "log"}), server.tables)
+    shown = {name: tool for name, tool in tools.items() if name not in server.hide}
+    seeded = SeededServer(
+        info=ServerInfo(world["name"], shown),
+        seed_hash=state_hash(origin_hash, seed_changes),
+        columns=apply_table_hints(server, world["columns"]),
+        process=process,
+    )
+    yield SeahavenBackend(driver, server.tables, seeded)
+
+
+def _start_request(launch: Launch) -> dict[str, Any]:
+    fixture = launch.server.seed.fixture
+    now: str | None = launch.clock.isoformat()
+    if fixture and launch.clock == DEFAULT_CLOCK:
+        now = None  # A fixture has a time of its own, and refuses an earlier one.
+    folder = (launch.task_folder / (launch.server.world or "")).resolve()
+    return {"op": "start", "folder": str(folder), "fixture": fixture, "now": now}
+
+
+def _as_mcp_tool(tool: dict[str, Any]) -> dict[str, Any]:
+    return {"name": tool["name"], "description": tool["description"], "inputSchema": tool["input_schema"]}
+
+
+async def _call_tool(driver: JsonLinesClient, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
+    answer = await driver.ask({"op": "call", "tool": tool, "arguments": arguments}, timeout=None)
+    value = answer.get("value")
+    text = json.dumps(answer.get("refusal", value), ensure_ascii=False)
+    return types.CallToolResult(
+        content=[types.TextContent(text=text)],
+        structured_content=value if isinstance(value, dict) else None,
+        is_error="refusal" in answer,
+    )
+
+
+def _net_changes(records: Sequence[LogRecord], hints: Mapping[str, TableHints]) -> list[Change]:
+    """Compare each row as its first record found it with the row as its last record left it."""
+    keys: dict[str, list[str]] = {}
+    first: dict[str, dict[bytes, Row | None]] = {}
+    last: dict[str, dict[bytes, Row | None]] = {}
+    for record in records:
+        table = record["table"]
+        identity = canonical(record["key"])
+        keys[table] = list(record["key"])
+        first.setdefault(table, {}).setdefault(identity, record["before"])
+        last.setdefault(table, {})[identity] = record["after"]
+
+    before = {name: _existing_rows(rows, keys[name]) for name, rows in first.items()}
+    after = {name: _existing_rows(rows, keys[name]) for name, rows in last.items()}
+    return changes_between(before, after, hints)
+
+
+def _existing_rows(rows: dict[bytes, Row | None], key: list[str]) -> StateTable:
+    return StateTable([row for row in rows.values() if row], key)

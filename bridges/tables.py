@@ -1,5 +1,6 @@
-"""A foreign server's state as tables of rows, and the changes between two readings of it."""
+"""A foreign server's state as tables of rows, and the changes between two readings of that state."""
 
+import hashlib
 import json
 import math
 from collections import Counter, defaultdict
@@ -17,86 +18,151 @@ from mcpyard.sources import TableHints
 MAX_STATE_BYTES = 64 * 2**20
 
 
-class ServerFault(McpyardError):
-    """A foreign server failed. Whose fault that is depends on whether the agent had called it."""
+class ForeignServerError(McpyardError):
+    """A foreign server failed, or its state can't be read. The agent is to blame once it has used the server."""
 
 
 @dataclass(frozen=True)
-class Table:
+class StateTable:
+    """One table of a foreign server's state."""
+
     rows: Sequence[Row] = ()
     key: Sequence[str] = ()
     columns: Sequence[str] = ()
-    """Those that are known without a row to show them."""
+    """The columns that are known without a row to show them."""
 
 
-Tables = dict[str, Table]
+Tables = dict[str, StateTable]
 
 
-def decode(data: str | bytes) -> Any:
-    """JSON as other runtimes write it, less the lone surrogates that no record could hold."""
+def decode_json(data: str | bytes) -> Any:
+    """Parse JSON, or raise `ValueError`. A lone surrogate becomes "?", because no record could hold it."""
     try:
-        return from_json(json.dumps(json.loads(data), ensure_ascii=False).encode(errors="replace"))
+        text = json.dumps(json.loads(data), ensure_ascii=False)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+    return from_json(text.encode(errors="replace"))
 
 
-def as_table(value: Any) -> Table:
-    """A list has a row for each entry, an object one for each field, and anything else is one row."""
+def as_table(value: Any) -> StateTable:
+    """Return a table with a row for each entry of a list or field of an object. Any other value is one row."""
     if isinstance(value, list):
-        return Table([as_row(entry) for entry in value])
+        return StateTable([as_row(entry) for entry in value])
     if not isinstance(value, dict):
-        return Table([{"_key": "", "value": _cell(value)}], ["_key"])
-    rows = ((name, as_row(entry)) for name, entry in value.items())
-    return Table([{"_key": name} | (as_row([row]) if "_key" in row else row) for name, row in rows], ["_key"])
+        return StateTable([{"_key": "", "value": _as_cell(value)}], key=["_key"])
+
+    rows = []
+    for name, entry in value.items():
+        row = as_row(entry)
+        if "_key" in row:  # The field's name needs that column, so the whole row moves into `value`.
+            row = {"value": _as_cell(row)}
+        rows.append({"_key": name} | row)
+    return StateTable(rows, key=["_key"])
 
 
 def as_row(entry: Any) -> Row:
-    fields = entry if isinstance(entry, dict) else {"value": entry}
-    return {name: _cell(value) for name, value in fields.items()}
+    """Return an object's fields as a flat row. Any other value goes in the column `value`."""
+    if not isinstance(entry, dict):
+        return {"value": _as_cell(entry)}
+    return {name: _as_cell(value) for name, value in entry.items()}
 
 
-def _cell(value: Any) -> Any:
-    """Rows are flat, as in SQLite, so that the same expectations apply."""
-    if isinstance(value, dict | list) or (isinstance(value, float) and not math.isfinite(value)):
+def _as_cell(value: Any) -> Any:
+    """Return a nested value as JSON text. Rows are flat, as in SQLite, so the same expectations apply."""
+    is_nested = isinstance(value, dict | list)
+    is_nan_or_infinite = isinstance(value, float) and not math.isfinite(value)
+    if is_nested or is_nan_or_infinite:
         return json.dumps(value, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
     return value
 
 
-def joined(*parts: Tables) -> Tables:
-    names = Counter(name for part in parts for name in part)
-    if twice := [name for name, count in names.items() if count > 1]:
-        raise ServerFault(f"its state has two tables called {twice[0]!r}")
-    return {name: table for part in parts for name, table in part.items()}
+def merge_tables(parts: Sequence[Tables]) -> Tables:
+    """Return the tables of all parts together, or raise `ForeignServerError` if two share a name."""
+    merged: Tables = {}
+    for part in parts:
+        for name, table in part.items():
+            if name in merged:
+                raise ForeignServerError(f"its state has two tables called {name!r}")
+            merged[name] = table
+    return merged
 
 
-def known_columns(table: Table, promised: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys([*table.columns, *promised, *(column for row in table.rows for column in row)]))
+def known_columns(table: StateTable, declared: Sequence[str]) -> list[str]:
+    """Return the table's own columns, then the declared ones, then those that its rows show."""
+    columns = dict.fromkeys([*table.columns, *declared])
+    for row in table.rows:
+        columns |= dict.fromkeys(row)
+    return list(columns)
 
 
-def visible_rows(table: Table, shape: TableHints | None) -> Sequence[Row]:
-    if shape is None or not shape.ignore:
-        return table.rows
-    return [{name: value for name, value in row.items() if name not in shape.ignore} for row in table.rows]
+def hash_tables(tables: Tables, hints: Mapping[str, TableHints]) -> str:
+    """Return a hash of all rows, whatever their order, without the ignored columns."""
+    lines = []
+    for name, table in tables.items():
+        rows = _without_ignored(table.rows, hints.get(name))
+        lines += [canonical([name, row]) for row in rows]
+    return hashlib.sha256(b"\n".join(sorted(lines))).hexdigest()
 
 
-def changes_between(before: Tables, after: Tables, shapes: Mapping[str, TableHints]) -> list[Change]:
+def changes_between(before: Tables, after: Tables, hints: Mapping[str, TableHints]) -> list[Change]:
+    """Return the changes that lead from one reading to another, in a fixed order."""
     changes: list[Change] = []
     for name in sorted(before.keys() | after.keys()):
-        old, new, shape = before.get(name, Table()), after.get(name, Table()), shapes.get(name)
-        has_ids = all("id" in row for table in (old, new) for row in table.rows)
-        key = (shape and shape.key) or old.key or new.key or (["id"] if has_ids else [])
-        changes += _table_changes(name, key, visible_rows(old, shape), visible_rows(new, shape))
+        old = before.get(name, StateTable())
+        new = after.get(name, StateTable())
+        hint = hints.get(name)
+        key = _key_columns(old, new, hint)
+        changes += _row_changes(name, key, _without_ignored(old.rows, hint), _without_ignored(new.rows, hint))
     return changes
 
 
-def _table_changes(name: str, key: Sequence[str], old: Sequence[Row], new: Sequence[Row]) -> Iterator[Change]:
-    """Rows are counted, so that a second row with a key that was taken is a change too."""
-    was, now = Counter(map(canonical, old)), Counter(map(canonical, new))
-    sides: defaultdict[bytes, tuple[list[Row], list[Row]]] = defaultdict(lambda: ([], []))
-    for side, (rows, surplus) in enumerate([(old, was - now), (new, now - was)]):
-        spelt = {canonical(row): row for row in rows} if surplus else {}
-        for row in (spelt[text] for text in sorted(surplus.elements())):
-            sides[canonical({column: row.get(column) for column in key} or row)][side].append(row)
-    for identity, (removed, added) in sorted(sides.items()):
-        for first, last in zip_longest(removed, added):
-            yield Change.between(name, json.loads(identity), first, last)
+def _key_columns(old: StateTable, new: StateTable, hint: TableHints | None) -> Sequence[str]:
+    """Return the columns that name a row: the task's choice, or else the table's own key, or else `id`."""
+    if hint is not None and hint.key:
+        return hint.key
+    if old.key:
+        return old.key
+    if new.key:
+        return new.key
+    if all("id" in row for row in (*old.rows, *new.rows)):
+        return ["id"]
+    return []
+
+
+def _without_ignored(rows: Sequence[Row], hint: TableHints | None) -> Sequence[Row]:
+    if hint is None or not hint.ignore:
+        return rows
+    kept = []
+    for row in rows:
+        kept.append({name: value for name, value in row.items() if name not in hint.ignore})
+    return kept
+
+
+def _row_changes(table: str, key: Sequence[str], old: Sequence[Row], new: Sequence[Row]) -> Iterator[Change]:
+    """Yield one table's changes. Rows are counted, so a second row with the same key is a change too."""
+    old_counts = Counter(map(canonical, old))
+    new_counts = Counter(map(canonical, new))
+    removed = _group_by_key(old, old_counts - new_counts, key)
+    added = _group_by_key(new, new_counts - old_counts, key)
+
+    for identity in sorted(removed.keys() | added.keys()):
+        for before, after in zip_longest(removed[identity], added[identity]):
+            yield Change.between(table, json.loads(identity), before, after)
+
+
+def _group_by_key(
+    rows: Sequence[Row], wanted: Counter[bytes], key: Sequence[str]
+) -> defaultdict[bytes, list[Row]]:
+    """Return the wanted rows by their key. Without key columns, the whole row is the key."""
+    groups: defaultdict[bytes, list[Row]] = defaultdict(list)
+    if not wanted:
+        return groups
+
+    rows_by_text = {canonical(row): row for row in rows}
+    for text in sorted(wanted.elements()):
+        row = rows_by_text[text]
+        identity = row
+        if key:
+            identity = {column: row.get(column) for column in key}
+        groups[canonical(identity)].append(row)
+    return groups

@@ -104,6 +104,9 @@ class RunContext(Protocol):
     async def shared(self, key: Hashable, start: Callable[[], Awaitable[T]]) -> T:
         """Return what `start` gave for this key, starting it on first use and again once it is `lost`."""
 
+    async def keep_open(self, manager: AbstractAsyncContextManager[T]) -> T:
+        """Enter a context, and leave it when the run ends."""
+
     async def deployment(self, task: Task) -> Deployment:
         """Return the task's environment, starting it if need be."""
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -44,6 +45,7 @@ class Runtime:
         self.gateway = gateway or Gateway()
         self._in_process = in_process
         self._shared: dict[Hashable, Shared[Any]] = {}
+        self._kept_open = AsyncExitStack()
 
     @classmethod
     async def without_agents(cls, tasks: Sequence[Task], sandbox: SandboxChoice, notify: Notify) -> Self:
@@ -59,8 +61,9 @@ class Runtime:
     async def __aexit__(self, *_: object) -> None:
         for shared in self._shared.values():
             shared.cancel()
-        await self.gateway.close()
-        await self.sandboxes.close()
+        async with self._kept_open:
+            await self.gateway.close()
+            await self.sandboxes.close()
 
     def episode(
         self,
@@ -110,6 +113,10 @@ class Runtime:
         """Return what `start` gave for this key, starting it on first use and again once it is `lost`."""
         shared: Shared[T] = self._shared.setdefault(key, Shared(start))
         return await shared.get()
+
+    async def keep_open(self, manager: AbstractAsyncContextManager[T]) -> T:
+        """Enter a context, and leave it when the run ends."""
+        return await self._kept_open.enter_async_context(manager)
 
     async def serve_gateway(self, reader: asyncio.StreamReader, writer: Writer) -> None:
         await self.gateway.serve(reader, writer)

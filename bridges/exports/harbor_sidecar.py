@@ -6,68 +6,80 @@ Harbor's collect hook ends the episode by making a file here, and takes the resu
 import asyncio
 import os
 import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from mcpyard.access import LOOPBACK
-from mcpyard.agent.nop import Act, Turn
+from mcpyard.errors import YardError
 from mcpyard.files import write_json
-from mcpyard.gateway.route import Route
-from mcpyard.runner.episode import run_episode
+from mcpyard.gateway.server import Gateway
+from mcpyard.interfaces import AgentAnswer
+from mcpyard.results import Result
 from mcpyard.runner.runtime import Runtime
-from mcpyard.runner.sandboxes.process import Processes
+from mcpyard.runner.sandboxes.choice import Providers
 from mcpyard.task import Task
 from mcpyard.task_files import load_task
+from mcpyard.waiting import race
 
-SERVICE, PORT = "mcpyard", 8000
-READY, STOP, RESULT = (Path(f"/tmp/mcpyard-{name}") for name in ("ready", "stop", "result.json"))
+SERVICE = "mcpyard"
+"""The sidecar's name in Docker Compose, and so its host name."""
+PORT = 8000
+READY = Path("/tmp/mcpyard-ready")
+STOP = Path("/tmp/mcpyard-stop")
+RESULT = Path("/tmp/mcpyard-result.json")
 REPLY = Path("/reply/reply.txt")
-"""On a volume that the agent writes to."""
+"""It is on a volume that the agent writes to."""
 MAX_REPLY_BYTES = 2**20
 
 
-class HarborAgent:
-    name = "harbor"
-    trusted, timed = True, False
-
-    async def prepare(self, runtime: Runtime) -> None:
-        pass
-
-    @asynccontextmanager
-    async def started(self, runtime: Runtime, task: Task, route: Route, turn: Turn) -> AsyncIterator[Act]:
-        async def act() -> None:
-            READY.touch(exist_ok=False)  # A container that has restarted must not serve a fresh state.
-            while not STOP.exists():
-                await asyncio.sleep(0.1)
-            turn.ending, turn.reply = "stopped", read_reply(REPLY)
-
-        runtime.gateway.access = replace(runtime.gateway.access, hosts=(*LOOPBACK, SERVICE))
-        server = await asyncio.start_server(partial(runtime.gateway.serve, only=route), "0.0.0.0", PORT)
+async def serve_episode(task: Task, host: str, port: int) -> Result:
+    """Offer one episode at /mcp until the file `STOP` appears, and return its result."""
+    gateway = Gateway(hosts=(*LOOPBACK, SERVICE))
+    async with Runtime(Providers.plain_processes(), gateway=gateway) as runtime:
+        await runtime.prepare([task])
+        episode = runtime.episode(task, agent_name="harbor")
         try:
-            with runtime.gateway.also_at("/mcp", route):
-                yield act
-        finally:
-            server.close()
+            async with episode, gateway.listening(port, host):
+                with gateway.also_at("/mcp", episode.route):
+                    READY.touch()
+                    episode.record(task.prompt, await race(_until_stopped(), episode.until_over()))
+                return await episode.finish()
+        except YardError as error:
+            return episode.error_result(error)
+
+
+async def _until_stopped() -> AgentAnswer:
+    while not STOP.exists():
+        await asyncio.sleep(0.1)
+    return AgentAnswer(read_reply(REPLY), "stopped")
 
 
 def read_reply(path: Path) -> str:
-    """The agent chose what this is. A link could lead to the task's own file, and a pipe could block."""
-    with suppress(OSError), os.fdopen(os.open(path, os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-        return (file.read(MAX_REPLY_BYTES) or b"").decode(errors="replace").strip()
-    return ""
+    """Return the start of a plain file, and nothing for any other kind.
+
+    The agent chose what is there. A link could lead to the task's own file, and a pipe could block.
+    """
+    try:
+        with open(path, "rb", opener=_open_without_following) as file:
+            content = file.read(MAX_REPLY_BYTES) or b""
+    except OSError:
+        return ""
+    return content.decode(errors="replace").strip()
 
 
-async def _run(task: Task) -> None:
-    async with Runtime([task], Processes()) as runtime:
-        await runtime.check_tasks()
-        write_json(RESULT, result := await run_episode(runtime, task, HarborAgent()))
-    if not READY.exists():
+def _open_without_following(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
+async def main(task_file: str) -> None:
+    if READY.exists():  # A container that has restarted must not serve a fresh state.
+        sys.exit("This container has run before, and its episode's state is lost.")
+
+    result = await serve_episode(load_task(task_file), "0.0.0.0", PORT)
+    write_json(RESULT, result)
+    if not READY.exists():  # The episode never opened, so Harbor's health check must fail.
         sys.exit("\n".join(result.reasons))
     await asyncio.Event().wait()  # Harbor collects the result from a running container.
 
 
 if __name__ == "__main__":
-    asyncio.run(_run(load_task(sys.argv[1])))
+    asyncio.run(main(sys.argv[1]))

@@ -1,92 +1,37 @@
 """Someone else's server as a task's environment, on a server of our own making that can misbehave."""
 
 import json
-import shutil
 import sys
-from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from mcp import Client, MCPError
+from mcp.client.sse import sse_client
 
 from mcpyard import InputError, load_task
-from mcpyard.bridges import any_server, foreign
-from mcpyard.bridges.openenv import sandboxed
-from mcpyard.bridges.tables import as_table, changes_between
-from mcpyard.changes import canonical
-from mcpyard.interop.serving import listening
+from mcpyard.agent.nop import Nop
+from mcpyard.bridges import foreign
 from mcpyard.runner.episode import run_episode
 from mcpyard.runner.runtime import Runtime
-from mcpyard.runner.sandboxes.process import Processes
-from mcpyard.waiting import within
+from mcpyard.runner.sandboxes.choice import Providers
 
-from support import PATIENCE, ROOT, agent_command, need_bwrap, run_one
+from foreign_tasks import LEDGER, SOLVE, opened, played, refusal, task_with
+from support import agent_command, need_bwrap, run_one
 
-LEDGER = {
-    "command": [sys.executable, "-S", "{here}/ledger.py"],
-    "mounts": ["ledger.py"],
-    "seed": {
-        "files": {"a.txt": "a"},
-        "calls": [{"tool": "sql", "arguments": {"query": "INSERT INTO notes VALUES (1, 'old')"}}],
-    },
-    "state": {"files": ".", "sqlite": "ledger.db", "calls": [{"tool": "dump"}]},
-    "hide": ["dump"],
-}
-EXPECT = [{"changed": "notes", "where": {"id": 1}, "to": {"body": "new"}}]
-SOLVE = ("sql", {"query": "UPDATE notes SET body = 'new'"})
-
-
-def task_with(environment=LEDGER, **keys):
-    shutil.copy(ROOT / "tests/helpers/servers/ledger.py", ".")
-    task = {"prompt": "p", "environment": environment, "expect": EXPECT, **keys}
-    Path("t.json").write_text(json.dumps(task, indent=1))
-    return load_task("t.json")
-
-
-class Visitor:
-    """An agent that is a function of an MCP client."""
-
-    name, trusted, timed = "visitor", True, True
-
-    def __init__(self, visit, mode):
-        self._visit, self._mode = visit, mode
-
-    @asynccontextmanager
-    async def started(self, runtime, task, route, turn):
-        async def act():
-            async with Client(f"http://127.0.0.1:{port}{route.path}", mode=self._mode) as client:
-                await self._visit(client)
-
-        async with listening(runtime.gateway) as port:
-            yield act
+pytestmark = pytest.mark.e2e
 
 
 async def visited(task, visit, mode="auto"):
-    async with Runtime([task], Processes()) as runtime:
-        await runtime.check_tasks()
-        return await run_episode(runtime, task, Visitor(visit, mode))
+    """Return the result of an episode whose agent is a function of an MCP client."""
+    async with opened(task) as episode:
+        url = await episode.url()
+        client = Client(sse_client(url), mode="legacy") if mode == "sse" else Client(url, mode=mode)
+        async with client:
+            await visit(client)
+        return await episode.finish()
 
 
-async def played(task, *calls):
-    async def visit(client):
-        for tool, arguments in calls:
-            try:
-                await client.call_tool(tool, arguments)
-            except MCPError:
-                return
-
-    return await visited(task, visit)
-
-
-async def refusal(environment, **keys):
-    with pytest.raises(InputError) as refused:
-        await played(task_with(environment, **keys))
-    return str(refused.value)
-
-
-@pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.parametrize("mode", ["auto", "legacy", "sse"])
 async def test_the_solution_passes_and_each_call_has_its_own_effect(mode):
     async def visit(client):
         assert "dump" not in [tool.name for tool in (await client.list_tools()).tools]
@@ -134,18 +79,8 @@ async def test_a_crash_through_a_resource_is_the_agents_too():
     assert (await visited(task_with(expect=[]), visit)).score == 0
 
 
-async def test_a_trainer_gets_its_reward_after_a_call_that_never_ends(monkeypatch):
-    monkeypatch.setattr(foreign, "LAST_CALL_SECONDS", 0.1)
-    monkeypatch.setattr("mcpyard.gateway.route.IN_FLIGHT_SECONDS", 0.1)
-    monkeypatch.setattr(sandboxed, "CALL_SECONDS", 2)
-    monkeypatch.setattr(any_server, "READ_SECONDS", 10 * PATIENCE)
-    async with Runtime([task := task_with()], Processes()) as runtime:
-        rollout = await sandboxed.SandboxedRollout.begin(runtime, task, set(), print)
-        assert (await rollout.call("hang", {})).error == "transport_error"
-        assert await within(PATIENCE, rollout.end("")) == ("failed", 0)
-
-
-async def test_a_call_that_never_ends_scores_0(monkeypatch):
+@pytest.mark.parametrize("mode", ["auto", "legacy", "sse"])
+async def test_a_call_that_never_ends_scores_0(monkeypatch, capfd, mode):
     monkeypatch.setattr(foreign, "LAST_CALL_SECONDS", 0.1)
     monkeypatch.setattr("mcpyard.gateway.route.IN_FLIGHT_SECONDS", 0.1)
 
@@ -154,8 +89,9 @@ async def test_a_call_that_never_ends_scores_0(monkeypatch):
         with pytest.raises(MCPError):
             await client.call_tool("hang", read_timeout_seconds=2)
 
-    result = await visited(task_with(), visit)
+    result = await visited(task_with(), visit, mode)
     assert (result.score, "never finished a call" in result.reasons[0]) == (0, True)
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize(
@@ -167,7 +103,8 @@ async def test_a_call_that_never_ends_scores_0(monkeypatch):
     ],
 )
 async def test_a_server_that_does_not_start_is_an_error(keys, words):
-    result = await played(task_with(LEDGER | keys))
+    async with Runtime(Providers.plain_processes()) as runtime:
+        result = await run_episode(runtime, task_with(LEDGER | keys), Nop())
     assert (result.status, result.score) == ("error", None)
     assert words in result.reasons[0]
 
@@ -229,45 +166,6 @@ call("sql", **{SOLVE[1]})
 """
     line = run_one("t.json", "--sandbox", "bwrap", "--agent-cmd", agent_command(code))
     assert (line["status"], line["reply"].split()) == ("passed", ["503", "True", "0"])
-
-
-async def test_several_environments_share_one_gateway_and_one_order():
-    expect = [*EXPECT, {"added": "shop.items", "row": {"name": "bolt"}}]
-    task = task_with(
-        [LEDGER, {"use": "items", "prefix": "shop."}], expect=expect, seed={"shop.items": ["nut"]}
-    )
-    add = ("items_add_item", {"item": "bolt"})
-    result = await played(task, add, SOLVE, ("list_items", {}))
-    assert (result.status, result.reasons) == ("passed", [])
-    effects = [(call.step, [change.table for change in call.changes]) for call in result.calls]
-    assert effects == [(1, ["shop.items"]), (2, ["notes"]), (3, [])]
-    assert result.calls[2].result["structuredContent"] == {"items": ["nut", "bolt"]}
-    assert (await played(task, add, SOLVE, ("crash", {}))).score == 0
-
-
-async def test_a_clash_between_environments_is_refused():
-    message = await refusal([LEDGER, LEDGER])
-    assert "environment[2]: environment[1] has a tool 'sql' too." in message
-    assert "has a table 'notes' too. Give one of them a `prefix`." in message
-    assert "none of our own environments" in await refusal([LEDGER], seed={"notes": []})
-
-
-CELLS = st.none() | st.booleans() | st.integers(0, 2) | st.lists(st.integers(0, 1), max_size=1)
-ROWS = st.lists(st.dictionaries(st.sampled_from(["id", "a"]), CELLS) | st.integers(0, 1), max_size=6)
-
-
-@given(ROWS, ROWS)
-def test_the_changes_always_lead_from_one_reading_to_the_next(before, after):
-    old, new = as_table(before), as_table(after)
-    rows = list(map(canonical, old.rows))
-    changes = changes_between({"t": old}, {"t": new}, {})
-    for change in changes:
-        assert canonical(change.before) != canonical(change.after)
-        if change.before is not None:
-            rows.remove(canonical(change.before))
-    rows += [canonical(change.after) for change in changes if change.after is not None]
-    assert sorted(rows) == sorted(map(canonical, new.rows))
-    assert changes == changes_between({"t": as_table(before[::-1])}, {"t": as_table(after[::-1])}, {})
 
 
 async def test_a_list_that_comes_as_several_texts_is_refused():

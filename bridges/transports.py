@@ -1,0 +1,146 @@
+"""MCP transports into a sandbox: a process's standard streams, and HTTP on a `Dial`."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any
+
+import anyio
+import httpcore2
+import httpx2
+import mcp_types as types
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+
+from mcpyard.bridges.tables import MAX_STATE_BYTES, decode_json
+from mcpyard.sandboxing import Pipe
+from mcpyard.streams import Dial, Stream
+
+
+@asynccontextmanager
+async def over_stdio(pipe: Pipe) -> AsyncIterator[Any]:
+    """Give the SDK's pair of message streams for a server on the other end of a pipe."""
+    to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
+
+    async def read() -> None:
+        # The reader raises ValueError for a line that is too long, which ends the connection.
+        with to_client, suppress(ValueError, anyio.BrokenResourceError):
+            async for line in pipe.reader:
+                try:
+                    message = types.jsonrpc_message_adapter.validate_python(decode_json(line), by_name=False)
+                except ValueError:
+                    continue  # Many servers log a line or two to stdout.
+                await to_client.send(SessionMessage(message))
+
+    async def write() -> None:
+        async for sent in from_client:
+            line = sent.message.model_dump_json(by_alias=True, exclude_unset=True)
+            pipe.write(line.encode() + b"\n")
+
+    with to_client, incoming, outgoing, from_client:
+        async with anyio.create_task_group() as group:
+            group.start_soon(read)
+            group.start_soon(write)
+            yield incoming, outgoing
+            group.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def over_http(dial: Dial, url: str) -> AsyncIterator[Any]:
+    """Give the SDK's pair of message streams for a URL. One that ends in /sse has the old transport."""
+    if url.rstrip("/").endswith("/sse"):
+        async with sse_client(url, httpx_client_factory=lambda *_, **__: http_client(dial)) as streams:
+            yield streams
+        return
+
+    async with http_client(dial) as http:
+        transport = streamable_http_client(
+            url,
+            http_client=http,
+            terminate_on_close=False,
+            max_sse_event_size=MAX_STATE_BYTES,
+            keep_open_on_network_error=True,
+        )
+        async with transport as streams:
+            yield streams
+
+
+def http_client(dial: Dial) -> httpx2.AsyncClient:
+    """Return a client whose requests all go to the server that `dial` reaches, whatever host they name."""
+    return httpx2.AsyncClient(
+        transport=_DialTransport(dial),
+        headers={"accept-encoding": "identity"},
+        follow_redirects=True,
+        trust_env=False,
+    )
+
+
+class _DialTransport(httpx2.AsyncBaseTransport):
+    """Sends each request on a new connection, so that no call is lost to a server's keep-alive timeout."""
+
+    def __init__(self, dial: Dial) -> None:
+        self._dial = dial
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        url = httpcore2.URL(scheme=b"http", host=b"localhost", target=request.url.raw_path)
+        body = await request.aread()
+        sent = httpcore2.Request(request.method, url, headers=request.headers.raw, content=body)
+
+        with _as_read_error():
+            connection = httpcore2.AsyncHTTP11Connection(url.origin, _DialledStream(await self._dial()))
+            response = await connection.handle_async_request(sent)  # A failure closes the connection.
+
+        headers = httpx2.Headers(response.headers)
+        is_event_stream = headers.get("content-type", "").startswith("text/event-stream")
+        max_bytes = None if is_event_stream else MAX_STATE_BYTES  # The SDK limits each event.
+        stream = _LimitedBody(connection, response, max_bytes)
+        return httpx2.Response(response.status, headers=headers, stream=stream)
+
+
+class _DialledStream(httpcore2.AsyncNetworkStream):
+    """One of our streams, as httpcore2 reads and writes it. It has no timeouts: callers set their own."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._reader, self._writer = stream
+
+    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        return await self._reader.read(max_bytes)
+
+    async def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        self._writer.write(buffer)
+
+    async def aclose(self) -> None:
+        self._writer.close()
+
+
+class _LimitedBody(httpx2.AsyncByteStream):
+    """A response's body, which fails once it is longer than `max_bytes`."""
+
+    def __init__(
+        self, connection: httpcore2.AsyncHTTP11Connection, response: httpcore2.Response, max_bytes: int | None
+    ) -> None:
+        self._connection = connection
+        self._response = response
+        self._max_bytes = max_bytes
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        with _as_read_error():
+            async for piece in self._response.aiter_stream():
+                size += len(piece)
+                if self._max_bytes is not None and size > self._max_bytes:
+                    raise httpx2.ReadError(f"the answer is larger than {self._max_bytes} bytes")
+                yield piece
+
+    async def aclose(self) -> None:
+        await self._connection.aclose()
+
+
+@contextmanager
+def _as_read_error() -> Iterator[None]:
+    """Raise a broken connection as an error of httpx2's, which is what the SDK catches."""
+    try:
+        yield
+    except (OSError, httpcore2.ProtocolError) as error:
+        raise httpx2.ReadError(f"the connection broke: {error}") from error
