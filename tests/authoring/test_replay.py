@@ -1,0 +1,67 @@
+"""Playing saved episodes again."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from contextlib import nullcontext
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from mcpyard import Episode, InputError, Task, load_task
+from mcpyard.authoring.checking import check_tasks, draft_tasks
+from mcpyard.authoring.replay import replay_run
+from mcpyard.authoring.validation import load_and_validate
+from mcpyard.env_server.template import template_state
+from mcpyard.reports.run_folder import RunFolder
+from mcpyard.runner.sandboxes.choice import SandboxChoice
+from mcpyard.shapes import Shape
+from mcpyard.task_files import BUNDLED_TASKS
+
+from checked_tasks import ADD_TWO, BOLT, DESK, FILE_TWO, ITEMS, PIN, TICKETS, checked, drafted, holes, written
+from saved_runs import FAULT, save_notes_run_with_a_fault, edit, line_of, save_notes_run, save_run
+from support import PATIENCE, ROOT, agent_command, cli, json_lines, mcpyard
+
+def test_a_run_replays_from_its_own_task_and_can_be_frozen():
+    save_notes_run()
+    done = cli("replay", "out", "--freeze", "next.json")
+    assert (done.returncode, done.stdout.split()[:2]) == (0, ["SAME", "errands"]), done.stderr
+    Path("t.toml").write_text('prompt = "p"\nenvironment = "notes/notes.py"\nseed = "next.json"')
+    assert [note["done"] for note in Episode("t.toml").state()["notes"]] == [0, 1, 0]
+    assert Episode("t.toml").seed_hash[:16] in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "words"),
+    [
+        ("notes.py", '{"notes":', '{"found":', "Call 1, find_notes {}, is answered otherwise."),
+        ("notes.py", "done = 1", "done = 2", 'Call 4, finish_note {"note_id": 2}, changes other rows.'),
+        ("seed.json", "milk", "eggs", "The seed has changed"),
+    ],
+)
+def test_replay_shows_the_first_difference(file, old, new, words):
+    save_notes_run()
+    edit(file, old, new)
+    line = line_of("replay")
+    assert (line["exit"], line["status"]) == (1, "differs")
+    assert line["detail"].startswith(words)
+
+
+
+def test_a_replay_that_fits_no_episode_is_refused():
+    save_notes_run()
+    done = cli("replay", "out", "--only", "errands/2")
+    assert done.returncode == 2
+    assert "0 episodes fit" in done.stderr
+
+
+@pytest.mark.e2e
+def test_a_call_that_a_fault_stopped_is_left_out_and_keeps_its_number():
+    save_notes_run_with_a_fault()
+    assert line_of("replay")["status"] == "same"
+    edit("notes.py", "done = 1", "done = 2")
+    assert line_of("replay")["detail"].startswith('Call 5, finish_note {"note_id": 2}, changes other rows.')

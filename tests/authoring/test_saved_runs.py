@@ -1,0 +1,67 @@
+"""Finding the tasks of a saved run, and trusting its record."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from contextlib import nullcontext
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from mcpyard import Episode, InputError, Task, load_task
+from mcpyard.authoring.checking import check_tasks, draft_tasks
+from mcpyard.authoring.replay import replay_run
+from mcpyard.authoring.validation import load_and_validate
+from mcpyard.env_server.template import template_state
+from mcpyard.reports.run_folder import RunFolder
+from mcpyard.runner.sandboxes.choice import SandboxChoice
+from mcpyard.shapes import Shape
+from mcpyard.task_files import BUNDLED_TASKS
+
+from checked_tasks import ADD_TWO, BOLT, DESK, FILE_TWO, ITEMS, PIN, TICKETS, checked, drafted, holes, written
+from saved_runs import FAULT, save_notes_run_with_a_fault, edit, line_of, save_notes_run, save_run
+from support import PATIENCE, ROOT, agent_command, cli, json_lines, mcpyard
+
+
+def test_a_task_made_in_memory_must_be_given_again():
+    task = Task(name="demo", prompt="p", environment="items", solution=[])
+    save_run(task, task.script)
+    done = cli("replay", "out")
+    assert done.returncode == 2
+    assert "was made in Python" in done.stderr
+
+    Path("demo.toml").write_text('prompt = "p"\nenvironment = "items"')
+    assert cli("replay", "out", "--task", "demo.toml").stdout.startswith("SAME")
+
+
+def test_a_task_that_has_moved_must_be_named():
+    save_notes_run()
+    Path("notes").rename("moved")
+    assert "is gone" in cli("regrade", "out").stderr
+    assert cli("replay", "out", "--task", "moved").returncode == 0
+
+
+@pytest.mark.e2e
+def test_the_demo_replays_and_regrades():
+    assert cli("demo", "--output", "out").returncode == 0
+    assert cli("new", "demo").returncode == 0  # A folder of the bundled task's name is not that task.
+    assert cli("replay", "out").stdout.startswith("SAME    demo")
+    assert cli("regrade", "out").stdout.startswith("PASSED demo: score 1, as before")
+
+
+@pytest.mark.e2e
+def test_a_masked_record_is_not_taken_for_what_happened():
+    agent = agent_command("call('items_add_item', item='vercel-review-complete')")
+    grants = ["--agent-env", "PLATFORM=vercel", "--sandbox", "process"]
+    assert cli("run", "demo", "--agent-cmd", agent, *grants, "--output", "out").returncode == 0
+    assert cli("replay", "out").stdout.startswith("SKIPPED demo")
+    assert "is masked" in cli("regrade", "out").stdout
+    assert RunFolder(Path("out")).load("demo", 1).score == 1
+    cli("run", "demo", "--agent-cmd", "printenv PLATFORM", *grants, "--output", "said")
+    assert "score 0, as before" in cli("regrade", "said").stdout  # No check reads the reply.
+
+
