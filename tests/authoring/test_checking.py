@@ -2,29 +2,21 @@
 
 import json
 import re
-import shutil
-import subprocess
 import sys
 import tomllib
-from contextlib import nullcontext
 from pathlib import Path
 
 import jsonschema
 import pytest
 
-from mcpyard import Episode, InputError, Task, load_task
-from mcpyard.authoring.checking import check_tasks, draft_tasks
-from mcpyard.authoring.replay import replay_run
-from mcpyard.authoring.validation import load_and_validate
-from mcpyard.env_server.template import template_state
-from mcpyard.reports.run_folder import RunFolder
+from mcpyard import Task
+from mcpyard.authoring.checking import check_tasks
 from mcpyard.runner.sandboxes.choice import SandboxChoice
-from mcpyard.shapes import Shape
 from mcpyard.task_files import BUNDLED_TASKS
 
-from checked_tasks import ADD_TWO, BOLT, DESK, FILE_TWO, ITEMS, PIN, TICKETS, checked, drafted, holes, written
-from saved_runs import edit, line_of, save_notes_run, save_run
-from support import PATIENCE, ROOT, agent_command, cli, json_lines, mcpyard, need_bwrap
+from checked_tasks import ADD_TWO, BOLT, ITEMS, drafted, written
+from support import ROOT, cli, json_lines, need_bwrap
+
 
 @pytest.mark.e2e
 def test_every_bundled_task_passes_and_the_docs_count_its_mutants():
@@ -45,7 +37,6 @@ def test_the_json_schema_takes_every_bundled_task_and_no_misspelt_key():
     assert not validator.is_valid(
         tomllib.loads(ITEMS + 'expect = [{ added = "items", row.name.patern = "x" }]')
     )
-
 
 
 async def test_a_task_made_in_memory_is_checked():
@@ -128,7 +119,6 @@ state.calls = [{{ tool = "list_items" }}]
     assert "FAILED t: score 0, was score 1" in cli("regrade", "out", "--sandbox", "process").stdout
 
 
-
 @pytest.mark.e2e
 def test_a_task_with_faults_is_checked_through_the_gateway():
     fault = 'faults = [{ kind = "tool_error", call = 1 }]\n'
@@ -143,7 +133,7 @@ def test_a_task_with_faults_is_checked_through_the_gateway():
 @pytest.mark.e2e
 def test_check_hides_the_task_from_a_server_as_run_does():
     need_bwrap()
-    peek = 'if os.path.isfile(sys.argv[1]) and os.path.getsize(sys.argv[1]):\n                items += '
+    peek = "if os.path.isfile(sys.argv[1]) and os.path.getsize(sys.argv[1]):\n                items += "
     Path("server.py").write_text(SERVER.replace("import json", "import os, json").replace("items += ", peek))
     Path("t.toml").write_text("""
 prompt = "Add a bolt, which the server does only if it can see this file."

@@ -1,30 +1,15 @@
 """The expectations that `check --draft` writes."""
 
-import json
-import re
-import shutil
-import subprocess
-import sys
 import tomllib
-from contextlib import nullcontext
 from pathlib import Path
 
-import jsonschema
 import pytest
 
-from mcpyard import Episode, InputError, Task, load_task
-from mcpyard.authoring.checking import check_tasks, draft_tasks
-from mcpyard.authoring.replay import replay_run
-from mcpyard.authoring.validation import load_and_validate
-from mcpyard.env_server.template import template_state
-from mcpyard.reports.run_folder import RunFolder
-from mcpyard.runner.sandboxes.choice import SandboxChoice
-from mcpyard.shapes import Shape
-from mcpyard.task_files import BUNDLED_TASKS
+from mcpyard import InputError, load_task
 
-from checked_tasks import ADD_TWO, BOLT, DESK, FILE_TWO, ITEMS, PIN, TICKETS, checked, drafted, holes, written
-from saved_runs import edit, line_of, save_notes_run, save_run
-from support import PATIENCE, ROOT, agent_command, cli, json_lines, mcpyard
+from checked_tasks import ADD_TWO, FILE_TWO, ITEMS, checked, drafted, holes, written
+from support import cli
+
 
 async def test_a_draft_leaves_out_ids_and_times_and_has_no_hole():
     written(FILE_TWO)
@@ -47,11 +32,14 @@ async def test_a_draft_of_a_bundled_task_has_no_hole(name):
     assert not await holes(f"{head}{await drafted(task)}{solution}")
 
 
-
 def test_the_command_prints_a_draft_under_the_name_of_its_task():
     done = cli("check", "--draft", written(ITEMS + ADD_TWO))
     assert (done.returncode, done.stdout.splitlines()[0]) == (0, "# t")
-    assert [entry["row"] for entry in tomllib.loads(done.stdout)["expect"]] == [{"name": "bolt"}, {"name": "pin"}]
+    rows = [entry["row"] for entry in tomllib.loads(done.stdout)["expect"]]
+    assert rows == [
+        {"name": "bolt"},
+        {"name": "pin"},
+    ]
 
 
 async def test_a_solution_that_stops_is_not_drafted():

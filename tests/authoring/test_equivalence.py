@@ -1,30 +1,15 @@
 """Telling what the agent chose from generated ids, times and chance."""
 
-import json
-import re
-import shutil
-import subprocess
-import sys
 import tomllib
-from contextlib import nullcontext
 from pathlib import Path
 
-import jsonschema
 import pytest
 
-from mcpyard import Episode, InputError, Task, load_task
-from mcpyard.authoring.checking import check_tasks, draft_tasks
-from mcpyard.authoring.replay import replay_run
-from mcpyard.authoring.validation import load_and_validate
+from mcpyard import load_task
 from mcpyard.env_server.template import template_state
-from mcpyard.reports.run_folder import RunFolder
-from mcpyard.runner.sandboxes.choice import SandboxChoice
-from mcpyard.shapes import Shape
-from mcpyard.task_files import BUNDLED_TASKS
 
-from checked_tasks import ADD_TWO, BOLT, DESK, FILE_TWO, ITEMS, PIN, TICKETS, checked, drafted, holes, written
-from saved_runs import edit, line_of, save_notes_run, save_run
-from support import PATIENCE, ROOT, agent_command, cli, json_lines, mcpyard
+from checked_tasks import DESK, FILE_TWO, TICKETS, checked, drafted, holes, written
+
 
 @pytest.mark.parametrize(
     "code",
@@ -115,9 +100,7 @@ def flag(ctx: Context, user: int) -> int:
 async def draft_of_log(*calls):
     Path("log.py").write_text(LOG)
     solution = ", ".join(f'{{ tool = "{tool}", arguments.{argument} }}' for tool, argument in calls)
-    written(
-        f'prompt = "p"\nenvironment = "log.py"\nseed.t = [{{}}, {{}}, {{}}]\nsolution = [{solution}]'
-    )
+    written(f'prompt = "p"\nenvironment = "log.py"\nseed.t = [{{}}, {{}}, {{}}]\nsolution = [{solution}]')
     return tomllib.loads(await drafted(load_task("t.toml")))["expect"]
 
 
@@ -129,5 +112,3 @@ async def test_a_stamp_on_a_seeded_row_is_not_drafted():
 async def test_neither_a_rows_own_id_nor_one_of_another_table_is_taken_for_a_ref():
     _, flag, post = await draft_of_log(("post", 'v = "p"'), ("flag", "user = 4"))
     assert (flag["row"], post["row"]["thread"]) == ({"kind": "user", "entity": 4}, 4)
-
-

@@ -1,30 +1,11 @@
 """Which holes mutation testing finds."""
 
-import json
-import re
-import shutil
-import subprocess
-import sys
-import tomllib
-from contextlib import nullcontext
 from pathlib import Path
 
-import jsonschema
 import pytest
 
-from mcpyard import Episode, InputError, Task, load_task
-from mcpyard.authoring.checking import check_tasks, draft_tasks
-from mcpyard.authoring.replay import replay_run
-from mcpyard.authoring.validation import load_and_validate
-from mcpyard.env_server.template import template_state
-from mcpyard.reports.run_folder import RunFolder
-from mcpyard.runner.sandboxes.choice import SandboxChoice
-from mcpyard.shapes import Shape
-from mcpyard.task_files import BUNDLED_TASKS
+from checked_tasks import ADD_TWO, BOLT, DESK, FILE_TWO, ITEMS, PIN, TICKETS, holes
 
-from checked_tasks import ADD_TWO, BOLT, DESK, FILE_TWO, ITEMS, PIN, TICKETS, checked, drafted, holes, written
-from saved_runs import edit, line_of, save_notes_run, save_run
-from support import PATIENCE, ROOT, agent_command, cli, json_lines, mcpyard
 
 @pytest.mark.parametrize(
     ("checks", "found"),
@@ -97,5 +78,3 @@ async def test_a_where_that_fits_another_row_is_a_hole():
     task += 'solution = [{ tool = "put", arguments.id = 2 }]\n'
     found = await holes(task + 'expect = [{ removed = "t", where.v = "Ann" }]')
     assert "id = 70 passes" in found["argument:1.id"].what
-
-

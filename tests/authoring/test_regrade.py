@@ -1,30 +1,14 @@
 """Scoring saved episodes again."""
 
-import json
-import re
-import shutil
-import subprocess
-import sys
-import tomllib
-from contextlib import nullcontext
 from pathlib import Path
 
-import jsonschema
 import pytest
 
-from mcpyard import Episode, InputError, Task, load_task
-from mcpyard.authoring.checking import check_tasks, draft_tasks
-from mcpyard.authoring.replay import replay_run
-from mcpyard.authoring.validation import load_and_validate
-from mcpyard.env_server.template import template_state
 from mcpyard.reports.run_folder import RunFolder
-from mcpyard.runner.sandboxes.choice import SandboxChoice
-from mcpyard.shapes import Shape
-from mcpyard.task_files import BUNDLED_TASKS
 
-from checked_tasks import ADD_TWO, BOLT, DESK, FILE_TWO, ITEMS, PIN, TICKETS, checked, drafted, holes, written
-from saved_runs import FAULT, save_notes_run_with_a_fault, edit, line_of, save_notes_run, save_run
-from support import PATIENCE, ROOT, agent_command, cli, json_lines, mcpyard
+from saved_runs import FAULT, edit, line_of, save_notes_run, save_notes_run_with_a_fault
+from support import cli
+
 
 def test_regrade_scores_against_the_edited_task_and_keeps_the_old_verdict():
     save_notes_run()
@@ -51,7 +35,6 @@ def test_regrade_leaves_alone_what_it_cannot_judge():
     edit("errands.toml", "done = true", "dnoe = true")
     assert "no column 'dnoe'" in line_of("regrade")
     assert Path("out/episodes/errands/1/result.json").read_bytes() == saved
-
 
 
 def test_sql_is_not_run_on_a_state_that_the_calls_no_longer_lead_to():
@@ -95,9 +78,4 @@ def test_a_regraded_run_can_be_resumed_only_if_the_agent_would_meet_the_same(old
     save_notes_run_with_a_fault()
     edit("errands.toml", old, new)
     line_of("regrade")
-    assert (
-        cli("run", "notes", "--agent", "script:s.json", "--output", "out", "--resume").returncode
-        == status
-    )
-
-
+    assert cli("run", "notes", "--agent", "script:s.json", "--output", "out", "--resume").returncode == status

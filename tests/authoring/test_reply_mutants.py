@@ -1,30 +1,9 @@
 """Replies that give a wrong number."""
 
-import json
-import re
-import shutil
-import subprocess
-import sys
-import tomllib
-from contextlib import nullcontext
-from pathlib import Path
-
-import jsonschema
 import pytest
 
-from mcpyard import Episode, InputError, Task, load_task
-from mcpyard.authoring.checking import check_tasks, draft_tasks
-from mcpyard.authoring.replay import replay_run
-from mcpyard.authoring.validation import load_and_validate
-from mcpyard.env_server.template import template_state
-from mcpyard.reports.run_folder import RunFolder
-from mcpyard.runner.sandboxes.choice import SandboxChoice
-from mcpyard.shapes import Shape
-from mcpyard.task_files import BUNDLED_TASKS
+from checked_tasks import ITEMS, holes
 
-from checked_tasks import ADD_TWO, BOLT, DESK, FILE_TWO, ITEMS, PIN, TICKETS, checked, drafted, holes, written
-from saved_runs import edit, line_of, save_notes_run, save_run
-from support import PATIENCE, ROOT, agent_command, cli, json_lines, mcpyard
 
 @pytest.mark.parametrize(
     ("check", "found", "through"),
@@ -51,5 +30,3 @@ async def test_a_reply_check_that_takes_a_wrong_number_is_a_hole(check, found, t
 async def test_one_number_is_not_mistaken_for_the_next():
     task = f'{ITEMS}solution = [{{ tool = "list_items" }}]\nreply = [{{ contains = "4" }}]\n'
     assert not await holes(task + 'solution_reply = "Shelf 3 holds 4."')
-
-

@@ -1,30 +1,14 @@
 """Finding the tasks of a saved run, and trusting its record."""
 
-import json
-import re
-import shutil
-import subprocess
-import sys
-import tomllib
-from contextlib import nullcontext
 from pathlib import Path
 
-import jsonschema
 import pytest
 
-from mcpyard import Episode, InputError, Task, load_task
-from mcpyard.authoring.checking import check_tasks, draft_tasks
-from mcpyard.authoring.replay import replay_run
-from mcpyard.authoring.validation import load_and_validate
-from mcpyard.env_server.template import template_state
+from mcpyard import Task
 from mcpyard.reports.run_folder import RunFolder
-from mcpyard.runner.sandboxes.choice import SandboxChoice
-from mcpyard.shapes import Shape
-from mcpyard.task_files import BUNDLED_TASKS
 
-from checked_tasks import ADD_TWO, BOLT, DESK, FILE_TWO, ITEMS, PIN, TICKETS, checked, drafted, holes, written
-from saved_runs import FAULT, save_notes_run_with_a_fault, edit, line_of, save_notes_run, save_run
-from support import PATIENCE, ROOT, agent_command, cli, json_lines, mcpyard
+from saved_runs import save_notes_run, save_run
+from support import agent_command, cli
 
 
 def test_a_task_made_in_memory_must_be_given_again():
@@ -63,5 +47,3 @@ def test_a_masked_record_is_not_taken_for_what_happened():
     assert RunFolder(Path("out")).load("demo", 1).score == 1
     cli("run", "demo", "--agent-cmd", "printenv PLATFORM", *grants, "--output", "said")
     assert "score 0, as before" in cli("regrade", "said").stdout  # No check reads the reply.
-
-

@@ -1,30 +1,18 @@
 """The static mistakes that `check` reports together."""
 
-import json
 import re
-import shutil
-import subprocess
-import sys
-import tomllib
 from contextlib import nullcontext
 from pathlib import Path
 
-import jsonschema
 import pytest
 
-from mcpyard import Episode, InputError, Task, load_task
-from mcpyard.authoring.checking import check_tasks, draft_tasks
-from mcpyard.authoring.replay import replay_run
+from mcpyard import Episode, InputError
 from mcpyard.authoring.validation import load_and_validate
-from mcpyard.env_server.template import template_state
-from mcpyard.reports.run_folder import RunFolder
-from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.shapes import Shape
 from mcpyard.task_files import BUNDLED_TASKS
 
-from checked_tasks import ADD_TWO, BOLT, DESK, FILE_TWO, ITEMS, PIN, TICKETS, checked, drafted, holes, written
-from saved_runs import edit, line_of, save_notes_run, save_run
-from support import PATIENCE, ROOT, agent_command, cli, json_lines, mcpyard
+from checked_tasks import ITEMS, written
+
 
 def test_static_mistakes_come_all_at_once():
     text = (BUNDLED_TASKS / "items/tidy.toml").read_text()
@@ -74,7 +62,6 @@ def test_any_field_may_be_named_where_a_schema_is_open():
     closed = {"properties": {"size": {}}}
     assert not Shape.of([closed]).inside("colour").arms
     assert Shape.of([closed | {"additionalProperties": {}}]).inside("colour").arms
-
 
 
 def test_a_wrong_ref_does_not_hide_a_wrong_column():

@@ -53,6 +53,7 @@ def put(ctx: Context, {argument}) -> int:
     return 1
 '''
 
+
 def written(text):
     """Save a task beside the tickets environment, and return its file's name."""
     Path("tickets.py").write_text(TICKETS)

@@ -27,7 +27,6 @@ SCRIPT = {
 }
 
 
-
 def save_run(task, script):
     """Play a script, and save its result in the folder `out`."""
 
@@ -69,5 +68,3 @@ def edit(file, old, new):
     text = Path("notes", file).read_text()
     assert old in text
     Path("notes", file).write_text(text.replace(old, new))
-
-
