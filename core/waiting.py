@@ -1,7 +1,7 @@
 """Helpers for waiting: races, timeouts, and things that start once."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 from mcpyard.errors import PermanentError
@@ -15,11 +15,17 @@ async def race(*awaitables: Awaitable[T]) -> T:
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(tasks)
     winner = next(task for task in tasks if task in done)
     return winner.result()
+
+
+async def cancel_all(tasks: Iterable[asyncio.Future[Any]]) -> None:
+    """Cancel tasks and wait until they have ended. Their errors are dropped."""
+    tasks = list(tasks)
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def first(*, timeout: float | None = None, **awaitables: Awaitable[Any]) -> str | None:

@@ -1,4 +1,4 @@
-"""The scenarios that a client is known to fail, so that its own CI fails only on news."""
+"""The scenarios that a client is known to fail, so that its own CI fails only when that changes."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,27 +7,37 @@ from typing import Literal
 from mcpyard.documents import Document, StrictModel
 from mcpyard.errors import Mistake, suggest
 from mcpyard.files import write_bytes
-from mcpyard.interop.results import Outcome
+from mcpyard.interop.results import ScenarioResult
 from mcpyard.interop.scenarios import SCENARIOS
 
 
 class Baseline(StrictModel):
+    """The content of a baseline file."""
+
     format: Literal[1] = 1
     failures: list[str]
 
 
 def load_baseline(path: Path) -> set[str]:
+    """Return the scenarios that a baseline lists, or raise `InputError`."""
     document = Document.read(path)
     names = document.parse(Baseline).failures
-    if mistakes := [
-        Mistake(("failures", index), f"there is no scenario {name!r}.", suggest(name, SCENARIOS))
-        for index, name in enumerate(names)
-        if name not in SCENARIOS
-    ]:
+
+    mistakes = []
+    for index, name in enumerate(names):
+        if name not in SCENARIOS:
+            fix = suggest(name, SCENARIOS)
+            mistakes.append(Mistake(("failures", index), f"there is no scenario {name!r}.", fix))
+    if mistakes:
         raise document.error(mistakes)
     return set(names)
 
 
-def save_baseline(path: Path, outcomes: Iterable[Outcome]) -> None:
-    failed = [f'    "{each.scenario}",  # {each.level}\n' for each in outcomes if each.verdict == "failed"]
-    write_bytes(path, f"format = 1\nfailures = [\n{''.join(failed)}]\n".encode())
+def save_baseline(path: Path, results: Iterable[ScenarioResult]) -> None:
+    """Write a baseline that lists the scenarios that failed."""
+    text = "format = 1\nfailures = [\n"
+    for result in results:
+        if result.verdict == "failed":
+            text += f'    "{result.scenario}",  # {result.level}\n'
+    text += "]\n"
+    write_bytes(path, text.encode())

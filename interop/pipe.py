@@ -7,18 +7,20 @@ import threading
 
 
 def main(address: str) -> None:
+    """Copy stdin to the socket and the socket to stdout, until the socket closes."""
     connection = socket.socket(socket.AF_UNIX)
     connection.connect(address)
+
     # More than a pipe holds, so a client that takes standard error and never reads it will hang.
     sys.stderr.write("ERROR: this is only a log line.\n" * 4096 + "The server has started.\n")
     sys.stderr.flush()
 
-    def send() -> None:
+    def copy_stdin() -> None:
         while data := os.read(0, 2**16):
             connection.sendall(data)
         connection.shutdown(socket.SHUT_WR)
 
-    threading.Thread(target=send, daemon=True).start()
+    threading.Thread(target=copy_stdin, daemon=True).start()
     while data := connection.recv(2**16):
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()

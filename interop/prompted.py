@@ -1,78 +1,100 @@
-"""A scenario for a client that takes a prompt and no plan, such as an editor or a chat app."""
+"""A scenario for a client that takes a prompt and no plan, such as an editor or a chat app.
+
+Such a client prints no results. It shows that they reached it by sending their receipts to the tool `report`.
+"""
 
 import json
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
-from mcpyard.agent.nop import Act, Turn
-from mcpyard.calls import Call
-from mcpyard.errors import InputError, Problem
-from mcpyard.gateway.route import Route
-from mcpyard.interop.judge import Finding, Seen, out_of_reach
-from mcpyard.interop.results import Outcome
-from mcpyard.interop.scenario import Json, Scenario, Use
-from mcpyard.interop.scenario_server import ScenarioServer
-from mcpyard.interop.serving import OutsideAgent
-from mcpyard.interop.suite import judged, outcome_of, task_for
-from mcpyard.runner.episode import run_episode
-from mcpyard.runner.runtime import Runtime
-from mcpyard.task import Task
+from mcpyard.errors import InputError, Problem, suggest
+from mcpyard.interop.assessment import assess, make_result, why_not_applicable
+from mcpyard.interop.defects import Defect
+from mcpyard.interop.observation import Observation
+from mcpyard.interop.results import ScenarioResult
+from mcpyard.interop.scenario import CallStep, Scenario
+from mcpyard.interop.scenario_episode import OpenScenario, open_scenario
+from mcpyard.interop.scenarios import SCENARIOS
+from mcpyard.interop.serving import ServeListener, ServeSettings, catch_interrupts
+from mcpyard.jsonrpc import Json
+from mcpyard.waiting import race
 
-_REPORT = Use("report", {}, schema={"properties": {"receipts": {"type": "string"}}, "required": ["receipts"]})
-
-
-class Prompted:
-    """Such a client prints no results. It shows that they reached it by sending their receipts back."""
-
-    name = "outside"
-    trusted, timed = True, False
-
-    def __init__(self, scenario: Scenario) -> None:
-        if scenario.feature in ("stdio", "timeout", "progress", "tool-checks"):
-            what = f"The scenario {scenario.name} needs a client that follows a plan."
-            raise InputError(Problem(what, "Run it with `mcpyard interop`."))
-        self._scenario = scenario
-        self.stage = ScenarioServer(replace(scenario, steps=[*scenario.steps, _REPORT]))
-        calls = [f"Call the tool {use.tool} with {json.dumps(use.arguments)}." for use in scenario.uses]
-        steps = [*calls, "Call the tool report with every receipt-... code that you were given, if any."]
-        prompt = "Do each step once, with exactly these arguments, and go on if one fails.\n"
-        self.task = task_for(scenario, prompt + "\n".join(f"{n}. {s}" for n, s in enumerate(steps, 1)))
-
-    @property
-    def settings(self) -> Json:
-        """What the client's entry for this server needs beside the URL."""
-        if self.stage.token:
-            return {"headers": {"Authorization": f"Bearer {self.stage.token}"}}
-        return {"type": "sse"} if self._scenario.feature == "sse" else {}
-
-    async def run(self, runtime: Runtime, person: OutsideAgent, on_call: Callable[[Call], None]) -> Outcome:
-        self._person, scenario = person, self._scenario
-        episode = await run_episode(runtime, self.task, self, on_call=on_call)
-        if self.stage.served and (reason := out_of_reach(scenario, self.stage)):
-            return outcome_of(scenario, "skipped", [reason], self.stage.revision)
-        seen = Seen(self.stage, episode.changes, None)
-        return judged(scenario, seen, episode, *_in_report(scenario, seen))
-
-    async def prepare(self, runtime: Runtime) -> None:
-        pass
-
-    @asynccontextmanager
-    async def started(self, runtime: Runtime, task: Task, route: Route, turn: Turn) -> AsyncIterator[Act]:
-        self.stage.url = self._person.url(route)
-        async with self.stage.behind(route), self._person.started(runtime, task, route, turn) as act:
-            yield act
+_FEATURES_THAT_NEED_A_DRIVER = ("stdio", "timeout", "progress", "tool-checks")
+_REPORT = CallStep(
+    "report", {}, schema={"properties": {"receipts": {"type": "string"}}, "required": ["receipts"]}
+)
 
 
-def _in_report(scenario: Scenario, seen: Seen) -> Iterator[Finding]:
-    reports = seen.stored(_REPORT.tool)
-    if not reports and any(use.ends != "error" for use in scenario.uses):
-        yield Finding("Expected a last call, of the tool report, and none reached the store.", "stuck")
-    for use in scenario.uses if reports else ():
-        came_back = seen.stage.receipts[use.tool] in json.dumps(reports)
-        if use.ends == "result" and use.result.get("content") != [] and not came_back:
-            yield Finding(
-                f"Expected the receipt of {use.tool:.40} in the report, and it isn't there.", "stuck"
+async def serve_scenario(name: str, settings: ServeSettings, listener: ServeListener) -> ScenarioResult:
+    """Hold an episode of a scenario open until Ctrl-C, and return the verdict on the client that used it."""
+    scenario = _find_scenario(name)
+    with_report = replace(scenario, steps=[*scenario.steps, _REPORT])
+    on_call = partial(listener.call, scenario.name)
+
+    runtime = await settings.runtime(listener)
+    async with runtime, open_scenario(runtime, with_report, _prompt(scenario), on_call) as opened:
+        interrupted = catch_interrupts()
+        listener.ready(opened.episode.task, _server_entry(opened))
+        await race(interrupted.wait(), opened.episode.until_over())
+        changes = await opened.finish()
+
+    if opened.server.tools_requested:
+        mismatch = why_not_applicable(scenario, opened.server)
+        if mismatch:
+            return make_result(scenario, "skipped", [mismatch], opened.server.revision)
+
+    observed = Observation(opened.server, opened.wire_log.entries, changes, has_driver=False)
+    return assess(scenario, observed, list(_check_receipts(scenario, observed)))
+
+
+def _find_scenario(name: str) -> Scenario:
+    """Return a scenario that works without a driver, or raise `InputError`."""
+    scenario = SCENARIOS.get(name)
+    if scenario is None:
+        raise InputError(Problem(f"There is no scenario {name!r}.", suggest(name, SCENARIOS)))
+    if scenario.feature in _FEATURES_THAT_NEED_A_DRIVER:
+        what = f"The scenario {name} needs a client that follows a plan."
+        raise InputError(Problem(what, "Run it with `mcpyard interop`."))
+    return scenario
+
+
+def _prompt(scenario: Scenario) -> str:
+    steps = [f"Call the tool {step.tool} with {json.dumps(step.arguments)}." for step in scenario.call_steps]
+    steps.append("Call the tool report with every receipt-... code that you were given, if any.")
+
+    lines = ["Do each step once, with exactly these arguments, and go on if one fails."]
+    lines += [f"{number}. {step}" for number, step in enumerate(steps, start=1)]
+    return "\n".join(lines)
+
+
+def _server_entry(opened: OpenScenario) -> Json:
+    """Return the entry for the scenario's server in a client's MCP settings."""
+    entry: Json = {"type": "http", "url": opened.url}
+    if opened.scenario.feature == "sse":
+        entry["type"] = "sse"
+    if opened.server.bearer_token:
+        entry["headers"] = {"Authorization": f"Bearer {opened.server.bearer_token}"}
+    return entry
+
+
+def _check_receipts(scenario: Scenario, observed: Observation) -> Iterator[Defect]:
+    """Check that the report has the receipt of each call that must work, and of none that must fail."""
+    reports = observed.stored(_REPORT.tool)
+    if not reports:
+        if any(step.expect != "error" for step in scenario.call_steps):
+            yield Defect(
+                "Expected a last call, of the tool report, and none reached the store.", "failed_step"
             )
-        elif use.ends == "error" and came_back:
-            yield Finding(f"Expected {use.tool:.40} to fail, and its receipt is in the report.", "stuck")
+        return
+
+    reported_text = json.dumps(reports)
+    for step in scenario.call_steps:
+        came_back = observed.server.receipts[step.tool] in reported_text
+        if step.expect == "result" and step.has_receipt and not came_back:
+            reason = f"Expected the receipt of {step.tool:.40} in the report, and it isn't there."
+            yield Defect(reason, "failed_step")
+        elif step.expect == "error" and came_back:
+            yield Defect(
+                f"Expected {step.tool:.40} to fail, and its receipt is in the report.", "failed_step"
+            )

@@ -10,7 +10,7 @@ from mcpyard import __version__
 FILE = "interop.json"
 
 Level = Literal["must", "should", "robustness"]
-Verdict = Literal["passed", "failed", "skipped"]
+ScenarioVerdict = Literal["passed", "failed", "skipped"]
 
 
 class ScenarioResult(BaseModel):
@@ -20,28 +20,63 @@ class ScenarioResult(BaseModel):
     group: str
     summary: str
     level: Level
-    verdict: Verdict
+    verdict: ScenarioVerdict
     reasons: list[str] = []
     spec: str | None = None
-    """The revision and the section that ask for it."""
+    """The revision and the section of the specification that the scenario rests on."""
     known: bool = False
-    """Whether the baseline expects it to fail."""
+    """Whether the baseline expects the scenario to fail."""
     seconds: float = 0.0
     rerun: str = ""
+    """The command that runs this scenario alone."""
     exchange: list[str] = []
-    """What went over the wire, if it failed."""
+    """What went over the wire, if the scenario failed."""
+
+    @property
+    def is_known_failure(self) -> bool:
+        return self.verdict == "failed" and self.known
+
+    @property
+    def is_new_failure(self) -> bool:
+        return self.verdict == "failed" and not self.known
+
+    @property
+    def is_unexpected_pass(self) -> bool:
+        """Whether the scenario passed although the baseline lists it."""
+        return self.verdict == "passed" and self.known
+
+    def explanation(self) -> list[str]:
+        """Return the lines that explain a failure. Those of the exchange are indented."""
+        lines = list(self.reasons)
+        if self.spec:
+            lines.append(f"Specification: {self.spec}")
+        else:
+            lines.append("This is no breach of the specification.")
+        lines += [f"  {line}" for line in self.exchange]
+        if self.rerun:
+            lines.append(f"Run it alone: {self.rerun}")
+        return lines
 
 
 class ClientReport(BaseModel):
+    """How one client did in every scenario that was run."""
+
     name: str
     command: list[str]
     revision: str | None = None
-    """The one that it chose when the server offered all."""
+    """The revision that the client chose when the server offered all."""
     seconds: float = 0.0
     scenarios: list[ScenarioResult] = []
 
+    @property
+    def passed(self) -> bool:
+        """Whether every verdict is the one that the baseline expects."""
+        return not any(result.is_new_failure or result.is_unexpected_pass for result in self.scenarios)
+
 
 class InteropReport(BaseModel):
+    """The content of `interop.json`."""
+
     format: Literal[1] = 1
     mcpyard_version: str = __version__
     started: datetime = Field(default_factory=lambda: datetime.now(UTC))

@@ -19,11 +19,10 @@ from mcpyard.interfaces import AgentAnswer
 from mcpyard.interop.extra_faults import check_fault_tools, with_faults
 from mcpyard.jsonrpc import Json
 from mcpyard.results import Result
-from mcpyard.runner.running_episode import RunningEpisode
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.task import Task
-from mcpyard.waiting import race
+from mcpyard.waiting import cancel_all, race
 
 MAX_LINE_BYTES = 2**26
 REPLY_ADVICE = "This task checks the reply, which MCP doesn't carry. Give it in a file, with --reply FILE."
@@ -59,7 +58,9 @@ class ServeSettings:
         return Runtime(providers, gateway=Gateway(self.port))
 
 
-async def serve_tasks(tasks: Sequence[Task], settings: ServeSettings, listener: ServeListener) -> list[Result]:
+async def serve_tasks(
+    tasks: Sequence[Task], settings: ServeSettings, listener: ServeListener
+) -> list[Result]:
     """Hold an episode of each task open until Ctrl-C, or the end of stdin over stdio. Then grade it."""
     _refuse_earlier_reply(settings.reply_file)
     if settings.stdio and len(tasks) > 1:
@@ -73,8 +74,12 @@ async def serve_tasks(tasks: Sequence[Task], settings: ServeSettings, listener: 
                 listener.warn(f"{task.name}: {REPLY_ADVICE}")
 
         interrupted = catch_interrupts()
-        episodes = [_serve_task(runtime, task, settings, listener, interrupted) for task in tasks]
-        return await asyncio.gather(*episodes)
+        serve = partial(_serve_task, runtime, settings, listener, interrupted)
+        episodes = [asyncio.create_task(serve(task)) for task in tasks]
+        try:
+            return await asyncio.gather(*episodes)
+        finally:
+            await cancel_all(episodes)
 
 
 def catch_interrupts() -> asyncio.Event:
@@ -86,17 +91,19 @@ def catch_interrupts() -> asyncio.Event:
 
 
 async def _serve_task(
-    runtime: Runtime, task: Task, settings: ServeSettings, listener: ServeListener, interrupted: asyncio.Event
+    runtime: Runtime, settings: ServeSettings, listener: ServeListener, interrupted: asyncio.Event, task: Task
 ) -> Result:
     """Serve one episode, and report its result."""
     task = with_faults(task, settings.faults)
     episode = runtime.episode(task, agent_name="outside", on_call=partial(listener.call, task.name))
     try:
         async with episode:
+            url = await episode.url()
             if settings.stdio:
-                await race(interrupted.wait(), episode.until_over(), _relay_stdio(episode))
+                relay = relay_stdio(url, _stdin_lines(), _write_stdout)
+                await race(interrupted.wait(), episode.until_over(), relay)
             else:
-                listener.ready(task, {"type": "http", "url": await episode.url()})
+                listener.ready(task, {"type": "http", "url": url})
                 await race(interrupted.wait(), episode.until_over())
             episode.record(task.prompt, _read_answer(task, settings.reply_file))
             result = await episode.finish()
@@ -123,11 +130,6 @@ def _read_answer(task: Task, reply_file: Path | None) -> AgentAnswer:
         detail = f"There is no reply, as {reply_file} can't be read: {error.strerror}."
         return AgentAnswer("", "stopped", detail)
     return AgentAnswer(text.strip(), "stopped")
-
-
-async def _relay_stdio(episode: RunningEpisode) -> None:
-    """Speak MCP on stdin and stdout, until stdin ends."""
-    await relay_stdio(await episode.url(), _stdin_lines(), _write_stdout)
 
 
 async def _stdin_lines() -> AsyncIterator[bytes]:

@@ -1,8 +1,10 @@
 """Every scenario, by group."""
 
 from collections.abc import Collection
+from typing import get_args
 
 from mcpyard.errors import InputError, Problem, suggest
+from mcpyard.interop.results import Level
 from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.scenarios import (
     content,
@@ -16,19 +18,41 @@ from mcpyard.interop.scenarios import (
 )
 
 GROUPS = {
-    module.__name__.rpartition(".")[2]: module.SCENARIOS
-    for module in (transport, lifecycle, paging, streams, interplay, schemas, content, faults)
+    "transport": transport.SCENARIOS,
+    "lifecycle": lifecycle.SCENARIOS,
+    "paging": paging.SCENARIOS,
+    "streams": streams.SCENARIOS,
+    "interplay": interplay.SCENARIOS,
+    "schemas": schemas.SCENARIOS,
+    "content": content.SCENARIOS,
+    "faults": faults.SCENARIOS,
 }
-SCENARIOS: dict[str, Scenario] = {each.name: each for group in GROUPS.values() for each in group}
-GROUP_OF: dict[str, str] = {each.name: name for name, group in GROUPS.items() for each in group}
+
+SCENARIOS: dict[str, Scenario] = {}
+GROUP_OF: dict[str, str] = {}
+for _group, _members in GROUPS.items():
+    for _scenario in _members:
+        SCENARIOS[_scenario.name] = _scenario
+        GROUP_OF[_scenario.name] = _group
+
 PLAIN = SCENARIOS["plain"]
 
 
 def select(names: Collection[str]) -> list[Scenario]:
-    """The scenarios with these names, groups or levels. With no names, all."""
-    known = [*SCENARIOS, *GROUPS, "must", "should", "robustness"]
-    if wrong := [name for name in names if name not in known]:
-        raise InputError(
-            *(Problem(f"There is no scenario, group or level {n!r}.", suggest(n, known)) for n in wrong)
-        )
-    return [s for s in SCENARIOS.values() if not names or {s.name, GROUP_OF[s.name], s.level} & set(names)]
+    """Return the scenarios with these names, groups or levels, or all if there are no names."""
+    if not names:
+        return list(SCENARIOS.values())
+
+    known = [*SCENARIOS, *GROUPS, *get_args(Level)]
+    problems = []
+    for name in names:
+        if name not in known:
+            problems.append(Problem(f"There is no scenario, group or level {name!r}.", suggest(name, known)))
+    if problems:
+        raise InputError(*problems)
+
+    selected = []
+    for scenario in SCENARIOS.values():
+        if scenario.name in names or GROUP_OF[scenario.name] in names or scenario.level in names:
+            selected.append(scenario)
+    return selected

@@ -3,134 +3,179 @@
 import json
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
-from mcpyard.interop.judge import Seen, params, show
-from mcpyard.interop.reply import Reply, soon
-from mcpyard.interop.scenario import AFTER, LAST_LEGACY, LIST, MODERN, Scenario, Use, answer
+from mcpyard import jsonrpc
+from mcpyard.interop.json_diff import show
+from mcpyard.interop.observation import Observation, params
+from mcpyard.interop.responder import Responder, happens_soon
+from mcpyard.interop.revisions import LAST_LEGACY, MODERN
+from mcpyard.interop.scenario import LIST, WRITE_AFTER, CallStep, Scenario, answer
 from mcpyard.interop.scenarios import sections
 
-_STATE = ' {"round": 1.0} é= '
+_PROGRESS = [1, 2.5, 3]
+_REQUEST_STATE = ' {"round": 1.0} é= '
 _QUESTION = {
     "message": "Store it?",
     "requestedSchema": {"type": "object", "properties": {"note": {"type": "string"}}},
 }
 
 
-async def _chatter(reply: Reply) -> None:
+# Notifications
+
+
+async def _log_then_answer(responder: Responder) -> None:
+    """Send log messages whose data looks like the response, and then the response."""
+    data = {"id": responder.message["id"], "result": "not this"}
     for level in ("debug", "error"):
-        await reply.notify("message", level=level, data={"id": reply.message["id"], "result": "not this"})
-    await answer(reply)
+        await responder.notify("notifications/message", {"level": level, "data": data})
+    await answer(responder)
 
 
-async def _progress(reply: Reply) -> None:
-    for done in (1, 2.5, 3) if "progressToken" in reply.meta else ():
-        await reply.notify("progress", progressToken=reply.meta["progressToken"], progress=done, total=3)
-    await answer(reply)
+async def _report_progress(responder: Responder) -> None:
+    if "progressToken" in responder.meta:
+        for done in _PROGRESS:
+            update = {"progressToken": responder.meta["progressToken"], "progress": done, "total": 3}
+            await responder.notify("notifications/progress", update)
+    await answer(responder)
 
 
-def _shows_progress(seen: Seen) -> Iterator[str]:
-    for line in seen.lines[1:2]:
-        if line.get("progress") != [1, 2.5, 3]:
-            yield f"Expected the progress [1, 2.5, 3], and the client reported {show(line.get('progress'))}."
+def _check_progress(observed: Observation) -> Iterator[str]:
+    if len(observed.output.lines) < 2:
+        return
+    reported = observed.output.lines[1].get("progress")
+    if reported != _PROGRESS:
+        yield f"Expected the progress {show(_PROGRESS)}, and the client reported {show(reported)}."
 
 
-async def _never_answer(reply: Reply) -> None:
-    cancelled = reply.left if reply.modern else reply.stage.cancelled[json.dumps(reply.message["id"])]
-    reply.stage.notes["cancellation"] = cancelled
-    reply.stream(b": working\n\n")
+# Cancellation
 
 
-async def _look_back(reply: Reply) -> None:
-    """Judged during the next call, because a client that exits closes its streams anyway."""
-    notes = reply.stage.notes
-    notes["cancelled"] = "cancellation" in notes and await soon(notes["cancellation"])
-    await answer(reply)
+async def _never_answer(responder: Responder) -> None:
+    """Leave a call open, and note the event that its cancellation will set."""
+    state = responder.state
+    if responder.is_modern:
+        state.notes["cancellation"] = responder.client_left
+    else:
+        state.notes["cancellation"] = state.cancelled[json.dumps(responder.message["id"])]
+    responder.stream_bytes(b": working\n\n")
 
 
-def _cancels(seen: Seen) -> Iterator[str]:
-    notes = seen.stage.notes
-    if "cancellation" in notes and not notes.get("cancelled", notes["cancellation"].is_set()):
-        how = "close the call's stream" if seen.stage.revision == MODERN else "send notifications/cancelled"
-        yield f"Expected the client to {how} when its timeout passed, and it didn't."
+async def _note_cancellation_then_answer(responder: Responder) -> None:
+    """Note whether the earlier call is cancelled by now. Later, a client that exits closes it anyway."""
+    notes = responder.state.notes
+    notes["was_cancelled"] = "cancellation" in notes and await happens_soon(notes["cancellation"])
+    await answer(responder)
 
 
-async def _ping(reply: Reply) -> None:
-    await reply.ask("ping-1", "ping")
-    await answer(reply)
+def _check_cancellation(observed: Observation) -> Iterator[str]:
+    notes = observed.server.notes
+    if "cancellation" not in notes:
+        return
+    was_cancelled = notes.get("was_cancelled", notes["cancellation"].is_set())
+    if was_cancelled:
+        return
+
+    is_modern = observed.server.revision == MODERN
+    action = "close the call's stream" if is_modern else "send notifications/cancelled"
+    yield f"Expected the client to {action} when its timeout passed, and it didn't."
 
 
-async def _ask_the_unknown(reply: Reply) -> None:
-    """Each side numbers its own requests, so the server's id may well equal the client's."""
-    await reply.ask(reply.message["id"], "example/unknown")
-    await answer(reply)
+# Requests and responses from the server
 
 
-def _answers(method: str, half: str, seen: Seen) -> Iterator[str]:
-    if not isinstance((got := seen.stage.notes.get(method, {})).get(half), dict):
-        yield f"Expected a response to {method} with `{half}` as an object, and got {show(got or None)}."
+async def _ping_then_answer(responder: Responder) -> None:
+    await responder.ask("ping-1", "ping")
+    await answer(responder)
 
 
-def _answers_in_the_session(seen: Seen) -> Iterator[str]:
-    for entry in seen.wire:
+async def _send_unknown_request(responder: Responder) -> None:
+    """Request an unknown method with the call's own id. Each side numbers its own requests."""
+    await responder.ask(responder.message["id"], "example/unknown")
+    await answer(responder)
+
+
+async def _send_stray_response(responder: Responder) -> None:
+    result = {"content": [{"type": "text", "text": "not this"}]}
+    await responder.stream_message(jsonrpc.response(987_654, jsonrpc.result(result)))
+    await answer(responder)
+
+
+def _check_response(method: str, key: str, observed: Observation) -> Iterator[str]:
+    """The client's response to a method must have an object under `key`: `result` or `error`."""
+    response = observed.server.responses.get(method)
+    if response is None or not isinstance(response.get(key), dict):
+        yield f"Expected a response to {method} with `{key}` as an object, and got {show(response)}."
+
+
+def _check_session_in_responses(observed: Observation) -> Iterator[str]:
+    for entry in observed.wire:
         if "result" in entry.message and not entry.request.header("mcp-session-id"):
             yield "Expected the response to ping to carry the session's id, and it had none."
 
 
-async def _answer_another_first(reply: Reply) -> None:
-    await reply.send({"id": 987_654, "result": {"content": [{"type": "text", "text": "not this"}]}})
-    await answer(reply)
+# Elicitation, and other calls that take a second round
 
 
-async def _elicit(reply: Reply) -> None:
-    if not reply.modern:
-        await reply.ask("question-1", "elicitation/create", **_QUESTION)
-    elif not isinstance(responses := reply.params.get("inputResponses"), dict):
-        asked = {"question": {"method": "elicitation/create", "params": {"mode": "form", **_QUESTION}}}
-        return await reply.finish({"resultType": "input_required", "inputRequests": asked})
+async def _elicit(responder: Responder) -> None:
+    """Ask the user a question: as a request or, since 2026, as a result that the client retries."""
+    if not responder.is_modern:
+        await responder.ask("question-1", "elicitation/create", _QUESTION)
+        await answer(responder)
+        return
+
+    responses = responder.params.get("inputResponses")
+    if isinstance(responses, dict):
+        responder.state.responses["elicitation/create"] = jsonrpc.result(responses.get("question"))
+        await answer(responder)
     else:
-        reply.stage.notes["elicitation/create"] = {"result": responses.get("question")}
-    return await answer(reply)
+        question = {"method": "elicitation/create", "params": {"mode": "form", **_QUESTION}}
+        await responder.send_result({"resultType": "input_required", "inputRequests": {"question": question}})
 
 
-def _picks_an_action(seen: Seen) -> Iterator[str]:
-    match seen.stage.notes.get("elicitation/create"):
-        case {"result": {"action": "accept" | "decline" | "cancel"}}:
-            pass
-        case got:
-            yield f"Expected an answer that accepts, declines or cancels, and got {show(got)}."
-
-
-async def _put_off(reply: Reply) -> None:
-    if reply.stage.notes.setdefault("first", reply) is reply:
-        await reply.finish({"resultType": "input_required", "requestState": _STATE})
-    elif reply.params.get("requestState") != _STATE:
-        await reply.fail(-32602, "The retry lacks the requestState that the server gave.")
+async def _require_a_retry(responder: Responder) -> None:
+    """Answer the first call with only a `requestState`, and run a retry that brings the state back."""
+    notes = responder.state.notes
+    if "state_sent" not in notes:
+        notes["state_sent"] = True
+        await responder.send_result({"resultType": "input_required", "requestState": _REQUEST_STATE})
+    elif responder.params.get("requestState") == _REQUEST_STATE:
+        await answer(responder)
     else:
-        await answer(reply)
+        reason = "The retry lacks the requestState that the server gave."
+        await responder.send_error(jsonrpc.INVALID_PARAMS, reason)
 
 
-def _never_retried(seen: Seen) -> str | None:
-    tries = [entry for entry in seen.requests("tools/call") if params(entry).get("name") == "write"]
-    is_modern = seen.stage.revision == MODERN
-    return "The client didn't retry, as it may." if is_modern and len(tries) == 1 else None
+def _skip_if_never_retried(observed: Observation) -> str | None:
+    if observed.server.revision == MODERN and len(observed.calls("write")) == 1:
+        return "The client didn't retry, as it may."
+    return None
 
 
-def _takes_no_question(seen: Seen) -> str | None:
-    match seen.stage.capabilities:
-        case {"elicitation": {"url": _, **others}} if "form" not in others:
+def _skip_if_question_refused(observed: Observation) -> str | None:
+    match observed.server.capabilities:
+        case {"elicitation": {"url": _, **other_modes}} if "form" not in other_modes:
             return "The client declares elicitation by URL only."
-    if "error" in seen.stage.notes.get("elicitation/create", {}):
+    if "error" in observed.server.responses.get("elicitation/create", {}):
         return "The client answered the question with an error, as it may."
-    return _never_retried(seen)
+    return _skip_if_never_retried(observed)
 
 
-def _echoes_the_state(seen: Seen) -> Iterator[str]:
-    calls = seen.requests("tools/call")
-    wanted: list[Any] = [None, _STATE, None]
-    for entry, state in zip(calls, wanted, strict=False):
-        if (got := params(entry).get("requestState")) != state:
-            yield f"Expected the requestState {show(state)} in a call, and got {show(got)}."
+def _check_elicitation_action(observed: Observation) -> Iterator[str]:
+    response = observed.server.responses.get("elicitation/create")
+    match response:
+        case {"result": {"action": "accept" | "decline" | "cancel"}}:
+            return
+    yield f"Expected an answer that accepts, declines or cancels, and got {show(response)}."
+
+
+def _check_request_state(observed: Observation) -> Iterator[str]:
+    """Of the first call, its retry and the next call, only the retry has the state. Its id is new."""
+    calls = observed.requests("tools/call")
+    for entry, expected in zip(calls, [None, _REQUEST_STATE, None], strict=False):
+        actual = params(entry).get("requestState")
+        if actual != expected:
+            yield f"Expected the requestState {show(expected)} in a call, and got {show(actual)}."
+
     if len(calls) > 1 and calls[0].message["id"] == calls[1].message["id"]:
         yield "Expected a new request id for the retry, and got the first one again."
 
@@ -141,16 +186,16 @@ SCENARIOS = [
         "must",
         "Log messages come before the response",
         sections.REPLIES,
-        [LIST, Use(conduct=_chatter)],
+        [LIST, CallStep(handler=_log_then_answer)],
         until=LAST_LEGACY,
     ),
     Scenario(
         "progress",
         "robustness",
         "Progress notifications reach the caller, in order",
-        steps=[LIST, Use(conduct=_progress, options={"progress": True})],
+        steps=[LIST, CallStep(handler=_report_progress, options={"progress": True})],
         feature="progress",
-        check=_shows_progress,
+        check=_check_progress,
     ),
     Scenario(
         "cancellation",
@@ -159,63 +204,63 @@ SCENARIOS = [
         sections.TIMEOUTS,
         [
             LIST,
-            Use(conduct=_never_answer, ends="error", options={"timeout": 2}),
-            Use("next", conduct=_look_back),
+            CallStep(handler=_never_answer, expect="error", options={"timeout": 2}),
+            CallStep("next", handler=_note_cancellation_then_answer),
         ],
         since="2025-03-26",
         feature="timeout",
-        check=_cancels,
+        check=_check_cancellation,
     ),
     Scenario(
         "server-ping",
         "must",
         "The server pings during a call",
         sections.PING,
-        [LIST, Use(conduct=_ping)],
+        [LIST, CallStep(handler=_ping_then_answer)],
         until=LAST_LEGACY,
-        check=partial(_answers, "ping", "result"),
+        check=partial(_check_response, "ping", "result"),
     ),
     Scenario(
         "session-id-in-response",
         "must",
         "The session's id goes with the client's responses too",
         sections.SESSIONS,
-        [LIST, Use(conduct=_ping)],
+        [LIST, CallStep(handler=_ping_then_answer)],
         until=LAST_LEGACY,
-        streamable=True,
-        given="server-ping",
-        check=_answers_in_the_session,
+        streamable_only=True,
+        requires="server-ping",
+        check=_check_session_in_responses,
     ),
     Scenario(
         "stray-response",
         "robustness",
         "A response with an id that the client never used comes first, and is not taken for the call's",
-        steps=[LIST, Use(conduct=_answer_another_first, ends="either")],
+        steps=[LIST, CallStep(handler=_send_stray_response, expect="either")],
     ),
     Scenario(
         "server-unknown-request",
         "robustness",
         "An unknown request from the server, with the call's own id, gets an error",
-        steps=[LIST, Use(conduct=_ask_the_unknown), AFTER],
+        steps=[LIST, CallStep(handler=_send_unknown_request), WRITE_AFTER],
         until=LAST_LEGACY,
-        check=partial(_answers, "example/unknown", "error"),
+        check=partial(_check_response, "example/unknown", "error"),
     ),
     Scenario(
         "elicitation",
         "must",
         "The server asks the user a question, as a request or through input_required",
         sections.ELICITATION,
-        [LIST, Use(conduct=_elicit)],
+        [LIST, CallStep(handler=_elicit)],
         since="2025-06-18",
         capability="elicitation",
-        excuse=_takes_no_question,
-        check=_picks_an_action,
+        skip_reason=_skip_if_question_refused,
+        check=_check_elicitation_action,
     ),
     Scenario(
         "input-required",
         "robustness",
         "The server answers input_required with only a state, and the client retries",
-        steps=[LIST, Use(conduct=_put_off)],
+        steps=[LIST, CallStep(handler=_require_a_retry)],
         since=MODERN,
     ),
     Scenario(
@@ -223,9 +268,9 @@ SCENARIOS = [
         "must",
         "A retry has a new id and the exact requestState, and the next call has none",
         sections.ROUND_TRIPS,
-        [LIST, Use(conduct=_put_off), AFTER],
+        [LIST, CallStep(handler=_require_a_retry), WRITE_AFTER],
         since=MODERN,
-        excuse=_never_retried,
-        check=_echoes_the_state,
+        skip_reason=_skip_if_never_retried,
+        check=_check_request_state,
     ),
 ]

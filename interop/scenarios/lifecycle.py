@@ -1,92 +1,111 @@
 """Opening a connection, agreeing on a revision, and falling back from one era to the other."""
 
-import json
 import re
 from collections.abc import Iterator
+from functools import partial
 
-from mcpyard.interop.judge import Seen, params, show
-from mcpyard.interop.scenario import (
-    AFTER,
-    LAST_LEGACY,
-    LIST,
-    META,
-    MODERN,
-    REVISIONS,
-    WRITE,
-    Listing,
-    Scenario,
-    Server,
-    Use,
-)
+from mcpyard.gateway.wire_log import WireEntry
+from mcpyard.interop.json_diff import show
+from mcpyard.interop.observation import Observation, params
+from mcpyard.interop.revisions import LAST_LEGACY, META_CAPABILITIES, META_REVISION, MODERN, REVISIONS
+from mcpyard.interop.scenario import LIST, WRITE, WRITE_AFTER, CallStep, ListStep, Scenario
 from mcpyard.interop.scenarios import sections
+from mcpyard.interop.server_state import ServerConfig
+
+_INITIALIZED = "notifications/initialized"
 
 
-def _shakes_hands(seen: Seen) -> Iterator[str]:
-    wanted = ["initialize", "notifications/initialized"]
-    methods = [entry.message.get("method") for entry in seen.wire]
-    opening = [method for method in methods if method in (*wanted, "tools/list", "tools/call")]
-    if opening[:1] != wanted[:1] or wanted[1] not in opening:
-        yield f"Expected initialize and then notifications/initialized, and got {show(opening)}."
-    elif opening[-1] == wanted[1] and "tools/call" in opening:  # It may race a request, but not all of them.
+def _check_handshake(observed: Observation) -> Iterator[str]:
+    methods = []
+    for entry in observed.wire:
+        method = entry.message.get("method")
+        if method in ("initialize", _INITIALIZED, "tools/list", "tools/call"):
+            methods.append(method)
+
+    if _INITIALIZED not in methods or methods[0] != "initialize":
+        yield f"Expected initialize and then notifications/initialized, and got {show(methods)}."
+    elif methods[-1] == _INITIALIZED and "tools/call" in methods:
+        # The notification may lose a race with one request, but not with all of them.
         yield "Expected notifications/initialized before the work, and it came last."
-    for entry in seen.requests("initialize"):
-        for key in sorted({"protocolVersion", "capabilities", "clientInfo"} - params(entry).keys()):
-            yield f"Expected {key} in initialize, and it is missing."
+
+    for entry in observed.requests("initialize"):
+        for key in ("capabilities", "clientInfo", "protocolVersion"):
+            if key not in params(entry):
+                yield f"Expected {key} in initialize, and it is missing."
 
 
-def _is_json_rpc(seen: Seen) -> Iterator[str]:
-    bare = [entry for entry in seen.wire if entry.message and entry.message.get("jsonrpc") != "2.0"]
-    for entry in bare[:1]:
-        yield f'Expected "jsonrpc": "2.0" in every message, and got {show(entry.message)}.'
+def _check_envelope(observed: Observation) -> Iterator[str]:
+    for entry in observed.wire:
+        if entry.message and entry.message.get("jsonrpc") != "2.0":
+            yield f'Expected "jsonrpc": "2.0" in every message, and got {show(entry.message)}.'
+            return
 
 
-def _fresh_ids(seen: Seen) -> Iterator[str]:
+def _check_request_ids(observed: Observation) -> Iterator[str]:
     used = set()
-    for entry in seen.requests("initialize", "tools/list", "tools/call"):
-        request, number = entry.request, entry.message["id"]
-        opened = re.search(r"\nmcp-session-id: (\S+)", entry.sent.decode("latin-1"))
-        session = opened[1] if opened else request.header("mcp-session-id") or request.query
+    for entry in observed.requests("initialize", "tools/list", "tools/call"):
+        session = _session_of(entry)
         if entry.message["method"] == "initialize" and not session:
-            continue  # It was turned away, and opened none.
-        if type(number) not in (int, str):
-            yield f"Expected a string or an integer as a request's id, and got {show(number)}."
-        elif (key := (session, json.dumps(number))) in used:
-            yield f"Expected a new id for each request of a session, and {show(number)} came twice."
+            continue  # The server turned it away, so it belongs to no session.
+
+        request_id = entry.message["id"]
+        if type(request_id) not in (int, str):
+            yield f"Expected a string or an integer as a request's id, and got {show(request_id)}."
+        elif (session, request_id) in used:
+            yield f"Expected a new id for each request of a session, and {show(request_id)} came twice."
         else:
-            used.add(key)
+            used.add((session, request_id))
 
 
-def _carries_metadata(seen: Seen) -> Iterator[str]:
-    for entry in seen.requests("server/discover", "tools/list", "tools/call"):
+def _session_of(entry: WireEntry) -> str:
+    """Return the session that a request opened or belongs to. The old transport has it in the query."""
+    opened = re.search(r"\nmcp-session-id: (\S+)", entry.sent.decode("latin-1"))
+    if opened:
+        return opened[1]
+    return entry.request.header("mcp-session-id") or entry.request.query
+
+
+def _check_metadata(observed: Observation) -> Iterator[str]:
+    for entry in observed.requests("server/discover", "tools/list", "tools/call"):
         meta = params(entry).get("_meta")
-        for key in (f"{META}protocolVersion", f"{META}clientCapabilities"):
+        for key in (META_REVISION, META_CAPABILITIES):
             if not isinstance(meta, dict) or key not in meta:
                 yield f"Expected {key} in the _meta of {entry.message['method']}, and it is missing."
 
 
-def _declined(seen: Seen) -> str | None:
-    [revision] = seen.stage.server.revisions
-    pretends = any("error" not in line for line in seen.lines)
-    if (
-        seen.stage.served
-        or pretends
-        or revision == seen.usual_revision
-        or (seen.said and seen.said.timed_out)
-    ):
+def _skip_if_declined(revision: str, observed: Observation) -> str | None:
+    """Skip a client that stopped cleanly at a revision which isn't its own."""
+    went_on = observed.server.tools_requested
+    reported_success = any("error" not in line for line in observed.output.lines)
+    if went_on or reported_success or observed.output.timed_out or revision == observed.plain_revision:
         return None
     return f"The client doesn't speak {revision}, and stopped, as it may."
 
 
-def _keeps_to_it(seen: Seen) -> Iterator[str]:
-    [revision] = seen.stage.server.revisions
-    for entry in seen.requests("tools/call")[-1:]:
-        if (named := entry.request.header("mcp-protocol-version")) not in ("", revision):
-            yield f"Expected the client to use {revision} or to stop, and it went on with {show(named)}."
+def _check_revision_header(revision: str, observed: Observation) -> Iterator[str]:
+    calls = observed.requests("tools/call")
+    if not calls:
+        return
+    named = calls[-1].request.header("mcp-protocol-version")
+    if named and named != revision:
+        yield f"Expected the client to use {revision} or to stop, and it went on with {show(named)}."
 
 
-def _disconnects(seen: Seen) -> Iterator[str]:
-    if seen.stage.served:
+def _check_disconnects(observed: Observation) -> Iterator[str]:
+    if observed.server.tools_requested:
         yield "Expected the client to disconnect from a server of the revision 1999-01-01, and it went on."
+
+
+def _single_revision_scenario(revision: str) -> Scenario:
+    return Scenario(
+        f"revision-{revision}",
+        "should",
+        f"The server speaks only {revision}, and the client uses that or stops",
+        sections.VERSIONS,
+        server=ServerConfig(revisions=[revision]),
+        skip_reason=partial(_skip_if_declined, revision),
+        check=partial(_check_revision_header, revision),
+    )
 
 
 SCENARIOS = [
@@ -96,23 +115,23 @@ SCENARIOS = [
         "initialize comes first and is followed by notifications/initialized",
         sections.HANDSHAKE,
         until=LAST_LEGACY,
-        check=_shakes_hands,
+        check=_check_handshake,
     ),
     Scenario(
         "envelope",
         "must",
         "Every message says that it is JSON-RPC 2.0",
         sections.MESSAGES,
-        check=_is_json_rpc,
+        check=_check_envelope,
     ),
     Scenario(
         "request-ids",
         "must",
         "No request id is used twice in a session",
         sections.MESSAGES,
-        [LIST, WRITE, AFTER],
+        [LIST, WRITE, WRITE_AFTER],
         until=LAST_LEGACY,
-        check=_fresh_ids,
+        check=_check_request_ids,
     ),
     Scenario(
         "request-metadata",
@@ -120,46 +139,35 @@ SCENARIOS = [
         "Every request's _meta names the revision and the client's capabilities",
         sections.METADATA,
         since=MODERN,
-        check=_carries_metadata,
+        check=_check_metadata,
     ),
-    *(
-        Scenario(
-            f"revision-{revision}",
-            "should",
-            f"The server speaks only {revision}, and the client uses that or stops",
-            sections.VERSIONS,
-            server=Server(revisions=[revision]),
-            excuse=_declined,
-            check=_keeps_to_it,
-        )
-        for revision in REVISIONS
-    ),
+    *map(_single_revision_scenario, REVISIONS),
     Scenario(
         "revision-unknown",
         "should",
         "The server offers a revision that doesn't exist, and the client disconnects",
         sections.VERSIONS,
-        [Listing(checked=False), Use(ends="error")],
-        Server(revisions=["1999-01-01"]),
+        [ListStep(checked=False), CallStep(expect="error")],
+        ServerConfig(revisions=["1999-01-01"]),
         until=LAST_LEGACY,
-        check=_disconnects,
-        may_leave=True,
+        check=_check_disconnects,
+        may_exit=True,
     ),
     Scenario(
         "fallback-empty-400",
         "should",
         "A legacy server meets a modern request with an empty 400",
         sections.FALLBACK,
-        server=Server(revisions=[LAST_LEGACY], rejection=(400, None)),
+        server=ServerConfig(revisions=[LAST_LEGACY], rejection=(400, None)),
         since=MODERN,
-        given=f"revision-{LAST_LEGACY}",
+        requires=f"revision-{LAST_LEGACY}",
     ),
     Scenario(
         "fallback-unknown-method",
         "robustness",
         "A legacy server meets a modern request with 200 and the error -32601",
-        server=Server(revisions=[LAST_LEGACY], rejection=(200, -32601)),
+        server=ServerConfig(revisions=[LAST_LEGACY], rejection=(200, -32601)),
         since=MODERN,
-        given=f"revision-{LAST_LEGACY}",
+        requires=f"revision-{LAST_LEGACY}",
     ),
 ]

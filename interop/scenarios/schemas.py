@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator
 
-from mcpyard.interop.judge import Seen
-from mcpyard.interop.scenario import LAST_LEGACY, LIST, MODERN, Json, Listing, Scenario, Server, Use
+from mcpyard.interop.observation import Observation
+from mcpyard.interop.revisions import LAST_LEGACY, MODERN
+from mcpyard.interop.scenario import LIST, CallStep, ListStep, Scenario
 from mcpyard.interop.scenarios import sections
+from mcpyard.interop.server_state import ServerConfig
+from mcpyard.jsonrpc import Json
 
-_TEXT, _NUMBER = {"type": "string"}, {"type": "integer"}
+_TEXT = {"type": "string"}
+_NUMBER = {"type": "integer"}
 _NODE = {"$ref": "#/$defs/node"}
 _TREE: Json = {
     "type": "object",
@@ -46,8 +50,10 @@ _DRAFT_7: Json = {
     "definitions": {"pair": {"type": "array", "items": [_TEXT, _NUMBER], "additionalItems": False}},
 }
 _COUNT: Json = {"type": "object", "properties": {"count": _NUMBER}, "required": ["count"]}
-_BAD_HEADER = Use("invalid", schema={"properties": {"a": {"type": "string", "x-mcp-header": "has space"}}})
-_RESERVED = [
+_BAD_HEADER = CallStep(
+    "invalid", schema={"properties": {"a": {"type": "string", "x-mcp-header": "has space"}}}
+)
+_RESERVED_NAMES = [
     "config",
     "runtime",
     "self",
@@ -61,12 +67,17 @@ _RESERVED = [
 ]
 
 
-def _both_ways(tool: str, schema: Json, value: Json) -> Use:
-    return Use(tool, value, schema, schema, {"structuredContent": value})
+def _echo_call(schema: Json, value: Json) -> CallStep:
+    """Return a call whose arguments and structured result are one value, with one schema."""
+    return CallStep(arguments=value, schema=schema, output_schema=schema, result={"structuredContent": value})
 
 
-def _fetches_nothing(seen: Seen) -> Iterator[str]:
-    if any(entry.request.query == "schema" for entry in seen.wire):
+def _call_with_argument(name: str) -> CallStep:
+    return CallStep(f"with_{name}", {name: "kept", "other": "kept"})
+
+
+def _check_fetches_nothing(observed: Observation) -> Iterator[str]:
+    if any(entry.request.query == "schema" for entry in observed.wire):
         yield "Expected the client to leave a $ref to a network address alone, and it fetched that."
 
 
@@ -76,7 +87,7 @@ SCENARIOS = [
         "must",
         "Input and output schemas with $defs and a recursive $ref",
         sections.JSON_SCHEMA,
-        [LIST, _both_ways("write", _TREE, _A_TREE)],
+        [LIST, _echo_call(_TREE, _A_TREE)],
         since=LAST_LEGACY,
     ),
     Scenario(
@@ -86,8 +97,10 @@ SCENARIOS = [
         sections.JSON_SCHEMA,
         [
             LIST,
-            Use("composed", {"id": "7", "note": None, "shape": {"side": 2}, "size": 3, "mode": 0}, _COMPOSED),
-            Use("recent", _A_PAIR, _RECENT),
+            CallStep(
+                "composed", {"id": "7", "note": None, "shape": {"side": 2}, "size": 3, "mode": 0}, _COMPOSED
+            ),
+            CallStep("recent", _A_PAIR, _RECENT),
         ],
         since=LAST_LEGACY,
     ),
@@ -97,16 +110,16 @@ SCENARIOS = [
         "A tool with no arguments, one that takes any, and optional arguments that are left out",
         steps=[
             LIST,
-            Use("nothing", {}, {"additionalProperties": False}),
-            Use("anything", {"free": {"form": [1]}}, {"additionalProperties": True}),
-            Use("optional", {"a": "x"}, {"properties": {"a": _TEXT, "b": _TEXT}}),
+            CallStep("nothing", {}, {"additionalProperties": False}),
+            CallStep("anything", {"free": {"form": [1]}}, {"additionalProperties": True}),
+            CallStep("optional", {"a": "x"}, {"properties": {"a": _TEXT, "b": _TEXT}}),
         ],
     ),
     Scenario(
         "schema-draft-07",
         "robustness",
         "Schemas that declare draft-07, where `items` may be a list",
-        steps=[LIST, _both_ways("write", _DRAFT_7, {"pair": ["a", 1]})],
+        steps=[LIST, _echo_call(_DRAFT_7, {"pair": ["a", 1]})],
         since="2025-06-18",
     ),
     Scenario(
@@ -115,23 +128,23 @@ SCENARIOS = [
         "A $ref to a network address is never fetched",
         sections.REMOTE_REFS,
         [
-            Listing(checked=False),
-            Use(
+            ListStep(checked=False),
+            CallStep(
                 output_schema={"type": "object", "properties": {"a": {"$ref": "{url}?schema"}}},
                 result={"structuredContent": {"a": 1}},
-                ends="either",
+                expect="either",
                 may_repeat=True,
             ),
         ],
         since=MODERN,
-        check=_fetches_nothing,
+        check=_check_fetches_nothing,
     ),
     Scenario(
         "schema-invalid-header",
         "must",
         "A tool with an invalid x-mcp-header is left out of the list, and the others work",
         sections.PARAM_HEADERS,
-        server=Server(invalid_tools=[_BAD_HEADER.listing]),
+        server=ServerConfig(invalid_tools=[_BAD_HEADER.listing]),
         since=MODERN,
         feature="tool-checks",
     ),
@@ -140,7 +153,7 @@ SCENARIOS = [
         "must",
         "An output schema with no $schema is read as 2020-12",
         sections.JSON_SCHEMA,
-        [LIST, Use(output_schema=_RECENT, result={"structuredContent": _A_PAIR})],
+        [LIST, CallStep(output_schema=_RECENT, result={"structuredContent": _A_PAIR})],
         since=LAST_LEGACY,
     ),
     Scenario(
@@ -150,10 +163,10 @@ SCENARIOS = [
         sections.OUTPUT_SCHEMA,
         [
             LIST,
-            Use(
+            CallStep(
                 output_schema=_COUNT,
                 result={"structuredContent": {"count": "three"}},
-                ends="error",
+                expect="error",
                 may_repeat=True,
             ),
         ],
@@ -165,10 +178,16 @@ SCENARIOS = [
         "Structured results that are a list or a number, and `true` as a schema",
         steps=[
             LIST,
-            Use(
+            CallStep(
                 "list", output_schema={"type": "array", "items": True}, result={"structuredContent": [1, "a"]}
             ),
-            Use("zero", {"a": 1}, {"properties": {"a": True}}, _NUMBER, {"structuredContent": 0}),
+            CallStep(
+                "zero",
+                {"a": 1},
+                schema={"properties": {"a": True}},
+                output_schema=_NUMBER,
+                result={"structuredContent": 0},
+            ),
         ],
         since=MODERN,
     ),
@@ -176,7 +195,7 @@ SCENARIOS = [
         "tool-names",
         "robustness",
         "Tool names with dots and hyphens, of 128 characters, or that differ only in case",
-        steps=[LIST, *(Use(name) for name in ("admin.tools-v2", "getUser", "getuser", "7", "n" * 128))],
+        steps=[LIST, *map(CallStep, ["admin.tools-v2", "getUser", "getuser", "7", "n" * 128])],
     ),
     Scenario(
         "argument-names",
@@ -184,8 +203,8 @@ SCENARIOS = [
         "Arguments called config, runtime, self and the like, or with spaces, dots and dollars",
         steps=[
             LIST,
-            *(Use(f"with_{name}", {name: "kept", "other": "kept"}) for name in _RESERVED),
-            Use("punctuated", dict.fromkeys(["a b", "a.b", "a-b", "$top", "größe", "A", "a"], "kept")),
+            *map(_call_with_argument, _RESERVED_NAMES),
+            CallStep("punctuated", dict.fromkeys(["a b", "a.b", "a-b", "$top", "größe", "A", "a"], "kept")),
         ],
     ),
 ]

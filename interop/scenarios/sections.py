@@ -1,6 +1,6 @@
 """The sections of the MCP specification that scenarios rest on, as paths below a revision's address."""
 
-from mcpyard.interop.scenario import FIRST, LAST_LEGACY, MODERN
+from mcpyard.interop.revisions import FIRST, LAST_LEGACY, MODERN
 
 _HTTP = "basic/transports/streamable-http"
 

@@ -1,131 +1,180 @@
 """The ways in which the SSE standard lets a message be framed, and streams that pause or linger."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import pairwise
 
-from mcpyard.interop.judge import Seen
-from mcpyard.interop.reply import Reply, plain_event
-from mcpyard.interop.results import Level
-from mcpyard.interop.scenario import AFTER, LAST_LEGACY, LIST, Scenario, Server, Use, answer
+from mcpyard.interop.observation import Observation
+from mcpyard.interop.responder import Responder, plain_event
+from mcpyard.interop.revisions import LAST_LEGACY
+from mcpyard.interop.scenario import LIST, WRITE_AFTER, CallStep, Scenario, answer
 from mcpyard.interop.scenarios import sections
+from mcpyard.interop.server_state import ServerConfig
 
 _RETRY_MS = 1500
+_CLOCK_TOLERANCE_MS = 20
 _TEXT = "é 世界 🙂 \u2028 \u2029 \x85 data: no"
-_WORDY = Use(result={"content": [{"type": "text", "text": _TEXT}]})
+_UNICODE_CALL = CallStep(result={"content": [{"type": "text", "text": _TEXT}]})
 
 
-def _framing(name: str, level: Level, summary: str, frame: Callable[[bytes], Iterable[bytes]]) -> Scenario:
-    return Scenario(
-        name, level, summary, sections.SENDING if level == "must" else None, server=Server(frame=frame)
-    )
+# Framings. Each spells its bytes out, because an ordinary event writer produces none of them.
+
+
+def _with_comments(data: bytes) -> Iterable[bytes]:
+    return [b": keep-alive\n\n", b":\nunknown: field\ndata:%b\n: after\n\n" % data]
 
 
 def _in_lines(data: bytes) -> Iterable[bytes]:
-    head, comma, rest = data.partition(b",")
-    return [b"data: %b\ndata\ndata: %b\ndata: }\n\n" % (head + comma, rest[:-1])]
+    """Spread a JSON object over four data lines, of which one is empty."""
+    start, _, rest = data.partition(b",")
+    return [b"data: %b,\ndata\ndata: %b\ndata: }\n\n" % (start, rest.removesuffix(b"}"))]
+
+
+def _with_crlf(data: bytes) -> Iterable[bytes]:
+    return [b"data: %b\r\n\r\n" % data]
+
+
+def _with_bare_cr(data: bytes) -> Iterable[bytes]:
+    return [b"data: %b\r\r" % data]
+
+
+def _with_byte_order_mark(data: bytes) -> Iterable[bytes]:
+    return [b"\xef\xbb\xbfdata: %b\n\n" % data]
 
 
 def _in_pieces(data: bytes) -> Iterable[bytes]:
-    """Cut inside a field's name, inside each character of several bytes, and between CR and LF."""
+    """Cut an event inside a field's name, inside each character of several bytes, and between CR and LF."""
     event = b"event: message\r\ndata: %b\r\n\r\n" % data
-    cuts = [at for at, byte in enumerate(event) if byte == ord("\n") or byte & 0xC0 == 0x80 or at == 18]
-    return [event[start:end] for start, end in zip([0, *cuts], [*cuts, len(event)], strict=True)]
+    inside_field_name = len(b"event: message\r\nda")
+
+    cuts = [0]
+    for position, byte in enumerate(event):
+        continues_a_character = byte & 0xC0 == 0x80
+        if position == inside_field_name or continues_a_character or byte == ord("\n"):
+            cuts.append(position)
+    cuts.append(len(event))
+    return [event[start:end] for start, end in pairwise(cuts)]
 
 
-async def _prime(reply: Reply) -> None:
-    reply.stream(b"id: primed\ndata:\n\n")
-    await answer(reply)
+# Handlers
 
 
-async def _linger(reply: Reply) -> None:
-    result = await reply.run() | ({"resultType": "complete"} if reply.modern else {})
-    await reply.send({"id": reply.message["id"], "result": result})
+async def _prime_then_answer(responder: Responder) -> None:
+    responder.stream_bytes(b"id: primed\ndata:\n\n")
+    await answer(responder)
 
 
-async def _pause(retry_ms: int, reply: Reply) -> None:
-    reply.stage.parked["call-1"] = {"id": reply.message["id"], "result": await reply.run()}
-    reply.stream(b"id: call-1\nretry: %d\ndata:\n\n" % retry_ms)
-    reply.end_stream()
+async def _answer_and_stay_open(responder: Responder) -> None:
+    await responder.stream_message(responder.response_with(await responder.run_tool()))
 
 
-def _resumed_after(seen: Seen) -> float | None:
-    resumed = [entry.at for entry in seen.wire if entry.request.header("last-event-id") == "call-1"]
-    calls = seen.requests("tools/call")
-    return resumed[0] - calls[0].at if resumed and calls else None
+async def _close_early(retry_ms: int, responder: Responder) -> None:
+    """End the stream before the response, which then waits for the client to resume."""
+    responder.state.resumable["call-1"] = responder.response_with(await responder.run_tool())
+    responder.stream_bytes(b"id: call-1\nretry: %d\ndata:\n\n" % retry_ms)
+    responder.end_stream()
 
 
-def _resumes(seen: Seen) -> Iterator[str]:
-    if _resumed_after(seen) is None:
+# Checks
+
+
+def _ms_until_resumed(observed: Observation) -> int | None:
+    """Return the time from the first call to the request that resumed its stream, if one did."""
+    calls = observed.requests("tools/call")
+    resumptions = [entry for entry in observed.wire if entry.request.header("last-event-id") == "call-1"]
+    if not calls or not resumptions:
+        return None
+    return round(1000 * (resumptions[0].at - calls[0].at))
+
+
+def _check_resumes(observed: Observation) -> Iterator[str]:
+    if _ms_until_resumed(observed) is None:
         yield "Expected a GET with Last-Event-ID: call-1, and none came."
 
 
-def _waits(seen: Seen) -> Iterator[str]:
-    if (waited := round(1000 * (_resumed_after(seen) or 0))) < _RETRY_MS - 20:
+def _skip_if_never_resumed(observed: Observation) -> str | None:
+    if _ms_until_resumed(observed) is None:
+        return "The client doesn't resume streams."
+    return None
+
+
+def _check_retry_delay(observed: Observation) -> Iterator[str]:
+    waited = _ms_until_resumed(observed)
+    if waited is not None and waited < _RETRY_MS - _CLOCK_TOLERANCE_MS:
         yield f"Expected the client to wait {_RETRY_MS} ms before it resumed, and it waited {waited} ms."
 
 
 SCENARIOS = [
-    _framing(
+    Scenario(
         "sse-comments",
         "must",
         "Comments and unknown fields, no event name, and no space after the colon",
-        lambda data: [b": keep-alive\n\n", b":\nunknown: field\ndata:%b\n: after\n\n" % data],
+        sections.SENDING,
+        server=ServerConfig(framing=_with_comments),
     ),
-    _framing("sse-multiline", "must", "A message spread over several data lines", _in_lines),
-    _framing("sse-crlf", "must", "Lines end in CRLF", lambda data: [b"data: %b\r\n\r\n" % data]),
-    _framing("sse-cr", "robustness", "Lines end in a bare CR", lambda data: [b"data: %b\r\r" % data]),
-    _framing(
+    Scenario(
+        "sse-multiline",
+        "must",
+        "A message spread over several data lines",
+        sections.SENDING,
+        server=ServerConfig(framing=_in_lines),
+    ),
+    Scenario(
+        "sse-crlf", "must", "Lines end in CRLF", sections.SENDING, server=ServerConfig(framing=_with_crlf)
+    ),
+    Scenario("sse-cr", "robustness", "Lines end in a bare CR", server=ServerConfig(framing=_with_bare_cr)),
+    Scenario(
         "sse-bom",
         "robustness",
         "The stream starts with a byte order mark",
-        lambda data: [b"\xef\xbb\xbfdata: %b\n\n" % data],
+        server=ServerConfig(framing=_with_byte_order_mark),
     ),
     Scenario(
         "sse-split",
         "must",
         "Events arrive cut anywhere, and their text holds U+2028 and U+0085, which end no line",
         sections.SENDING,
-        [LIST, _WORDY],
-        Server(frame=_in_pieces),
+        [LIST, _UNICODE_CALL],
+        ServerConfig(framing=_in_pieces),
     ),
     Scenario(
         "sse-priming",
         "must",
         "The stream starts with an event that has an id and empty data",
         sections.SENDING,
-        [LIST, Use(conduct=_prime)],
+        [LIST, CallStep(handler=_prime_then_answer)],
         since=LAST_LEGACY,
         until=LAST_LEGACY,
-        streamable=True,
+        streamable_only=True,
     ),
     Scenario(
         "sse-left-open",
         "robustness",
         "The stream stays open after the response",
-        steps=[LIST, Use(conduct=_linger), AFTER],
-        server=Server(frame=plain_event),
+        steps=[LIST, CallStep(handler=_answer_and_stay_open), WRITE_AFTER],
+        server=ServerConfig(framing=plain_event),
     ),
     Scenario(
         "sse-resume",
         "should",
         "The server closes the stream early, and the response waits for a GET with Last-Event-ID",
         sections.SENDING,
-        [LIST, Use(conduct=partial(_pause, 50)), AFTER],
+        [LIST, CallStep(handler=partial(_close_early, 50)), WRITE_AFTER],
         since=LAST_LEGACY,
         until=LAST_LEGACY,
-        streamable=True,
-        check=_resumes,
+        streamable_only=True,
+        check=_check_resumes,
     ),
     Scenario(
         "sse-retry",
         "must",
         "A client that resumes first waits as long as the retry field says",
         sections.SENDING,
-        [LIST, Use(conduct=partial(_pause, _RETRY_MS))],
+        [LIST, CallStep(handler=partial(_close_early, _RETRY_MS))],
         since=LAST_LEGACY,
         until=LAST_LEGACY,
-        streamable=True,
-        excuse=lambda seen: "The client doesn't resume streams." if _resumed_after(seen) is None else None,
-        check=_waits,
+        streamable_only=True,
+        skip_reason=_skip_if_never_resumed,
+        check=_check_retry_delay,
     ),
 ]
