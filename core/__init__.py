@@ -1,6 +1,7 @@
 """Run an agent against an MCP environment in separate sandboxes, and grade what it changed."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -38,6 +39,10 @@ __all__ = [
     "load_tasks",
     "run_job",
 ]
+# A sandbox holds only some of the subpackages, and `import *` must work there too.
+if find_spec("mcpyard.runner") is None:
+    __all__.remove("Episode")
+    __all__.remove("run_job")
 
 # Names load on first use: a sandbox holds only part of the package, and `--help` needs none of it.
 _HOMES = {

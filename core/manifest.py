@@ -106,13 +106,13 @@ class Manifest:
         for name, environment in self.environments.items():
             found |= _placed(environment, environment.beside, self.folder / name)
 
-        home = self.folder.resolve()
-        places = {}
-        for place, path in found.items():
-            if place.is_relative_to(self.folder):
-                place = home / place.relative_to(self.folder)
-            places[Path(os.path.normpath(place))] = path
-        return places
+        return {self._normalised(place): path for place, path in found.items()}
+
+    def _normalised(self, place: Path) -> Path:
+        """Return a place without `..`, and without the symbolic links that lead to the task's folder."""
+        if place.is_relative_to(self.folder):
+            place = self.folder.resolve() / place.relative_to(self.folder)
+        return Path(os.path.normpath(place))
 
 
 def _with_imports(sources: list[Path], programs: list[Program]) -> tuple[Path, ...]:

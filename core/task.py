@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -89,7 +90,8 @@ class Task(TaskKeys):
             changed = plain_keys(update or {}, self.folder)
         except Mistakes as mistakes:
             raise self.error(mistakes.found) from None
-        return type(self)(self._origin, **(self.given_keys() | changed))
+        origin = replace(self._origin, is_edited=True) if changed else self._origin
+        return type(self)(origin, **(self.given_keys() | changed))
 
     def given_keys(self) -> dict[str, Any]:
         """Return the keys that the task was made from, as plain values."""
