@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from mcpyard.documents import Document, located_error
@@ -19,12 +20,19 @@ class Origin:
     is_edited: bool = False
     """Whether the task is a changed copy, which its file no longer describes."""
 
-    @property
+    @cached_property
     def file(self) -> Path | None:
         """The absolute path of the task file, if there is one."""
         if self.document is None:
             return None
         return self.working_folder / self.document.path
+
+    @cached_property
+    def resolved_file(self) -> Path | None:
+        """The task file's path with the links in its folder resolved. Every result needs it."""
+        if self.file is None:
+            return None
+        return self.file.parent.resolve() / self.file.name
 
     @property
     def folder(self) -> Path:

@@ -60,36 +60,36 @@ class Result(BaseModel):
     attempt: int = 1
     status: Status = "error"
     score: float | None = Field(default=None, ge=0, le=1)
-    reasons: list[str] = []
+    reasons: list[str] = Field(default_factory=list)
     reply: str = ""
     state_hash: str | None = None
     ending: Ending | None = None
     ending_detail: str = ""
     prompt: str = ""
     agent: str = ""
-    sandboxes: dict[str, dict[str, Any]] = {}
+    sandboxes: dict[str, dict[str, Any]] = Field(default_factory=dict)
     task_source: str = ""
     """What `load_task` takes: an absolute path, or a bundled name."""
     task_checksum: str = ""
     setup_checksum: str = ""
-    masked: list[str] = []
+    masked: list[str] = Field(default_factory=list)
     """Which of `changes`, `calls` and `reply` masking has altered, so that they are not what was graded."""
     seed_hash: str | None = None
     mcpyard_version: str = __version__
     started: datetime = Field(default_factory=lambda: datetime.now(UTC))
     seconds: float = 0.0
-    checks: list[Check] = []
-    diff: list[str] = []
-    changes: list[Change] = []
-    calls: list[Call] = []
+    checks: list[Check] = Field(default_factory=list)
+    diff: list[str] = Field(default_factory=list)
+    changes: list[Change] = Field(default_factory=list)
+    calls: list[Call] = Field(default_factory=list)
     instructions: str = ""
     """A model's system message."""
-    messages: list[Message] = []
+    messages: list[Message] = Field(default_factory=list)
     service_refusal: str = ""
     """The words of a model's service that worked, but kept refusing this conversation."""
     retryable: bool = False
     """Whether this is an error that another try might cure."""
-    retried: list[str] = []
+    retried: list[str] = Field(default_factory=list)
     """The errors of the tries before this one."""
 
     @classmethod
@@ -156,7 +156,7 @@ def source_of(task: Task) -> str:
         return ""
     if path.is_relative_to(BUNDLED_TASKS):
         return task.name
-    return str(path.parent.resolve() / path.name)
+    return str(task.origin.resolved_file)
 
 
 def episode_name(task: str, attempt: int) -> str:

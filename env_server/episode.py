@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from pydantic_core import from_json, to_json
+
 from mcpyard.calls import MAX_KEPT_DEPTH, Call, Outcome, Reply
 from mcpyard.changes import Change, Row
 from mcpyard.checks import PythonCheck
@@ -48,10 +50,9 @@ class Episode:
     @property
     def tools(self) -> list[dict[str, Any]]:
         """Those that the task allows, as MCP's `tools/list` describes them."""
-        allowed, tools = self.task.tools, self._state.environment.tools
-        return [
-            copy.deepcopy(tool.listing) for name, tool in tools.items() if allowed is None or name in allowed
-        ]
+        tools = self._state.environment.tools
+        listings = [tool.listing for name, tool in tools.items() if self.rules.allows(name)]
+        return list(from_json(to_json(listings)))  # A deep copy, at a tenth of the cost of `deepcopy`.
 
     @property
     def out_of_calls(self) -> bool:
