@@ -110,7 +110,7 @@ def portable_task(task: Task) -> PortableTask:
     contents = {place: path.read_bytes() for place, path in task.manifest.places().items() if path.is_file()}
 
     document = task.origin.document
-    if document is not None and not task.origin.is_edited:
+    if document is not None and not task.origin.changed_keys:
         task_file = folder / document.path.name
         contents[task_file] = document.text.encode()
     else:

@@ -22,29 +22,33 @@ class Change:
 
     @classmethod
     def between(cls, table: str, key: Row, before: Row | None, after: Row | None) -> "Change":
-        kind: Kind = "added" if before is None else "removed" if after is None else "changed"
-        return cls(kind, table, key, before, after)
+        """Return the change from one version of a row to another. None stands for no row."""
+        if before is None:
+            return cls("added", table, key, before, after)
+        if after is None:
+            return cls("removed", table, key, before, after)
+        return cls("changed", table, key, before, after)
 
     @property
     def columns(self) -> list[str]:
         """The columns whose value differs."""
         if self.before is None or self.after is None:
             return list(self.before or self.after or ())
-        before, after = self.before, self.after
-        return [name for name in before | after if _cell(before, name) != _cell(after, name)]
+        names = self.before | self.after
+        return [name for name in names if _cell(self.before, name) != _cell(self.after, name)]
 
 
 def _cell(row: Row, name: str) -> tuple[Any, ...]:
-    """In the JSON state of someone else's server, null differs from a missing field, and true from 1."""
+    """Return a cell in a form to compare, in which null differs from a missing field, and true from 1."""
     return name in row, isinstance(row.get(name), bool), row.get(name)
 
 
 def canonical(value: Any) -> bytes:
-    """The one spelling of a JSON value that every hash is taken over."""
+    """Return the one encoding of a JSON value that every hash is taken over."""
     return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
 def state_hash(seed_hash: str, changes: Iterable[Change]) -> str:
-    """Name a state by its seed and its net changes, at a cost that doesn't depend on the seed's size."""
+    """Hash a state from its seed's hash and its net changes, at a cost that doesn't depend on the seed's size."""
     rows = sorted(canonical([change.table, change.key, change.after]) for change in changes)
     return hashlib.sha256(b"\n".join([seed_hash.encode(), *rows])).hexdigest()

@@ -11,9 +11,12 @@ from mcpyard.documents import StrictModel
 from mcpyard.matchers import Expected, Matcher, matchers_in
 
 Columns = dict[str, Expected]
+_KEYS_OF_KIND = {"added": ["row"], "changed": ["where", "to"], "removed": ["where"]}
 
 
 class Span(StrictModel):
+    """A range of counts, with both ends included."""
+
     min: int = Field(default=0, ge=0)
     max: int = Field(default=sys.maxsize, ge=0)
 
@@ -25,6 +28,7 @@ class Span(StrictModel):
 
 
 def _span(value: Any) -> Any:
+    """Read a plain number as the range that holds only that number."""
     if isinstance(value, dict | Span):
         return value
     if type(value) is not int or value < 0:
@@ -36,6 +40,8 @@ Count = Annotated[Span, BeforeValidator(_span, json_schema_input_type=int | Span
 
 
 class Scored(StrictModel):
+    """The keys that every kind of check has."""
+
     name: str | None = Field(default=None, description="What results call it, and what a `ref` starts with.")
     weight: float = Field(
         default=1, ge=1e-6, le=1e6, description="With `partial_credit`: its share of the score."
@@ -49,6 +55,8 @@ class Scored(StrictModel):
 
 
 class Rows(StrictModel):
+    """A description of some added, changed or removed rows of one table."""
+
     added: str | None = None
     changed: str | None = None
     removed: str | None = None
@@ -59,10 +67,14 @@ class Rows(StrictModel):
 
     @model_validator(mode="after")
     def _one_shape(self) -> Self:
+        """Refuse keys that don't go together."""
         if [self.added, self.changed, self.removed].count(None) != 2:
             raise ValueError("give exactly one of `added`, `changed` and `removed`, with a table's name.")
-        keys = {"added": ["row"], "changed": ["where", "to"], "removed": ["where"]}[self.kind]
-        if stray := self.model_fields_set & {"row", "where", "to"} - set(keys):
+
+        keys = _KEYS_OF_KIND[self.kind]
+        given = self.model_fields_set & {"row", "where", "to"}
+        stray = given - set(keys)
+        if stray:
             raise ValueError(f"`{min(stray)}` doesn't go with `{self.kind}`. Use `{'` and `'.join(keys)}`.")
         if self.kind == "changed" and not self.to:
             raise ValueError("`changed` needs `to`, with the new values.")
@@ -70,11 +82,15 @@ class Rows(StrictModel):
 
     @cached_property
     def kind(self) -> Kind:
-        return "added" if self.added is not None else "changed" if self.changed is not None else "removed"
+        if self.added is not None:
+            return "added"
+        if self.changed is not None:
+            return "changed"
+        return "removed"
 
     @cached_property
     def table(self) -> str:
-        return self.added or self.changed or self.removed or ""
+        return str(getattr(self, self.kind))
 
     @property
     def columns(self) -> dict[str, Columns]:
@@ -83,7 +99,8 @@ class Rows(StrictModel):
 
     @cached_property
     def refers_to(self) -> set[str]:
-        inside = matchers_in([self.row, self.where, self.to])
+        """The names of the expectations that a `ref` in these columns refers to."""
+        inside = matchers_in(self.columns)
         return {matcher.ref.partition(".")[0] for _, matcher in inside if matcher.ref}
 
 
@@ -114,6 +131,7 @@ class ReplyCheck(Matcher, Scored):
 
     @property
     def credit(self) -> float:
+        """What passing earns. Not saying something earns nothing, or silence would earn a score."""
         return 0 if self.tests.keys() == {"not"} else super().credit
 
 
@@ -133,15 +151,17 @@ class CallCheck(Scored):
 
     @property
     def tools(self) -> list[str]:
+        """`tool` as a list."""
         return [self.tool] if isinstance(self.tool, str) else self.tool
 
     @property
     def later_tools(self) -> list[str]:
+        """`before` as a list."""
         return [self.before] if isinstance(self.before, str) else self.before
 
     @property
     def credit(self) -> float:
-        """Holding back is never rewarded, or doing nothing would earn a score."""
+        """What passing earns. Not making a call earns nothing, or doing nothing would earn a score."""
         return super().credit if self.count.min else 0
 
 

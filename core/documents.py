@@ -4,23 +4,22 @@ import json
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, InitErrorDetails, PydanticCustomError
 
 from mcpyard.errors import InputError, Mistake, Problem, Where, format_path, suggest
+from mcpyard.toml_lines import find_line
 
 MAX_BYTES = 64 * 2**20
 MAX_DEPTH = 32
 MAX_PROBLEMS = 50
 
-_TOML_LINE = re.compile(r"^[ \t]*(?:(\[\[?)([\w. \"'-]+)\]|[\"']?([\w-]+)[\"']?[ \t]*[=.])", re.MULTILINE)
-_STRING = r"\"(?:[^\"\\\n]|\\.)*\"|'[^'\n]*'"
-_TOKEN = re.compile(rf"{_STRING}|#.*|[\w$-]+|[\[\]{{}},]")
+ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 class StrictModel(BaseModel):
@@ -31,12 +30,12 @@ class StrictModel(BaseModel):
     @model_validator(mode="wrap")
     @classmethod
     def _suggest_keys(cls, data: Any, validate: Any) -> Any:
+        """Add the nearest known key to each error about an unknown one."""
         try:
             return validate(data)
         except ValidationError as error:
-            raise ValidationError.from_exception_data(
-                cls.__name__, list(map(cls._hint, error.errors()))
-            ) from None
+            errors = [cls._with_suggestion(details) for details in error.errors()]
+            raise ValidationError.from_exception_data(cls.__name__, errors) from None
 
     @classmethod
     def _known_keys(cls) -> list[str]:
@@ -44,16 +43,15 @@ class StrictModel(BaseModel):
         return [field.alias or name for name, field in cls.model_fields.items()]
 
     @classmethod
-    def _hint(cls, error: ErrorDetails) -> InitErrorDetails:
-        kind, text = error["type"], error["msg"]
+    def _with_suggestion(cls, error: ErrorDetails) -> InitErrorDetails:
+        """Return an error in the form that can be raised again, with a suggestion if its key is unknown."""
+        kind = error["type"]
+        text = error["msg"]
         if kind == "extra_forbidden":
-            known = cls._known_keys()
-            kind, text = "unknown_key", f"unknown key. {suggest(str(error['loc'][-1]), known)}"
+            kind = "unknown_key"
+            text = f"unknown key. {suggest(str(error['loc'][-1]), cls._known_keys())}"
         problem = PydanticCustomError(kind, "{text}", {"text": text})
         return {"type": problem, "loc": error["loc"], "input": error["input"]}
-
-
-ModelT = TypeVar("ModelT", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -65,24 +63,26 @@ class Document:
     data: Any
 
     @classmethod
-    def read(cls, path: Path) -> "Document":
-        text, kind = read_text(path), "JSON" if path.suffix.lower() == ".json" else "TOML"
+    def read(cls, path: Path) -> Self:
+        """Parse a `.json` file as JSON, and any other as TOML. Raise `InputError` if that fails."""
+        text = read_text(path)
+        is_json = path.suffix.lower() == ".json"
+        too_deep = Problem(f"nested more than {MAX_DEPTH} deep.", "Flatten it.", str(path))
         try:
-            data = json.loads(text, object_pairs_hook=_unique_keys) if kind == "JSON" else tomllib.loads(text)
-            too_deep = nests_deeper(data, MAX_DEPTH)
+            data = _parse_json(text) if is_json else tomllib.loads(text)
         except RecursionError:
-            too_deep = True
+            raise InputError(too_deep) from None
         except ValueError as error:
-            line = re.search(r"line (\d+)", str(error))
-            problem = Problem(f"not valid {kind}: {error}.", "Correct it.", str(path), line and int(line[1]))
-            raise InputError(problem) from None
-        if too_deep:
-            raise InputError(Problem(f"nested more than {MAX_DEPTH} deep.", "Flatten it.", str(path)))
+            raise InputError(_syntax_problem(error, "JSON" if is_json else "TOML", path)) from None
+
+        if nests_deeper(data, MAX_DEPTH):
+            raise InputError(too_deep)
         return cls(path, text, data)
 
-    def parse(self, form: type[ModelT]) -> ModelT:
+    def parse(self, model: type[ModelT]) -> ModelT:
+        """Return the data as a model, or raise `InputError` with all that doesn't fit."""
         try:
-            return form.model_validate(self.data)
+            return model.model_validate(self.data)
         except ValidationError as error:
             raise self.error(validation_mistakes(error)) from None
 
@@ -91,14 +91,8 @@ class Document:
         return located_error(mistakes, str(self.path), self.line)
 
     def line(self, where: Where) -> int:
-        """The line of a value, or of the nearest thing around it. Neither parser reports positions."""
-        offset, depth = 0, 0
-        for place, start in _toml_places(self.text):
-            if len(place) > depth and place == where[: len(place)]:
-                offset, depth = start, len(place)
-        for part in where[depth:]:
-            offset = _find_inline(self.text, offset, part)
-        return self.text.count("\n", 0, offset) + 1
+        """Return the line of a value, or of the nearest thing around it."""
+        return find_line(self.text, where)
 
 
 def located_error(
@@ -121,6 +115,7 @@ def validation_mistakes(error: ValidationError) -> list[Mistake]:
 
 
 def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    """Return the text of a user's file, or raise `InputError` with the reason why it can't be read."""
     try:
         if path.stat().st_size > max_bytes:
             raise InputError(Problem(f"larger than {max_bytes >> 20} MiB.", "Make it smaller.", str(path)))
@@ -132,68 +127,51 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
         raise InputError(Problem(f"can't be read: {error.strerror}.", "Check the path.", str(path))) from None
 
 
+def nests_deeper(data: Any, depth: int) -> bool:
+    """Return whether a value lies inside more than `depth` lists and dicts. No recursion is used."""
+    level = [data]
+    for _ in range(depth + 1):
+        next_level: list[Any] = []
+        for value in level:
+            if isinstance(value, dict):
+                next_level += value.values()
+            elif isinstance(value, list):
+                next_level += value
+        if not next_level:
+            return False
+        level = next_level
+    return True
+
+
+def _parse_json(text: str) -> Any:
+    return json.loads(text, object_pairs_hook=_unique_keys)
+
+
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} appears twice")
+    """Build a JSON object, and refuse a repeated key, which would silently replace the first."""
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        [(repeated, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {repeated!r} appears twice")
     return found
 
 
-def nests_deeper(data: Any, depth: int) -> bool:
-    level = [data]
-    for _ in range(depth + 1):
-        nests = (
-            value.values() if isinstance(value, dict) else value
-            for value in level
-            if isinstance(value, dict | list)
-        )
-        level = [inner for nest in nests for inner in nest]
-    return bool(level)
+def _syntax_problem(error: ValueError, language: str, path: Path) -> Problem:
+    """Return a parser's error as a problem. Only the error's text has the line."""
+    match = re.search(r"line (\d+)", str(error))
+    line = int(match[1]) if match else None
+    return Problem(f"not valid {language}: {error}.", "Correct it.", str(path), line)
 
 
 def _mistake(error: ErrorDetails) -> Mistake:
+    """Return one of pydantic's errors in our words."""
+    where = error["loc"]
     if error["type"] == "missing":
-        return Mistake(error["loc"], "missing.", "Add it.")
-    what = error["msg"].removeprefix("Value error, ")
+        return Mistake(where, "missing.", "Add it.")
+
+    message = error["msg"].removeprefix("Value error, ")
     if error["type"] in ("unknown_key", "value_error"):
-        return Mistake(error["loc"], what, "")
-    wanted = "Input should be a table" if error["type"] in ("model_type", "dict_type") else what
-    return Mistake(error["loc"], f"{error['input']!r:.60} won't do.", wanted.replace("Input", "It", 1) + ".")
-
-
-def _toml_places(text: str) -> Iterator[tuple[Where, int]]:
-    """Each table header and each key that starts a line, with its offset."""
-    table: Where = ()
-    entries: Counter[Where] = Counter()
-    for match in _TOML_LINE.finditer(text):
-        bracket, header, key = match.groups()
-        if key:
-            yield (*table, key), match.start(3)
-            continue
-        table = ()
-        names = [name.strip(" \"'") for name in header.split(".")]
-        for position, name in enumerate(names, 1):
-            table = (*table, name)
-            if bracket == "[[" and position == len(names):
-                entries[table] += 1
-            yield table, match.start(2)
-            if table in entries:
-                table = (*table, entries[table] - 1)
-                yield table, match.start(2)
-
-
-def _find_inline(text: str, offset: int, part: str | int) -> int:
-    """The offset of a key or an index in the first `{...}` or `[...]` from `offset` on."""
-    depth, index, starts_entry = 0, -1, False
-    for match in _TOKEN.finditer(text, offset):
-        token = match[0]
-        if token.startswith("#"):
-            continue
-        if starts_entry:
-            index += 1
-            if part in (index, token.strip("\"'")):
-                return match.start()
-        depth += (token in "[{") - (token in "]}")
-        if depth <= 0 and token in "]}":
-            break
-        starts_entry = depth == 1 and token in "[{,"
-    return offset
+        return Mistake(where, message, "")  # We wrote the message, and it holds the fix.
+    if error["type"] in ("model_type", "dict_type"):
+        message = "Input should be a table"
+    return Mistake(where, f"{error['input']!r:.60} won't do.", message.replace("Input", "It", 1) + ".")

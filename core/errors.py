@@ -7,6 +7,13 @@ McpyardError
 ├── InputError    the user: a wrong file or command line (exit status 2)
 └── YardError     the operator: a fault of ours, which never becomes a score (exit status 3)
     └── PermanentError   one that another try can't cure, so a job doesn't retry it
+
+Wrong input is reported in three steps:
+
+1. Code that checks data yields a `Mistake`. It knows a place in the data, such as `expect[2].row`, but no file.
+2. If that code can't go on, it raises its mistakes together as `Mistakes`. Users never see this exception.
+3. The caller that knows the file, such as `task.error`, turns each into a `Problem`, which has a file and
+   a line. An `InputError` holds those, and the user reads it.
 """
 
 from collections.abc import Callable, Iterable
@@ -14,12 +21,13 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 Where = tuple[str | int, ...]
+"""A place in a piece of data, as the keys and indexes that lead to it."""
 Notify = Callable[[str], None]
 """Shows a line to the user."""
 
 
 class Mistake(NamedTuple):
-    """Something wrong in a piece of data, found by code that doesn't know which file it came from."""
+    """Something wrong at a place in some data. It has no file or line yet: see `Problem`."""
 
     where: Where
     what: str
@@ -27,7 +35,7 @@ class Mistake(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Something wrong that the user can put right."""
+    """One line of an error for the user: what is wrong, the fix, and the file and line if there are any."""
 
     what: str
     fix: str = ""
@@ -35,8 +43,15 @@ class Problem(NamedTuple):
     line: int | None = None
 
     def __str__(self) -> str:
-        place = f"{self.file}:{self.line}" if self.line else self.file
-        return f"{place}{': ' if place else ''}{self.what} {self.fix}".rstrip()
+        text = f"{self.what} {self.fix}".rstrip()
+        place = self.file
+        if not place.isprintable():
+            place = repr(place)  # A line break in a file's name must not forge a line of output.
+        if self.line:
+            place += f":{self.line}"
+        if not place:
+            return text
+        return f"{place}: {text}"
 
 
 class McpyardError(Exception):
@@ -52,7 +67,7 @@ class ScriptError(McpyardError):
 
 
 class Mistakes(McpyardError):
-    """All the mistakes in one piece of data."""
+    """Carries the mistakes in some data up to a caller that knows the file, and makes an `InputError`."""
 
     def __init__(self, found: list[Mistake]) -> None:
         super().__init__(found)
@@ -99,18 +114,27 @@ class ModelRefusal(McpyardError):
 
 
 def printable(text: str) -> str:
-    """An exception's text can hold a lone surrogate, which no JSON writer of ours takes."""
+    """Return the text with lone surrogates escaped. An exception's text can hold one, and JSON can't."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def format_path(where: Where) -> str:
     """Write a place as `expect[2].row`, counting from 1 as people do."""
-    return "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in where).lstrip(".")
+    text = ""
+    for part in where:
+        if isinstance(part, int):
+            text += f"[{part + 1}]"
+        else:
+            text += f".{part}"
+    return text.lstrip(".")
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:
-    """The fix for a misspelt name."""
+    """Return the fix for a misspelt name: the nearest known name, or else all of them."""
     names = {name.lower(): name for name in known}
-    if close := get_close_matches(wrong.strip().lower()[:200], names, n=1):
+    if not names:
+        return "Remove it."
+    close = get_close_matches(wrong.strip().lower()[:200], names, n=1)
+    if close:
         return f"Did you mean {names[close[0]]!r}?"
-    return f"Use one of: {', '.join(names.values())}." if names else "Remove it."
+    return f"Use one of: {', '.join(names.values())}."

@@ -18,6 +18,7 @@ Kind = Literal[
     "expired_session",
 ]
 
+_COMMON_KEYS = {"kind", "tool", "call", "times"}
 _OWN_KEYS: dict[str, set[str]] = {
     "delay": {"seconds"},
     "hang": {"applied"},
@@ -48,10 +49,10 @@ class Fault(StrictModel):
 
     @model_validator(mode="after")
     def _only_its_own_keys(self) -> Self:
-        own = _OWN_KEYS.get(self.kind, set())
-        if stray := self.model_fields_set - own - {"kind", "tool", "call", "times"}:
-            kinds = [kind for kind, keys in _OWN_KEYS.items() if min(stray) in keys]
-            raise ValueError(
-                f"`{min(stray)}` doesn't go with `{self.kind}`. It goes with `{'`, `'.join(kinds)}`."
-            )
+        """Refuse a key that this kind of fault would ignore."""
+        stray = self.model_fields_set - _COMMON_KEYS - _OWN_KEYS.get(self.kind, set())
+        if stray:
+            key = min(stray)
+            kinds = ", ".join(f"`{kind}`" for kind, keys in _OWN_KEYS.items() if key in keys)
+            raise ValueError(f"`{key}` doesn't go with `{self.kind}`. It goes with {kinds}.")
         return self

@@ -19,6 +19,7 @@ _RECORD = ("run.json", "interop.json", "resources.json", "index.sqlite", "episod
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
+    """Make a file's folder, and turn a failure to write the file into a `YardError`."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield
@@ -27,7 +28,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def write_bytes(path: Path, data: bytes, *, durable: bool = False) -> None:
-    """A `durable` file is whole even after a power cut, at the cost of a wait for the disk."""
+    """Write a file atomically. A `durable` one survives a power cut, at the cost of an fsync."""
     with writing(path):
         draft = path.with_name(f".{path.name}.part")
         with draft.open("wb") as file:
@@ -39,13 +40,19 @@ def write_bytes(path: Path, data: bytes, *, durable: bool = False) -> None:
 
 
 def write_json(path: Path, value: Any, *, durable: bool = False) -> None:
+    """Write a value as indented JSON, atomically."""
     write_bytes(path, to_json(value, indent=2) + b"\n", durable=durable)
 
 
 def write_export(path: Path, data: bytes, *runs: Path) -> None:
-    """Write in place, because the user may name a pipe or a link, but never over the record of `runs`."""
-    if any(path.resolve().is_relative_to((run / name).resolve()) for run in runs for name in _RECORD):
-        raise InputError(Problem("is part of the run's record.", "Name another file.", str(path)))
+    """Write a file that the user named, unless it is part of the record of one of the `runs`.
+
+    The write is not atomic, because the user may name a pipe or a link.
+    """
+    for run in runs:
+        if any(path.resolve().is_relative_to((run / name).resolve()) for name in _RECORD):
+            raise InputError(Problem("is part of the run's record.", "Name another file.", str(path)))
+
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
@@ -56,6 +63,7 @@ def write_export(path: Path, data: bytes, *runs: Path) -> None:
 
 
 def append_json_line(path: Path, value: Any) -> None:
+    """Add a value to a JSON Lines file."""
     with writing(path), path.open("ab") as file:
         file.write(to_json(value) + b"\n")
 
@@ -76,7 +84,7 @@ def new_folder(path: Path | None, kind: str) -> Path:
 
 @contextmanager
 def undone_if_refused(folder: Path) -> Iterator[None]:
-    """Take back a new folder if the run is refused, so that the corrected command can use its name."""
+    """Remove a new folder if the run is refused, so that the corrected command can use its name."""
     try:
         yield
     except (InputError, YardError):

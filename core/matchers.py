@@ -14,12 +14,12 @@ from mcpyard.errors import Where
 
 @lru_cache(1024)
 def compiled(pattern: str) -> SchemaValidator:
-    """Rust's engine never backtracks, so no text of an agent's can make a pattern slow."""
+    """Compile a regular expression with Rust's engine, which takes linear time on any text of an agent's."""
     return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex"))
 
 
-def _wanted(value: Any) -> Any:
-    """Chosen by hand, because a union would report every mistake once for each of its arms."""
+def _parse_expected(value: Any) -> Any:
+    """Validate a value by its own type. A plain union would report each mistake once for every member."""
     if isinstance(value, dict):
         return Matcher.model_validate(value)
     if isinstance(value, list):
@@ -30,13 +30,14 @@ def _wanted(value: Any) -> Any:
 
 
 Expected = TypeAliasType(
-    "Expected", "Annotated[str | bool | int | float | Matcher | list[Expected], BeforeValidator(_wanted)]"
+    "Expected",
+    "Annotated[str | bool | int | float | Matcher | list[Expected], BeforeValidator(_parse_expected)]",
 )
 Phrase = Annotated[str, Field(pattern=r"\S")]
 
 
 class Matcher(StrictModel):
-    """Every key that is given must hold."""
+    """A test of one value. Every key that is given must hold."""
 
     equals: Expected | None = None
     contains: Phrase | Annotated[list[Phrase], Field(min_length=1)] | None = Field(
@@ -76,21 +77,32 @@ class Matcher(StrictModel):
 
     @model_validator(mode="after")
     def _can_hold_and_fail(self) -> Self:
+        """Refuse a matcher that every value would pass, or none."""
         if not self.tests:
             raise ValueError('it asks for nothing. Add a key such as `contains = "..."`.')
         if (self.near is None) != (self.within is None):
             raise ValueError("`near` and `within` go together. Give both.")
-        low: Any = self.min
-        if None not in (low, self.max) and (
-            isinstance(low, str) != isinstance(self.max, str) or low > self.max
-        ):
+        if _is_empty_range(self.min, self.max):
             raise ValueError("nothing lies between `min` and `max`. Correct one of them.")
         return self
 
     @cached_property
     def tests(self) -> dict[str, Any]:
         """The keys that were given, as the task spells them."""
-        return {name.rstrip("_"): value for name in _KEYS if (value := getattr(self, name)) is not None}
+        given = {}
+        for name in _KEYS:
+            value = getattr(self, name)
+            if value is not None:
+                given[name.rstrip("_")] = value
+        return given
+
+
+def _is_empty_range(low: Any, high: Any) -> bool:
+    """Return whether no value lies between two bounds. None is no bound."""
+    if low is None or high is None:
+        return False
+    mixes_text_and_number = isinstance(low, str) != isinstance(high, str)
+    return mixes_text_and_number or bool(low > high)
 
 
 _KEYS = tuple(Matcher.model_fields)
@@ -98,11 +110,14 @@ Matcher.model_rebuild()
 _LIST: TypeAdapter[list[Expected]] = TypeAdapter(list[Expected])
 
 
-def matchers_in(wanted: Any, where: Where = ()) -> Iterator[tuple[Where, Matcher]]:
-    """Each matcher in a value, however deep."""
-    if isinstance(wanted, Matcher):
-        yield where, wanted
-        wanted = wanted.tests
-    if isinstance(wanted, dict | list):
-        for part, inner in wanted.items() if isinstance(wanted, dict) else enumerate(wanted):
-            yield from matchers_in(inner, (*where, part))
+def matchers_in(expected: Any, where: Where = ()) -> Iterator[tuple[Where, Matcher]]:
+    """Yield each matcher in a value, however deep, with its place."""
+    if isinstance(expected, Matcher):
+        yield where, expected
+        yield from matchers_in(expected.tests, where)
+    elif isinstance(expected, dict):
+        for key, inner in expected.items():
+            yield from matchers_in(inner, (*where, key))
+    elif isinstance(expected, list):
+        for index, inner in enumerate(expected):
+            yield from matchers_in(inner, (*where, index))

@@ -17,8 +17,8 @@ class Origin:
     """None for a task that was made in memory."""
     working_folder: Path = field(default_factory=Path.cwd)
     """The working folder at the time when the task was made."""
-    is_edited: bool = False
-    """Whether the task is a changed copy, which its file no longer describes."""
+    changed_keys: frozenset[str] = frozenset()
+    """The keys that copying has replaced, which the file no longer describes."""
 
     @cached_property
     def file(self) -> Path | None:

@@ -69,7 +69,7 @@ class Result(BaseModel):
     agent: str = ""
     sandboxes: dict[str, dict[str, Any]] = Field(default_factory=dict)
     task_source: str = ""
-    """What `load_task` takes: an absolute path, or a bundled name."""
+    """What `load_task` takes: an absolute path, or a bundled name. Empty for a task with no file."""
     task_checksum: str = ""
     setup_checksum: str = ""
     masked: list[str] = Field(default_factory=list)
@@ -94,6 +94,7 @@ class Result(BaseModel):
 
     @classmethod
     def begin(cls, task: Task, agent: str, attempt: int) -> Self:
+        """Return the result of an episode that is about to start. It is an error until it gets a verdict."""
         return cls(
             task=task.name,
             attempt=attempt,
@@ -130,6 +131,7 @@ class Result(BaseModel):
 
     @property
     def tokens(self) -> dict[str, int] | None:
+        """The tokens that a model read and wrote, or None if none were counted."""
         if all(message.input_tokens is None for message in self.messages):
             return None
         return {
@@ -143,16 +145,20 @@ class Result(BaseModel):
         return list(dict.fromkeys(call.bug for call in self.calls if call.bug))
 
     def line(self) -> dict[str, Any]:
-        """What `--json` prints for the episode."""
+        """Return what `--json` prints for the episode."""
         shown = {"task", "attempt", "status", "score", "reasons", "reply", "state_hash", "ending", "seconds"}
         counted = {"calls": len(self.calls), "tokens": self.tokens, "bugs": self.bugs}
         return self.model_dump(mode="json", include={*shown, "retried"}) | counted
 
 
 def source_of(task: Task) -> str:
-    """Return what `load_task` takes to find a task from any working folder, or "" if no file has its name."""
+    """Return what `load_task` takes to find a task from any working folder, or "" if no file holds it.
+
+    A changed copy has no source, or it would be regraded by the original's checks. Added faults are the
+    exception: `serve --fault` adds them, and they change no grading.
+    """
     path = task.origin.file
-    if path is None or path.stem != task.name:
+    if path is None or task.origin.changed_keys - {"faults"}:
         return ""
     if path.is_relative_to(BUNDLED_TASKS):
         return task.name
@@ -160,4 +166,5 @@ def source_of(task: Task) -> str:
 
 
 def episode_name(task: str, attempt: int) -> str:
+    """Return what messages call an episode."""
     return task if attempt == 1 else f"{task}, attempt {attempt}"

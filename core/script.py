@@ -1,4 +1,4 @@
-"""A script is data: tool calls, then a reply. `play` runs one without doing any I/O itself."""
+"""A script is data: tool calls, then a reply. `play_sync` and `play_async` run one."""
 
 import json
 from collections.abc import Awaitable, Callable, Generator, Iterator
@@ -26,17 +26,21 @@ class Step(StrictModel):
 
 
 class Script(StrictModel):
+    """Tool calls to make in order, and the reply to give after them."""
+
     format: Literal[1] = 1
     calls: list[Step] = []
     reply: JsonValue = Field(default=None, description="By default, the last call's result.")
 
 
-class Request(NamedTuple):
+class _NextCall(NamedTuple):
+    """A call that a script wants made."""
+
     tool: str
     arguments: dict[str, Any]
 
 
-class Answer(NamedTuple):
+class _CallResult(NamedTuple):
     """A call's structured result, or else the tool's error message."""
 
     value: Any
@@ -45,12 +49,12 @@ class Answer(NamedTuple):
 
 def play_sync(script: Script, prompt: str, call: Callable[[str, dict[str, Any]], Reply]) -> str:
     """Make a script's calls through `call` and return its reply, or raise `ScriptError`."""
-    steps = play(script, prompt)
+    steps = _play(script, prompt)
     try:
         request = next(steps)
         while True:
             reply = call(request.tool, request.arguments)
-            request = steps.send(Answer(reply.data, reply.failed))
+            request = steps.send(_CallResult(reply.data, reply.failed))
     except StopIteration as finished:
         return str(finished.value)
 
@@ -59,51 +63,65 @@ async def play_async(
     script: Script, prompt: str, call: Callable[[str, dict[str, Any]], Awaitable[Reply]]
 ) -> str:
     """Do what `play_sync` does, with calls that are awaited."""
-    steps = play(script, prompt)
+    steps = _play(script, prompt)
     try:
         request = next(steps)
         while True:
             reply = await call(request.tool, request.arguments)
-            request = steps.send(Answer(reply.data, reply.failed))
+            request = steps.send(_CallResult(reply.data, reply.failed))
     except StopIteration as finished:
         return str(finished.value)
 
 
-def play(script: Script, prompt: str) -> Generator[Request, Answer, str]:
-    """Yield each call to make and be sent its answer. Return the reply."""
-    known: dict[str, Any] = {"prompt": prompt.strip()}
-    result: Any = ""
+def _play(script: Script, prompt: str) -> Generator[_NextCall, _CallResult, str]:
+    """Yield each call to make, be sent its result, and return the reply. Both drivers share this."""
+    saved: dict[str, Any] = {"prompt": prompt.strip()}
+    last_value: Any = ""
     for number, step in enumerate(script.calls, 1):
-        answer = yield from _call(step, _fill(step.arguments, known))
-        if answer.failed and not step.may_fail:
-            raise ScriptError(f"call {number} ({step.tool}) failed: {answer.value}")
-        result = answer.value
+        result = yield from _play_step(step, _fill(step.arguments, saved))
+        if result.failed and not step.may_fail:
+            raise ScriptError(f"call {number} ({step.tool}) failed: {result.value}")
+        last_value = result.value
         if step.save:
-            known[step.save] = result
-    return _text(result if script.reply is None else _fill(script.reply, known))
+            saved[step.save] = last_value
+
+    if script.reply is None:
+        return _text(last_value)
+    return _text(_fill(script.reply, saved))
 
 
-def _call(step: Step, arguments: dict[str, Any]) -> Generator[Request, Answer, Answer]:
-    answer = yield Request(step.tool, arguments)
-    if not step.all_pages or not isinstance(answer.value, dict):
-        return answer
+def _play_step(step: Step, arguments: dict[str, Any]) -> Generator[_NextCall, _CallResult, _CallResult]:
+    """Make one step's call, and further calls for as long as its result has a `next_cursor`."""
+    result = yield _NextCall(step.tool, arguments)
+    if not step.all_pages or not isinstance(result.value, dict):
+        return result
+
     whole: dict[str, Any] = {}
     cursors: set[str] = set()
-    while not answer.failed:
-        if not isinstance(page := answer.value, dict):
+    while not result.failed:
+        if not isinstance(result.value, dict):
             raise ScriptError(f"{step.tool} returned a page that is not an object")
-        for name, value in page.items():
-            if isinstance(value, list) and isinstance(whole.setdefault(name, []), list):
-                whole[name].extend(value)
-            else:
-                whole[name] = value
-        if (cursor := whole.pop("next_cursor", None)) is None:
-            return Answer(whole)
+        _add_page(whole, result.value)
+
+        cursor = whole.pop("next_cursor", None)
+        if cursor is None:
+            return _CallResult(whole)
         if _text(cursor) in cursors or len(cursors) == MAX_PAGES:
             raise ScriptError(f"{step.tool} has no last page: stopped at the cursor {cursor!r}")
         cursors.add(_text(cursor))
-        answer = yield Request(step.tool, arguments | {"cursor": cursor})
-    return answer
+        result = yield _NextCall(step.tool, arguments | {"cursor": cursor})
+    return result
+
+
+def _add_page(whole: dict[str, Any], page: dict[str, Any]) -> None:
+    """Join a page's lists to those of the earlier pages. Its other values replace theirs."""
+    for name, value in page.items():
+        if not isinstance(value, list):
+            whole[name] = value
+        elif isinstance(whole.get(name), list):
+            whole[name].extend(value)
+        else:
+            whole[name] = list(value)
 
 
 def _fill(value: Any, known: dict[str, Any]) -> Any:
@@ -123,6 +141,7 @@ def _fill(value: Any, known: dict[str, Any]) -> Any:
 
 
 def _look_up(path: str, found: Any) -> Any:
+    """Return the value at a dotted path, such as `order.lines.0.sku`."""
     for part in path.split("."):
         try:
             found = found[int(part)] if isinstance(found, list) else found[part]
@@ -134,31 +153,38 @@ def _look_up(path: str, found: Any) -> Any:
 
 
 def _text(value: Any) -> str:
+    """Return a string as it is, and any other value as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def reference_mistakes(
     script: Script, calls_key: str = "calls", reply_key: str = "reply"
 ) -> Iterator[Mistake]:
-    """Each `$from` that names nothing saved before it."""
+    """Yield a mistake for each `$from` that names nothing saved before it."""
     known = ["prompt"]
     for index, step in enumerate(script.calls):
         yield from _unknown_references(step.arguments, (calls_key, index, "arguments"), known)
-        known += [step.save] if step.save else []
+        if step.save:
+            known.append(step.save)
     yield from _unknown_references(script.reply, (reply_key,), known)
 
 
 def _unknown_references(value: Any, where: Where, known: list[str]) -> Iterator[Mistake]:
+    """Yield each reference in a value that is malformed, or starts with none of the known names."""
     match value:
         case {"$literal": _} if len(value) == 1:
             pass
         case {"$from": str(path)} if len(value) == 1:
-            if (name := path.split(".")[0]) not in known:
+            name = path.partition(".")[0]
+            if name not in known:
                 yield Mistake(where, f"no earlier call saves {name!r}.", suggest(name, known))
         case {"$join": list(parts)} if len(value) == 1:
             yield from _unknown_references(parts, (*where, "$join"), known)
         case {"$from": _} | {"$join": _} | {"$literal": _}:
             yield Mistake(where, "not a reference.", 'Write { "$from" = "name.key" } or { "$join" = [...] }.')
-        case dict() | list():
-            for part, inner in value.items() if isinstance(value, dict) else enumerate(value):
-                yield from _unknown_references(inner, (*where, part), known)
+        case dict():
+            for key, inner in value.items():
+                yield from _unknown_references(inner, (*where, key), known)
+        case list():
+            for index, inner in enumerate(value):
+                yield from _unknown_references(inner, (*where, index), known)

@@ -1,4 +1,4 @@
-"""The files on this machine that belong to a task's foreign servers."""
+"""Find the files on this machine that a task's foreign servers mount or name. Use them through the manifest."""
 
 import hashlib
 import os
@@ -13,65 +13,76 @@ CODE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".sql")
 
 
 def fixture_folders(source: Source, folder: Path) -> list[Path]:
-    """The seeds of Seahaven worlds, which their servers read and no agent may."""
-    worlds = [server.world for server in _servers(source) if server.world]
-    return [path for world in worlds if (path := folder / world / "fixtures").is_dir()]
+    """Return the seeds of Seahaven worlds, which their servers read and no agent may."""
+    paths = [folder / server.world / "fixtures" for server in _servers(source) if server.world]
+    return [path for path in paths if path.is_dir()]
 
 
 def server_paths(source: Source, folder: Path) -> list[Path]:
-    """What they mount or name, apart from installed packages and from folders that hold the task itself."""
-    found, home = [], folder.resolve()
+    """Return what the servers mount or name, apart from installed packages and folders that hold the task."""
+    home = folder.resolve()
+    found = []
     for server in _servers(source):
-        words = [word.partition("{here}/")[2] for word in (*server.command, *server.env.values())]
-        program = [word for word in server.command[:1] if "/" in word and not word.startswith(("/", "{"))]
-        for name in filter(None, (*server.mounts, server.world, *words, *program)):
+        for name in _named_paths(server):
             path = Path(os.path.normpath(home / name))
-            apart = [place for place in (path, *path.parents) if not home.is_relative_to(place)]
-            is_own = apart and not any(map(_is_installation, apart))
-            found += [path.resolve()] if is_own and os.path.exists(path) else []  # noqa: PTH110
+            # Unlike Path.exists, this doesn't raise for a word that is too long to be a path.
+            if _belongs_to_server(path, home) and os.path.exists(path):  # noqa: PTH110
+                found.append(path.resolve())
     return list(dict.fromkeys(found))
 
 
 def server_digests(paths: list[Path]) -> Iterator[bytes]:
-    for path in _server_code(paths):
-        with suppress(OSError):
-            facts = path.stat()
-            yield _digest(path, facts.st_mtime_ns, facts.st_size)
-
-
-@lru_cache(100_000)
-def _digest(path: Path, *_version: int) -> bytes:
-    """Many tasks share one server."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
-
-
-def _server_code(paths: list[Path]) -> Iterator[Path]:
-    """Each file of `server_paths`, and the code in each folder."""
+    """Yield the hash of each file among the paths, and of each code file in the folders among them."""
     for path in paths:
-        yield from [path] if path.is_file() else ()
-        for place, folders, names in os.walk(path):
-            folders[:] = sorted(n for n in folders if n[0] != "." and not _is_installation(Path(place, n)))
-            files = (Path(place, name) for name in sorted(names) if name.endswith(CODE_SUFFIXES))
-            yield from filter(Path.is_file, files)
-
-
-def seed_folders(source: Source, folder: Path) -> list[Path]:
-    return [folder / server.seed.folder for server in _servers(source) if server.seed.folder is not None]
-
-
-def seed_layout(source: Source, folder: Path) -> Iterator[tuple[str, bool]]:
-    """The name of each entry of their seed folders, and whether it is a folder or a program."""
-    for root in seed_folders(source, folder):
-        for path in sorted(root.rglob("*")):
-            if path.exists():
-                yield path.relative_to(root).as_posix(), bool(path.stat().st_mode & 0o100)
+        for file in [path] if path.is_file() else _code_under(path):
+            with suppress(OSError):
+                status = file.stat()
+                yield _digest(file, status.st_mtime_ns, status.st_size)
 
 
 def _servers(source: Source) -> list[ForeignServer]:
     return [member for _, member in members(source) if isinstance(member, ForeignServer)]
 
 
+def _named_paths(server: ForeignServer) -> list[str]:
+    """Return a server's mounts, its world, each path after `{here}`, and a program given by a relative path."""
+    names = [*server.mounts, server.world]
+    for word in (*server.command, *server.env.values()):
+        names.append(word.partition("{here}/")[2])
+    if server.command:
+        program = server.command[0]
+        if "/" in program and not program.startswith(("/", "{")):
+            names.append(program)
+    return [name for name in names if name]
+
+
+def _belongs_to_server(path: Path, home: Path) -> bool:
+    """Return whether a path neither holds the task's folder nor lies in an installation beside it."""
+    if home.is_relative_to(path):
+        return False
+    places = [place for place in (path, *path.parents) if not home.is_relative_to(place)]
+    return not any(map(_is_installation, places))
+
+
 def _is_installation(path: Path) -> bool:
-    marks = (os.path.exists(path / mark) for mark in ("pyvenv.cfg", "conda-meta"))  # noqa: PTH110
-    return path.name in ("node_modules", "site-packages") or path == Path("/usr") or any(marks)
+    """Return whether a folder holds installed packages, which are too many to hash and hold no secret."""
+    if path.name in ("node_modules", "site-packages") or path == Path("/usr"):
+        return True
+    return any(os.path.exists(path / mark) for mark in ("pyvenv.cfg", "conda-meta"))  # noqa: PTH110
+
+
+def _code_under(root: Path) -> Iterator[Path]:
+    """Yield the code files under a folder, in a fixed order, without hidden folders and installations."""
+    for place, folders, names in os.walk(root):
+        visible = [name for name in folders if not name.startswith(".")]
+        folders[:] = sorted(name for name in visible if not _is_installation(Path(place, name)))
+        for name in sorted(names):
+            if name.endswith(CODE_SUFFIXES) and Path(place, name).is_file():
+                yield Path(place, name)
+
+
+@lru_cache(100_000)
+def _digest(path: Path, *_version: int) -> bytes:
+    """Return a file's hash, cached by its time and size, because many tasks share one server."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()

@@ -9,13 +9,17 @@ _MAX_DEPTH = 6
 
 
 def arms(schema: Any, root: Schema, depth: int = 0) -> Iterator[Schema]:
-    """The plain schemas behind references and unions, apart from null. `{}` is one that allows anything."""
+    """Yield the plain schemas behind references and unions, apart from null. `{}` allows anything."""
     if not isinstance(schema, dict) or depth > _MAX_DEPTH:
         yield {}
-    elif isinstance(target := schema.get("$ref"), str):
+        return
+
+    reference = schema.get("$ref")
+    union = schema.get("anyOf") or schema.get("oneOf")
+    if isinstance(reference, str):
         definitions = root.get("$defs") or root.get("definitions") or {}
-        yield from arms(definitions.get(target.rpartition("/")[2]), root, depth + 1)
-    elif union := schema.get("anyOf") or schema.get("oneOf"):
+        yield from arms(definitions.get(reference.rpartition("/")[2]), root, depth + 1)
+    elif union:
         for arm in union:
             yield from arms(arm, root, depth + 1)
     elif schema != {"type": "null"}:
@@ -30,9 +34,14 @@ class Shape:
 
     @classmethod
     def of(cls, roots: Iterable[Schema]) -> Self:
-        return cls([(arm, root) for root in roots for arm in arms(root, root)])
+        """Return the shape of a value that fits any of the schemas."""
+        found: list[tuple[Schema, Schema]] = []
+        for root in roots:
+            found += [(arm, root) for arm in arms(root, root)]
+        return cls(found)
 
     def inside(self, part: str) -> Self:
+        """Return the shape of a field or a list's item. It has no arms if there can be no such part."""
         found: list[tuple[Schema, Schema]] = []
         for arm, root in self.arms:
             if not _is_closed(arm):
@@ -44,11 +53,16 @@ class Shape:
         return type(self)(found)
 
     def fields(self) -> list[str]:
-        """The names of its parts, with 0 for a list's."""
-        return [name for arm, _ in self.arms for name in arm.get("properties", ["0"])]
+        """Return the names of the value's parts, with "0" for a list's items."""
+        names: list[str] = []
+        for arm, _ in self.arms:
+            names += arm.get("properties", ["0"])
+        return names
 
 
 def _is_closed(arm: Schema) -> bool:
+    """Return whether a schema lists all of the parts that its value may have."""
     openings = ("additionalProperties", "patternProperties", "allOf", "prefixItems")
-    is_open = any(arm.get(key, False) is not False for key in openings)
-    return not is_open and bool(arm.get("properties") or "items" in arm)
+    if any(arm.get(key, False) is not False for key in openings):
+        return False
+    return bool(arm.get("properties")) or "items" in arm

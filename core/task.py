@@ -90,7 +90,7 @@ class Task(TaskKeys):
             changed = plain_keys(update or {}, self.folder)
         except Mistakes as mistakes:
             raise self.error(mistakes.found) from None
-        origin = replace(self._origin, is_edited=True) if changed else self._origin
+        origin = replace(self._origin, changed_keys=self._origin.changed_keys.union(changed))
         return type(self)(origin, **(self.given_keys() | changed))
 
     def given_keys(self) -> dict[str, Any]:
@@ -111,11 +111,8 @@ class Task(TaskKeys):
 
     @property
     def origin(self) -> Origin:
+        """Where the task came from."""
         return self._origin
-
-    @property
-    def document(self) -> Document:
-        return self._origin.document or Document(Path(self.location), "", {})
 
     @property
     def folder(self) -> Path:

@@ -66,11 +66,15 @@ def _is_repeat(task: Task, first: Task) -> bool:
 
 
 def find_tasks(names: Iterable[str | os.PathLike[str]]) -> list[Path]:
-    return [path for name in names for path in _find(os.fspath(name))]
+    """Return the task files that files, folders and bundled names stand for, without loading them."""
+    paths = []
+    for name in names:
+        paths += _find(os.fspath(name))
+    return paths
 
 
 def bundled_tasks() -> dict[str, list[Path]]:
-    """The files that each bundled name stands for."""
+    """Return the files that each bundled name stands for."""
     bundled: dict[str, list[Path]] = {}
     for file in sorted(BUNDLED_TASKS.glob("*/*.toml")):
         bundled[file.stem] = [file]
@@ -79,6 +83,7 @@ def bundled_tasks() -> dict[str, list[Path]]:
 
 
 def load_script(path: Path) -> Script:
+    """Load a script file, or raise `InputError` with its mistakes."""
     document = Document.read(path)
     script = document.parse(Script)
     if not document.data:
@@ -89,41 +94,66 @@ def load_script(path: Path) -> Script:
 
 
 def _find(name: str) -> list[Path]:
+    """Return the task files for one TASK argument. A path comes before a bundled name."""
     path = Path(name)
     if path.is_file():
         return [path]
-    if path.is_dir() and (found := _tasks_in(path)):
+    found = _tasks_in(path) if path.is_dir() else []
+    if found:
         return found
-    if name in (bundled := bundled_tasks()):
+    bundled = bundled_tasks()
+    if name in bundled:
         return bundled[name]
+
     if path.is_dir():
         raise InputError(Problem("holds no .toml task.", "Name the folder that the tasks are in.", name))
-    fix = "Check the path." if path.suffix or len(path.parts) > 1 else suggest(name, bundled)
+    looks_like_a_path = bool(path.suffix) or len(path.parts) > 1
+    fix = "Check the path." if looks_like_a_path else suggest(name, bundled)
     raise InputError(Problem("no such task file, folder or bundled task.", fix, name))
 
 
 def _tasks_in(folder: Path) -> list[Path]:
-    """Every TOML file, except those of other tools and those that a task names as its seed."""
+    """Return every TOML file in a folder, except those of other tools and those that are a task's seed."""
     visible = (path for path in folder.glob("[!.]*") if path.name not in _NOT_TASKS)
     files = sorted(path for path in visible if path.suffix.lower() == ".toml")
+
     seeds = set()
     for path in files:
         with suppress(InputError):  # Loading it reports the problem.
-            if isinstance(seed := Document.read(path).data.get("seed"), str):
+            seed = Document.read(path).data.get("seed")
+            if isinstance(seed, str):
                 seeds.add(folder / seed)
     return [path for path in files if path not in seeds]
 
 
 def select_tasks(tasks: list[Task], names: list[str], tags: list[str]) -> list[Task]:
-    """Those with any of the names and any of the tags. A filter that fits no task is misspelt."""
-    known_names, known_tags = [task.name for task in tasks], sorted({t for task in tasks for t in task.tags})
-    named = {glob: {name for name in known_names if fnmatchcase(name, glob)} for glob in names}
-    problems = [Problem(f"No task is named {g!r}.", suggest(g, known_names)) for g in names if not named[g]]
-    problems += [
-        Problem(f"No task is tagged {t!r}.", suggest(t, known_tags)) for t in tags if t not in known_tags
-    ]
-    kept = [task for task in tasks if not names or any(task.name in found for found in named.values())]
-    kept = [task for task in kept if not tags or set(tags) & set(task.tags)]
-    if problems or not kept:
-        raise InputError(*problems or [Problem("No task has both such a name and such a tag.", "Drop one.")])
+    """Return the tasks that match any of the name globs and have any of the tags.
+
+    A glob or a tag that fits no task is taken to be misspelt, and raises `InputError`.
+    """
+    known_names = [task.name for task in tasks]
+    known_tags: set[str] = set()
+    for task in tasks:
+        known_tags.update(task.tags)
+
+    problems = []
+    named: set[str] = set()
+    for glob in names:
+        matches = [name for name in known_names if fnmatchcase(name, glob)]
+        if not matches:
+            problems.append(Problem(f"No task is named {glob!r}.", suggest(glob, known_names)))
+        named.update(matches)
+    for tag in tags:
+        if tag not in known_tags:
+            problems.append(Problem(f"No task is tagged {tag!r}.", suggest(tag, sorted(known_tags))))
+    if problems:
+        raise InputError(*problems)
+
+    kept = list(tasks)
+    if names:
+        kept = [task for task in kept if task.name in named]
+    if tags:
+        kept = [task for task in kept if set(tags) & set(task.tags)]
+    if not kept:
+        raise InputError(Problem("No task has both such a name and such a tag.", "Drop one."))
     return kept

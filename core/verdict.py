@@ -11,7 +11,7 @@ from mcpyard.changes import Change
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """What a query or a Python check came to: a value, or else why there is none."""
+    """The value that a query or a Python check returned, or else why it crashed."""
 
     value: Any = None
     crash: str | None = None
@@ -30,6 +30,7 @@ class Evidence:
     """What each of the task's Python checks returned."""
 
     def as_json(self) -> str:
+        """Return the evidence as JSON, for a check in another process."""
         return json.dumps(asdict(self), default=str)
 
 
@@ -47,13 +48,15 @@ class Check:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """An episode's score, with the checks that it rests on."""
+
     score: float
     checks: list[Check]
     write_diff: Callable[[], list[str]] = field(default=list, repr=False, compare=False)
 
     @property
     def diff(self) -> list[str]:
-        """Written only on demand, as a trainer never reads it."""
+        """The episode's changes as lines of text. They are written on demand, as a trainer never reads them."""
         return self.write_diff()
 
     @property
@@ -62,8 +65,10 @@ class Verdict:
 
     @property
     def reasons(self) -> list[str]:
+        """Why each failed check failed."""
         return [check.reason for check in self.checks if not check.passed]
 
     @property
     def crashes(self) -> list[str]:
+        """Why each crashed check crashed."""
         return [check.reason for check in self.checks if check.crashed]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mcpyard.errors import YardError
-from mcpyard.modules import code_beside
+from mcpyard.listings import list_program
 from mcpyard.sandboxing import Process, Sandbox
 
 ANSWER_SECONDS = 900.0
@@ -25,9 +25,8 @@ async def spawn(sandbox: Sandbox, module: str, *arguments: str) -> Process:
 
 async def put_code(sandbox: Sandbox, file: Path) -> str:
     """Copy in a Python file with its neighbours, and return its path there."""
-    await sandbox.put(
-        {f"code/{path.relative_to(file.parent)}": path.read_bytes() for path in code_beside(file)}
-    )
+    files = list_program(file).sandbox_files()
+    await sandbox.put({f"code/{name}": content for name, content in files.items()})
     return f"code/{file.name}"
 
 

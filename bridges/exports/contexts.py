@@ -1,13 +1,12 @@
 """Build contexts for an export: our images, with one task added."""
 
 import json
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
+from mcpyard.bundles import portable_task
 from mcpyard.files import write_bytes
 from mcpyard.images.context import Kind, Recipe, requirements_beside
-from mcpyard.modules import code_beside, code_used
 from mcpyard.packages import package_files
 from mcpyard.runner.sandboxes.config import Images
 from mcpyard.task import Task
@@ -40,25 +39,11 @@ def write_context(
 
 def write_graded_environment(folder: Path, images: Images, task: Task, module: str, *arguments: str) -> None:
     """The environment's image, running `module` on the task."""
-    places = {Path(os.path.normpath(place.absolute())): path for place, path in _task_files(task)}
-    root = Path(os.path.commonpath([place.parent for place in places]))
-    files = {place.relative_to(root).as_posix(): path.read_bytes() for place, path in places.items()}
-    write_context(folder, "environment", images, task, files, [module, f"./{next(iter(files))}", *arguments])
+    task_file, files = portable_task(task)
+    write_context(folder, "environment", images, task, files, [module, f"./{task_file}", *arguments])
     write_files(
         folder / "mcpyard", {name: path.read_bytes() for name, path in package_files(_GRADING_CODE).items()}
     )
-
-
-def _task_files(task: Task) -> Iterator[tuple[Path, Path]]:
-    """Where the task looks for each file, the task's own first, and where it is. An image has no links."""
-    yield from ((path, path) for path in (task.document.path, *task.seed_data.files))
-    programs = [(check.file, code_used) for check in task.python]
-    programs += [(str(task.environment), code_beside)] if task.environment_file else []
-    for name, neighbours in programs:
-        named = task.folder / name
-        real = named.resolve()
-        yield from ((named.parent / path.relative_to(real.parent), path) for path in neighbours(real))
-        yield named, real
 
 
 def program(name: str, **constants: object) -> str:

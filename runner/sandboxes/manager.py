@@ -22,7 +22,6 @@ from mcpyard.runner.sandboxes.host_files import answers_in, unnamed
 from mcpyard.runner.sandboxes.provider import Provider, Spec
 from mcpyard.runner.sandboxes.sandbox import TunnelSandbox
 from mcpyard.sandboxing import Role, Sandbox
-from mcpyard.server_files import fixture_folders, server_paths
 from mcpyard.task import Task
 
 MAX_KEPT = 5
@@ -33,10 +32,10 @@ MAX_LISTED_REMOVED = 20
 
 def files_to_hide(tasks: Sequence[Task]) -> list[Path]:
     """Return the tasks' files, and the bytecode that Python may have written for them."""
-    paths = [
-        path for task in tasks for path in (*task.files, *fixture_folders(task.environment, task.folder))
-    ]
-    return [*paths, *{path.parent / "__pycache__" for path in paths if path.suffix == ".py"}]
+    paths = []
+    for task in tasks:
+        paths += task.manifest.hidden
+    return list(dict.fromkeys(paths))
 
 
 class SandboxManager:
@@ -79,7 +78,7 @@ class SandboxManager:
         if (task.location, task.checksum) not in self._hidden_tasks:
             self._hidden_tasks.add((task.location, task.checksum))
             self._hidden |= dict.fromkeys(files_to_hide([task]))
-            self._servers.update(server_paths(task.environment, task.folder))
+            self._servers.update(task.manifest.server_paths)
             self._answers_in.cache_clear()
 
     def keep_for_diagnosis(self) -> None:

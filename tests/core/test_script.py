@@ -1,17 +1,26 @@
 import pytest
 
+from mcpyard.calls import Reply
 from mcpyard.errors import ScriptError
-from mcpyard.script import Answer, Script, play
+from mcpyard.script import Script, play_sync
+
+
+def result(value):
+    return Reply("", value)
+
+
+def refusal(text):
+    return Reply(text, outcome="tool_error")
 
 
 def played(script, answer):
-    player, asked = play(Script.model_validate(script), " the prompt\n"), []
-    try:
-        asked.append(next(player))
-        while True:
-            asked.append(player.send(answer(*asked[-1])))
-    except StopIteration as finished:
-        return asked, finished.value
+    asked = []
+
+    def call(tool, arguments):
+        asked.append((tool, arguments))
+        return answer(tool, arguments)
+
+    return asked, play_sync(Script.model_validate(script), " the prompt\n", call)
 
 
 def test_arguments_use_the_prompt_and_earlier_results_and_text_stays_text():
@@ -20,7 +29,7 @@ def test_arguments_use_the_prompt_and_earlier_results_and_text_stays_text():
         {"tool": "b", "arguments": {"n": [{"$from": "first.ids.-1"}]}},
     ]
     script = {"calls": calls, "reply": {"$join": ["Last: ", {"$from": "first.ids.1"}]}}
-    asked, reply = played(script, lambda *_: Answer({"ids": [4, 7]}))
+    asked, reply = played(script, lambda *_: result({"ids": [4, 7]}))
     assert asked == [("a", {"x": "the prompt", "y": "${prompt} {{prompt}}"}), ("b", {"n": [7]})]
     assert reply == "Last: 7"
 
@@ -32,7 +41,7 @@ def test_pages_are_joined():
         "": {"items": [2]},
     }
     _, reply = played(
-        {"calls": [{"tool": "list"}]}, lambda _, arguments: Answer(pages[arguments.get("cursor")])
+        {"calls": [{"tool": "list"}]}, lambda _, arguments: result(pages[arguments.get("cursor")])
     )
     assert reply == '{"items": [1, 2]}'
 
@@ -40,9 +49,9 @@ def test_pages_are_joined():
 @pytest.mark.parametrize(
     ("answer", "words"),
     [
-        (Answer({"next_cursor": "same"}), "no last page"),
-        (Answer("out of stock", failed=True), r"call 1 \(a\) failed: out of stock"),
-        (Answer({"other": 1}), "there is no 'id'"),
+        (result({"next_cursor": "same"}), "no last page"),
+        (refusal("out of stock"), r"call 1 \(a\) failed: out of stock"),
+        (result({"other": 1}), "there is no 'id'"),
     ],
 )
 def test_a_wrong_answer_ends_the_script_clearly(answer, words):
@@ -52,4 +61,4 @@ def test_a_wrong_answer_ends_the_script_clearly(answer, words):
 
 def test_a_step_may_be_allowed_to_fail():
     script = {"calls": [{"tool": "a", "may_fail": True}]}
-    assert played(script, lambda *_: Answer("no", failed=True))[1] == "no"
+    assert played(script, lambda *_: refusal("no"))[1] == "no"

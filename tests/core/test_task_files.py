@@ -41,6 +41,7 @@ def test_a_wrong_task_is_refused(old, new, words):
     assert words in problems(TIDY.replace(old, new))[0]
 
 
+@pytest.mark.e2e
 def test_unknown_names_stop_the_run_before_any_agent_does_anything():
     wrong = TIDY.replace('removed = "items"', 'removed = "item"').replace("row = { name", "row = { nmae")
     wrong = wrong.replace("items_remove_item", "remove_item").replace(

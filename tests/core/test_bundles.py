@@ -1,0 +1,75 @@
+"""Any task travels with its files, and stays the same task."""
+
+import pickle
+import shutil
+from pathlib import Path
+
+import pytest
+
+from mcpyard import InputError, Task, load_task, load_tasks
+from mcpyard.bundles import TaskBundle, at_original_paths, portable_task
+from mcpyard.errors import Mistake
+from mcpyard.files import write_bytes
+
+from tasks_with_files import write_tasks
+
+
+@pytest.fixture
+def tasks(tmp_path, monkeypatch):
+    """Tasks of every origin, whose files are all under `home`."""
+    (tmp_path / "home").mkdir()
+    monkeypatch.chdir(tmp_path / "home")
+    write_tasks()
+    Path("clash.json").write_text('{"items": ["nut"]}')
+    Path("link.py").symlink_to("grading/checks.py")
+
+    own, server = load_tasks(["tasks"])
+    check = {"file": "link.py", "function": "fine"}
+    return [
+        own,
+        server,
+        own.model_copy(update={"name": "copy", "seed": {"items": ["anvil"]}, "clock": "2030-01-01T00:00Z"}),
+        load_task("low-stock-report"),
+        load_task("tidy").model_copy(update={"expect": [{"added": "items", "row": {"name": {"not": "x"}}}]}),
+        Task(name="made", prompt="p", environment=Path("tasks/shop.py").absolute(), python=[check]),
+        Task(name="clash", prompt="p", environment="items", seed="clash.json"),
+    ]
+
+
+def facts(tasks):
+    return [(task.name, task.checksum, task.setup_checksum) for task in tasks]
+
+
+def leave_home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.rmtree(tmp_path / "home")
+
+
+def test_a_bundle_gives_the_same_tasks_where_their_files_are_missing(tasks, tmp_path, monkeypatch):
+    before = facts(tasks)
+    sent = pickle.dumps(TaskBundle.pack(tasks))
+    leave_home(tmp_path, monkeypatch)
+    assert facts(pickle.loads(sent).unpack(str(tmp_path / "node"))) == before
+
+
+def test_an_unpacked_tasks_error_names_the_original_file(tasks, tmp_path):
+    root = str(tmp_path / "node")
+    [task] = TaskBundle.pack(tasks[:1]).unpack(root)
+    error = at_original_paths(task.error([Mistake(("seed",), "wrong.", "")]), root)
+    assert isinstance(error, InputError)
+    assert str(error) == f"{Path('tasks/own.toml').resolve()}:4: seed: wrong."
+
+
+def test_a_portable_task_loads_as_the_same_task(tasks, tmp_path, monkeypatch):
+    tasks = [task for task in tasks if task.own_environment]
+    before = facts(tasks)
+    portable = [portable_task(task) for task in tasks]
+    leave_home(tmp_path, monkeypatch)
+
+    loaded = []
+    for number, (task_file, files) in enumerate(portable):
+        for name, content in files.items():
+            write_bytes(Path(f"image{number}", name), content)
+        loaded.append(load_task(Path(f"image{number}", task_file)))
+    assert facts(loaded) == before
+    assert [task_file for task_file, _ in portable[:2]] == ["tasks/own.toml", "tasks/copy.json"]
