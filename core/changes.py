@@ -49,6 +49,6 @@ def canonical(value: Any) -> bytes:
 
 
 def state_hash(seed_hash: str, changes: Iterable[Change]) -> str:
-    """Hash a state from its seed's hash and its net changes, at a cost that doesn't depend on the seed's size."""
+    """Hash a state from its seed's hash and its net changes, so that a large seed costs nothing."""
     rows = sorted(canonical([change.table, change.key, change.after]) for change in changes)
     return hashlib.sha256(b"\n".join([seed_hash.encode(), *rows])).hexdigest()

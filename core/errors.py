@@ -10,7 +10,7 @@ McpyardError
 
 Wrong input is reported in three steps:
 
-1. Code that checks data yields a `Mistake`. It knows a place in the data, such as `expect[2].row`, but no file.
+1. Code that checks data yields a `Mistake`. It knows a place, such as `expect[2].row`, but no file.
 2. If that code can't go on, it raises its mistakes together as `Mistakes`. Users never see this exception.
 3. The caller that knows the file, such as `task.error`, turns each into a `Problem`, which has a file and
    a line. An `InputError` holds those, and the user reads it.

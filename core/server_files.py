@@ -1,4 +1,4 @@
-"""Find the files on this machine that a task's foreign servers mount or name. Use them through the manifest."""
+"""Find the files on this machine that a task's foreign servers mount or name, for its manifest."""
 
 import hashlib
 import os
@@ -45,7 +45,7 @@ def _servers(source: Source) -> list[ForeignServer]:
 
 
 def _named_paths(server: ForeignServer) -> list[str]:
-    """Return a server's mounts, its world, each path after `{here}`, and a program given by a relative path."""
+    """Return a server's mounts, its world, each path after `{here}`, and its program's relative path."""
     names = [*server.mounts, server.world]
     for word in (*server.command, *server.env.values()):
         names.append(word.partition("{here}/")[2])

@@ -94,7 +94,9 @@ class ForeignServer(StrictModel):
     protocol: Literal["mcp", "agentenv", "seahaven"] = "mcp"
     command: list[Word] = []
     image: str | None = Field(default=None, pattern=r"^\w[\w./:@-]*$")
-    url: Annotated[str, AfterValidator(_check_url)] | None = Field(default=None, description="By default, stdio.")
+    url: Annotated[str, AfterValidator(_check_url)] | None = Field(
+        default=None, description="By default, stdio."
+    )
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Word] = {}
     mounts: list[str] = Field(default=[], description="Paths, from the task's folder, that it may read.")
     world: str | None = Field(default=None, description="Seahaven: the world's folder.")
@@ -149,7 +151,9 @@ def _parse_member(value: Any) -> SourceMember:
 
 
 _MEMBERS: TypeAdapter[list[SourceMember]] = TypeAdapter(
-    Annotated[list[Annotated[SourceMember, BeforeValidator(_parse_member)]], Field(min_length=1, max_length=16)]
+    Annotated[
+        list[Annotated[SourceMember, BeforeValidator(_parse_member)]], Field(min_length=1, max_length=16)
+    ]
 )
 
 

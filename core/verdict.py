@@ -56,7 +56,7 @@ class Verdict:
 
     @property
     def diff(self) -> list[str]:
-        """The episode's changes as lines of text. They are written on demand, as a trainer never reads them."""
+        """The episode's changes as text. It is written on demand, as a trainer never reads it."""
         return self.write_diff()
 
     @property

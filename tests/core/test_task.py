@@ -184,7 +184,11 @@ def test_a_task_file_has_no_name_key():
 
 def test_load_tasks_keeps_the_order_and_refuses_two_tasks_of_one_name():
     bolt = Task(**BOLT)
-    assert [task.name for task in load_tasks(["tidy", bolt, "demo", Task(**BOLT)])] == ["tidy", "bolt", "demo"]
+    assert [task.name for task in load_tasks(["tidy", bolt, "demo", Task(**BOLT)])] == [
+        "tidy",
+        "bolt",
+        "demo",
+    ]
     with pytest.raises(InputError, match="same name"):
         load_tasks([bolt, bolt.model_copy(update={"prompt": "Other."})])
     with pytest.raises(InputError, match="same name"):
