@@ -1,3 +1,5 @@
+"""`mcpyard doctor`: show the versions, and which sandboxes work on this machine."""
+
 import platform
 from argparse import ArgumentParser, Namespace
 from importlib.metadata import version
@@ -7,13 +9,13 @@ import apsw
 from mcpyard import __version__
 from mcpyard.cli.display import Display
 from mcpyard.cli.options import run_async
-from mcpyard.errors import YardError
-from mcpyard.runner.sandboxes.choice import all_providers, checked_config, choose, load_provider
+from mcpyard.runner.sandboxes.choice import all_providers, checked_config, choose, why_unavailable
 from mcpyard.runner.sandboxes.config import config_file
+from mcpyard.runner.sandboxes.provider import ignore_message
 
 
 def configure(parser: ArgumentParser) -> None:
-    pass
+    """Add nothing, since the command has no arguments."""
 
 
 def main(options: Namespace) -> int:
@@ -25,15 +27,17 @@ async def _examine(display: Display) -> int:
     display.say(f"mcp {version('mcp')}, SQLite {apsw.sqlite_lib_version()}")
     config = checked_config()
     display.say(f"Config: {config_file() or 'none'}")
+
     for name in all_providers():
-        try:
-            reason = await load_provider(name, config).unavailable()
-        except YardError as error:
-            reason = str(error)
-        display.say(f"{name:<8} {reason or 'works'}", "yellow" if reason else "green")
-    chosen = await choose("auto", trusted=True, notify=lambda _: None)
-    caveat = (
-        ", which isolates nothing, so --agent-cmd needs --sandbox process" if chosen.name == "process" else ""
-    )
-    display.say(f"--sandbox auto takes {chosen.name}{caveat}.")
+        reason = await why_unavailable(name, config)
+        if reason:
+            display.say(f"{name:<8} {reason}", "yellow")
+        else:
+            display.say(f"{name:<8} works", "green")
+
+    chosen = await choose("auto", trusted=True, notify=ignore_message, config=config)
+    line = f"--sandbox auto takes {chosen.name}"
+    if not chosen.isolates:
+        line += ", which isolates nothing, so --agent-cmd needs --sandbox process"
+    display.say(f"{line}.")
     return 0

@@ -17,29 +17,38 @@ _OUR_FIELDS = frozenset(
     {"task", "status", "ending", "outcome", "kind", "table"}
     | {"task_source", "task_checksum", "setup_checksum", "seed_hash", "state_hash"}
 )
-_CUT = re.compile(r"…|\.\.\.|\Z")
+"""mcpyard writes these fields itself, so a secret that happens to match one must not change it."""
+_TRUNCATION = re.compile(r"…|\.\.\.|\Z")
 
 T = TypeVar("T")
 
 
 class Mask:
+    """Replaces the value of each variable that it was given with `[$NAME]`."""
+
     def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         self._labels: dict[str, str] = {}
         self.add(variables or {})
 
     def add(self, variables: Mapping[str, str]) -> None:
-        for name, whole in variables.items():
-            if len(value := whole.strip()) >= SHORTEST_SECRET:
-                for spelling in (value, json.dumps(value)[1:-1], repr(value)[1:-1]):
-                    self._labels[spelling] = f"[${name}]"
+        """Mask these values from now on, as they are and as JSON and Python would escape them."""
+        for name, value in variables.items():
+            secret = value.strip()
+            if len(secret) < SHORTEST_SECRET:
+                continue
+            for spelling in (secret, json.dumps(secret)[1:-1], repr(secret)[1:-1]):
+                self._labels[spelling] = f"[${name}]"
 
     @property
     def longest(self) -> int:
+        """The length of the longest secret."""
         return max(map(len, self._labels), default=0)
 
     def __call__(self, value: T) -> T:
-        """A copy of text, or of any record that holds text, with `[$NAME]` for each secret."""
-        masked: T = self._masked(value) if self._labels else value
+        """Return a masked copy of text, or of any record that holds text."""
+        if not self._labels:
+            return value
+        masked: T = self._masked(value)
         return masked
 
     def _masked(self, value: Any) -> Any:
@@ -50,39 +59,52 @@ class Mask:
                 return self._labels[str(value)]
             case dict():
                 return {self._masked(key): self._masked(inner) for key, inner in value.items()}
+            case tuple() if hasattr(value, "_make"):  # A named tuple.
+                return value._make(map(self._masked, value))
             case list() | tuple():
-                return getattr(value, "_make", type(value))(map(self._masked, value))
+                return type(value)(map(self._masked, value))
             case BaseModel():
                 return value.model_copy(update=self._masked_fields(dict(value)))
             case _ if dataclasses.is_dataclass(value):
-                twin = copy.copy(value)
-                fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-                for name, inner in self._masked_fields(fields).items():
-                    object.__setattr__(twin, name, inner)
-                return twin
+                return self._masked_dataclass(value)
         return value
 
+    def _masked_dataclass(self, value: Any) -> Any:
+        """Return a masked copy. `dataclasses.replace` would validate it again, and skip some fields."""
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        masked = copy.copy(value)
+        for name, inner in self._masked_fields(fields).items():
+            object.__setattr__(masked, name, inner)
+        return masked
+
     def _masked_fields(self, fields: dict[str, Any]) -> dict[str, Any]:
-        return {
-            name: self._masked(inner)
-            for name, inner in fields.items()
-            if name not in _OUR_FIELDS and not isinstance(inner, int)
-        }
+        """Return the masked value of each field that can hold a secret."""
+        masked = {}
+        for name, value in fields.items():
+            is_ours = name in _OUR_FIELDS or isinstance(value, int)
+            if not is_ours:
+                masked[name] = self._masked(value)
+        return masked
 
     def _masked_text(self, text: str) -> str:
         for secret in sorted(self._labels, key=len, reverse=True):
             text = text.replace(secret, self._labels[secret])
         for secret, label in self._labels.items():
-            text = _without_beginnings(text, secret, label)
+            text = _mask_truncated(text, secret, label)
         return text
 
 
-def _without_beginnings(text: str, secret: str, label: str) -> str:
-    """A message that shortens a value may have left only the start of a secret."""
+def _mask_truncated(text: str, secret: str, label: str) -> str:
+    """Mask the start of a secret where a message has cut the rest off, as in `sk-0123456789abc…`."""
     start = secret[: 2 * SHORTEST_SECRET]
-    kept, *pieces = text.split(start)
-    parts = [kept]
+    rest = secret[len(start) :]
+
+    before, *pieces = text.split(start)
+    parts = [before]
     for piece in pieces:
-        size = len(commonprefix([piece, secret[len(start) :]]))  # noqa: RUF071
-        parts.append(label + piece[size:] if _CUT.match(piece, size) else start + piece)
+        matched = len(commonprefix([piece, rest]))  # noqa: RUF071
+        if _TRUNCATION.match(piece, matched):
+            parts.append(label + piece[matched:])
+        else:
+            parts.append(start + piece)
     return "".join(parts)

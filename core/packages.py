@@ -6,6 +6,9 @@ from pathlib import Path
 
 CORE_FOLDER = Path(__file__).parent
 
+SANDBOXED_SUBPACKAGES = {"environment": ("env_server", "grader"), "agent": ("agent",)}
+"""What the programs in each kind of sandbox import, besides the core modules. Tasks are never among them."""
+
 
 def package_folder(name: str) -> Path:
     """Return the folder of a subpackage, such as "tasks".
@@ -16,6 +19,17 @@ def package_folder(name: str) -> Path:
     if spec is None or spec.origin is None:  # A sandbox holds only some of the subpackages.
         return CORE_FOLDER / name
     return Path(spec.origin).parent
+
+
+def checkout_folder() -> Path | None:
+    """Return the checkout that an editable install runs from, or None if a wheel was installed.
+
+    A plain editable install imports from the checkout. A strict one imports from a tree of links into it.
+    """
+    source_folder = Path(__file__).resolve().parent
+    if source_folder.name == "core":
+        return source_folder.parent
+    return None
 
 
 def package_files(subpackages: Iterable[str]) -> dict[str, Path]:

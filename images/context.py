@@ -11,7 +11,7 @@ from typing import Literal
 from mcpyard import __version__
 from mcpyard.documents import read_text
 from mcpyard.errors import InputError, Problem
-from mcpyard.packages import package_files
+from mcpyard.packages import SANDBOXED_SUBPACKAGES, package_files
 
 Kind = Literal["environment", "agent"]
 
@@ -19,31 +19,35 @@ DEFAULT_BASE = f"python:{sys.version_info.major}.{sys.version_info.minor}-slim"
 """The runner's own Python, so that an environment behaves in an image as it does outside."""
 
 _HERE = Path(__file__).parent
-_SUBPACKAGES = {"environment": ("env_server", "grader"), "agent": ("agent",)}
-_OURSELVES = re.compile(r"(-e\s+)?mcpyard(?![\w.-])", re.IGNORECASE)
-_LOCAL = re.compile(r"-[rce]|--(requirement|constraint|editable)|[./~]|.*\bfile:")
+_MAX_REQUIREMENTS_BYTES = 2**20
+_COMMENT = re.compile(r"(^|\s)#.*")
+_NAMES_MCPYARD = re.compile(r"(-e\s+)?mcpyard(?![\w.-])", re.IGNORECASE)
+_NAMES_LOCAL_FILE = re.compile(r"-[rce]|--(requirement|constraint|editable)|[./~]|.*\bfile:")
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """All that decides the content of one of our images."""
+
     kind: Kind
     requirements: tuple[str, ...] = ()
     """Lines for pip, beyond our own pinned ones."""
     base: str = DEFAULT_BASE
 
     def files(self) -> dict[str, bytes]:
-        """The build context, without wheels. Tasks are never in it."""
+        """Return the build context, without wheels. Tasks are never in it."""
         extra = "".join(f"{line}\n" for line in self.requirements)
-        return {
+        files = {
             "Containerfile": (_HERE / f"{self.kind}.Containerfile").read_bytes(),
             "requirements.txt": (_HERE / "requirements.txt").read_bytes() + extra.encode(),
             "wheels/.keep": b"",
-        } | {
-            f"mcpyard/{name}": path.read_bytes()
-            for name, path in package_files(_SUBPACKAGES[self.kind]).items()
         }
+        for name, path in package_files(SANDBOXED_SUBPACKAGES[self.kind]).items():
+            files[f"mcpyard/{name}"] = path.read_bytes()
+        return files
 
     def tag(self) -> str:
+        """Return the image's tag, which changes whenever its content or its base does."""
         digest = hashlib.sha256(self.base.encode())
         for name, content in self.files().items():
             digest.update(f"\0{name}\0{len(content)}\0".encode() + content)
@@ -54,20 +58,29 @@ class Recipe:
         for name, content in self.files().items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
-        for wheel in wheels.glob("*.whl") if wheels else ():
+
+        if wheels is None:
+            return
+        for wheel in wheels.glob("*.whl"):
             shutil.copyfile(wheel, folder / "wheels" / wheel.name)
 
 
-def requirements_beside(environment: str | Path) -> tuple[str, ...]:
-    """What the requirements.txt in the folder of a user's environment asks for."""
-    if isinstance(environment, str) or not (file := environment.with_name("requirements.txt")).is_file():
+def requirements_beside(environment: str | Path | None) -> tuple[str, ...]:
+    """Return the lines of the requirements.txt beside an environment's file. A bundled name has none."""
+    if not isinstance(environment, Path):
         return ()
-    wanted = []
-    for number, whole in enumerate(read_text(file, 2**20).splitlines(), 1):
+    file = environment.with_name("requirements.txt")
+    if not file.is_file():
+        return ()
+
+    requirements = []
+    for number, line in enumerate(read_text(file, _MAX_REQUIREMENTS_BYTES).splitlines(), 1):
+        requirement = _COMMENT.sub("", line).strip()
         # The image has mcpyard already, and an index may hold someone else's package of that name.
-        if (line := re.sub(r"(^|\s)#.*", "", whole).strip()) and not _OURSELVES.match(line):
-            if _LOCAL.match(line):
-                what = "names a local file, which the build of an image can't see."
-                raise InputError(Problem(what, "List the packages here by name.", str(file), number))
-            wanted.append(line)
-    return tuple(wanted)
+        if not requirement or _NAMES_MCPYARD.match(requirement):
+            continue
+        if _NAMES_LOCAL_FILE.match(requirement):
+            what = "names a local file, which the build of an image can't see."
+            raise InputError(Problem(what, "List the packages here by name.", str(file), number))
+        requirements.append(requirement)
+    return tuple(requirements)

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,71 +10,93 @@ from mcpyard.runner.sandboxes.config import SandboxLimits
 ROOT = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
 
-_CONTROLLERS = {"memory_mb": "memory", "processes": "pids", "cpus": "cpu"}
-_PERIOD = 100_000
+CONTROLLERS = {"memory_mb": "memory", "processes": "pids", "cpus": "cpu"}
+"""The kernel's controller for each of our limits."""
+_CPU_PERIOD_MICROSECONDS = 100_000
 
 
 def confine(pid: int, name: str, limits: SandboxLimits) -> dict[str, Path]:
-    """Put a process that has no children yet under the limits. Gives the group of each limit that holds."""
+    """Put a process that has no children yet under the limits. Return the group of each limit that holds."""
     held = {}
     for limit, parent in _parents().items():
-        with suppress(OSError):
-            (group := parent / name).mkdir(exist_ok=True)
-            try:
-                (first, value), *others = _settings(limit, limits, (parent / "cgroup.controllers").exists())
-                (group / first).write_text(value)
-                for file, value in others:
-                    with suppress(OSError):  # Not every kernel accounts for swap.
-                        (group / file).write_text(value)
-                (group / "cgroup.procs").write_text(str(pid))
-                held[limit] = group
-            except OSError:
+        group = parent / name
+        is_version_2 = (parent / "cgroup.controllers").exists()
+        try:
+            group.mkdir(exist_ok=True)
+            _set_limit(group, limit, limits, is_version_2)
+            (group / "cgroup.procs").write_text(str(pid))
+        except OSError:
+            with suppress(OSError):
                 group.rmdir()
+        else:
+            held[limit] = group
     return held
 
 
 def groups(pattern: str) -> set[Path]:
-    return {group for parent in _parents().values() for group in parent.glob(pattern)}
-
-
-def ran_out_of_memory(group: Path) -> bool:
-    counters = (group / "memory.events", group / "memory.oom_control")  # Versions 2 and 1.
-    with suppress(OSError):
-        return any(re.search("oom_kill [1-9]", file.read_text()) for file in counters if file.exists())
-    return False
-
-
-def _settings(limit: str, limits: SandboxLimits, version_2: bool) -> list[tuple[str, str]]:
-    memory, quota = str(limits.memory_mb * 2**20), str(round(limits.cpus * _PERIOD))
-    match limit, version_2:
-        case "memory_mb", True:
-            return [("memory.max", memory), ("memory.swap.max", "0")]
-        case "memory_mb", False:
-            return [("memory.limit_in_bytes", memory), ("memory.memsw.limit_in_bytes", memory)]
-        case "cpus", True:
-            return [("cpu.max", f"{quota} {_PERIOD}")]
-        case "cpus", False:
-            return [("cpu.cfs_quota_us", quota)]
-    return [("pids.max", str(limits.processes))]
-
-
-def _parents() -> dict[str, Path]:
-    found: dict[str, Path] = {}
-    with suppress(OSError):
-        for line in MEMBERSHIP.read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            for parent, offered in _offers(controllers, path.lstrip("/")):
-                found |= {limit: parent for limit, name in _CONTROLLERS.items() if name in offered}
+    """Return the groups whose name matches a glob pattern, wherever `confine` makes them."""
+    found: set[Path] = set()
+    for parent in _parents().values():
+        found.update(parent.glob(pattern))
     return found
 
 
-def _offers(controllers: str, path: str) -> Iterator[tuple[Path, list[str]]]:
-    """Version 1 nests a group inside ours. Version 2 forbids that, so there it goes beside ours."""
+def ran_out_of_memory(group: Path) -> bool:
+    """Return whether the kernel has killed one of a group's processes for its use of memory."""
+    for counters in ("memory.events", "memory.oom_control"):  # Versions 2 and 1.
+        with suppress(OSError):
+            if re.search("oom_kill [1-9]", (group / counters).read_text()):
+                return True
+    return False
+
+
+def _set_limit(group: Path, limit: str, limits: SandboxLimits, is_version_2: bool) -> None:
+    memory_bytes = str(limits.memory_mb * 2**20)
+    cpu_quota = str(round(limits.cpus * _CPU_PERIOD_MICROSECONDS))
+
+    match limit:
+        case "memory_mb" if is_version_2:
+            (group / "memory.max").write_text(memory_bytes)
+            with suppress(OSError):  # Not every kernel accounts for swap.
+                (group / "memory.swap.max").write_text("0")
+        case "memory_mb":
+            (group / "memory.limit_in_bytes").write_text(memory_bytes)
+            with suppress(OSError):
+                (group / "memory.memsw.limit_in_bytes").write_text(memory_bytes)
+        case "cpus" if is_version_2:
+            (group / "cpu.max").write_text(f"{cpu_quota} {_CPU_PERIOD_MICROSECONDS}")
+        case "cpus":
+            (group / "cpu.cfs_quota_us").write_text(cpu_quota)
+        case "processes":
+            (group / "pids.max").write_text(str(limits.processes))
+
+
+def _parents() -> dict[str, Path]:
+    """Return the folder in which we may make a group, for each limit that has one."""
+    parents = {}
+    with suppress(OSError):
+        for line in MEMBERSHIP.read_text().splitlines():
+            parent, offered = _parse_membership(line)
+            if not os.access(parent, os.W_OK):
+                continue
+            for limit, controller in CONTROLLERS.items():
+                if controller in offered:
+                    parents[limit] = parent
+    return parents
+
+
+def _parse_membership(line: str) -> tuple[Path, list[str]]:
+    """Return the parent for new groups in one hierarchy, and the controllers that they would have.
+
+    Version 1 nests a group inside ours. Version 2 forbids that, so there it goes beside ours.
+    """
+    _, controllers, path = line.split(":", 2)
+    our_group = Path(path.lstrip("/"))
     if controllers:
-        parent, offered = ROOT / controllers / path, controllers.split(",")
-    else:
-        parent = ROOT / Path(path).parent
-        control = parent / "cgroup.subtree_control"
-        offered = control.read_text().split() if control.exists() else []
-    if os.access(parent, os.W_OK):
-        yield parent, offered
+        return ROOT / controllers / our_group, controllers.split(",")
+
+    parent = ROOT / our_group.parent
+    subtree_control = parent / "cgroup.subtree_control"
+    if not subtree_control.exists():
+        return parent, []
+    return parent, subtree_control.read_text().split()

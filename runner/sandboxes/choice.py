@@ -5,10 +5,10 @@ from pkgutil import resolve_name
 from typing import Self
 
 from mcpyard.documents import Document
-from mcpyard.errors import InputError, Mistake, Notify, PermanentError, Problem, suggest
+from mcpyard.errors import InputError, Mistake, Notify, PermanentError, Problem, YardError, suggest
 from mcpyard.runner.sandboxes.config import Config, config_file, load_config
 from mcpyard.runner.sandboxes.process import Processes
-from mcpyard.runner.sandboxes.provider import Provider
+from mcpyard.runner.sandboxes.provider import Provider, ignore_message
 
 ENTRY_POINTS = "mcpyard.sandboxes"
 ENGINES = ("docker", "podman")
@@ -30,6 +30,7 @@ class Providers:
 
     @classmethod
     def plain_processes(cls) -> Self:
+        """Return providers that isolate nothing."""
         provider = Processes()
         return cls(provider, provider)
 
@@ -46,79 +47,131 @@ class SandboxChoice:
 
     def config(self) -> Config:
         """Return the config file's settings, with this choice over them."""
-        loaded = checked_config()
-        given = {"scope": self.scope or loaded.vercel.scope, "project": self.project or loaded.vercel.project}
-        return loaded.model_copy(update={"vercel": loaded.vercel.model_copy(update=given)})
+        config = checked_config()
+        project = {
+            "scope": self.scope or config.vercel.scope,
+            "project": self.project or config.vercel.project,
+        }
+        return config.model_copy(update={"vercel": config.vercel.model_copy(update=project)})
 
     async def providers(self, *, trusted: bool, notify: Notify) -> Providers:
         """Choose the providers. An agent that isn't `trusted` goes without isolation only if told to."""
-        settings = self.config()
-        name = self.name or settings.sandbox.default
-        agent_name = self.name or settings.sandbox.agent_default or name
-        agent_provider = await choose(agent_name, trusted=trusted, notify=notify, config=settings)
-        provider = agent_provider
-        if name != agent_name:
-            provider = await choose(name, trusted=True, notify=notify, config=settings)
-        if self.agent_needs_images and not agent_provider.runs_images:
+        config = self.config()
+        environment_name = self.name or config.sandbox.default
+        agent_name = self.name or config.sandbox.agent_default or environment_name
+
+        agent = await choose(agent_name, trusted=trusted, notify=notify, config=config)
+        environment = agent
+        if environment_name != agent_name:
+            environment = await choose(environment_name, trusted=True, notify=notify, config=config)
+
+        if self.agent_needs_images and not agent.runs_images:
             if agent_name != "auto":
                 raise InputError(Problem(f"{agent_name} can't run --agent-image.", "Use docker or podman."))
-            agent_provider = await for_image(agent_provider)
-        if not (trusted or agent_provider.isolates or self.name):
-            # A config may have come with someone else's folder.
-            fix = f"To run your agent so, where it can read the task, pass --sandbox {agent_name}."
-            raise InputError(
-                Problem(f"chooses {agent_name}, which isolates nothing.", fix, str(config_file()))
-            )
-        for chosen in {name, agent_name} - {"auto", self.name}:
-            if not (provider if chosen == name else agent_provider).isolates:
-                notify(f"{config_file()} chooses {chosen}, which isolates nothing.")
-        return Providers(provider, agent_provider)
+            agent = await for_image(agent)
+
+        # A config may have come with someone else's folder, so it never gives up isolation silently.
+        if self.name is None:
+            if not trusted and not agent.isolates:
+                what = f"chooses {agent_name}, which isolates nothing."
+                fix = f"To run your agent so, where it can read the task, pass --sandbox {agent_name}."
+                raise InputError(Problem(what, fix, str(config_file())))
+            for name, provider in {agent_name: agent, environment_name: environment}.items():
+                if name != "auto" and not provider.isolates:
+                    notify(f"{config_file()} chooses {name}, which isolates nothing.")
+        return Providers(environment, agent)
 
 
 def all_providers() -> dict[str, str]:
-    """A plug-in can't take one of our names."""
-    from importlib.metadata import entry_points  # Slow, and most runs never need it.
+    """Return the import path of each provider, by name. A plug-in can't take one of our names."""
+    from importlib.metadata import entry_points  # It is slow to import, and most runs never need it.
 
-    plugged = {point.name: point.value for point in entry_points(group=ENTRY_POINTS)}
-    return PROVIDERS | {name: target for name, target in plugged.items() if name not in PROVIDERS}
+    providers = dict(PROVIDERS)
+    for entry_point in entry_points(group=ENTRY_POINTS):
+        providers.setdefault(entry_point.name, entry_point.value)
+    return providers
 
 
 def checked_config() -> Config:
-    """The config, refused with its line if it names a sandbox that doesn't exist."""
+    """Return the config, or raise `InputError` with the line that names an unknown sandbox."""
     config = load_config()
+    file = config_file()
+    if file is None:
+        return config
+
     for key, name in config.sandbox:
-        if name not in (None, "auto", *PROVIDERS) and name not in all_providers() and (file := config_file()):
-            fix = suggest(name, ["auto", *all_providers()])
-            raise Document.read(file).error(
-                [Mistake(("sandbox", key), f"there is no sandbox {name!r}.", fix)]
-            )
+        if name not in (None, "auto") and _import_path(name) is None:
+            mistake = Mistake(("sandbox", key), f"there is no sandbox {name!r}.", _suggest_provider(name))
+            raise Document.read(file).error([mistake])
     return config
 
 
-def load_provider(name: str, config: Config, notify: Notify = lambda _: None) -> Provider:
-    if not (target := PROVIDERS.get(name) or all_providers().get(name)):
-        raise InputError(Problem(f"There is no sandbox {name!r}.", suggest(name, ["auto", *all_providers()])))
+def load_provider(name: str, config: Config, notify: Notify = ignore_message) -> Provider:
+    """Return the provider of this name, whether or not it can be used here."""
+    import_path = _import_path(name)
+    if import_path is None:
+        raise InputError(Problem(f"There is no sandbox {name!r}.", _suggest_provider(name)))
+
     try:
-        kind = resolve_name(target)
+        provider_class = resolve_name(import_path)
     except PermanentError:
         raise
     except Exception as error:
-        raise PermanentError(f"The sandbox {name} can't be loaded from {target}: {error!r}") from error
-    provider: Provider = kind(config, notify)
+        raise PermanentError(f"The sandbox {name} can't be loaded from {import_path}: {error!r}") from error
+    provider: Provider = provider_class(config, notify)
     return provider
 
 
 async def choose(name: str, *, trusted: bool, notify: Notify, config: Config | None = None) -> Provider:
-    """`auto` gives up isolation only for `trusted` agents, which are our own, and says so."""
+    """Return a provider that works here: the named one, or the best one for "auto"."""
     config = config or load_config()
-    if name != "auto":
-        if reason := await (provider := load_provider(name, config, notify)).unavailable():
-            raise PermanentError(f"The {name} sandbox can't be used: {reason}")
+    if name == "auto":
+        return await _choose_automatically(config, notify, trusted=trusted)
+
+    provider = load_provider(name, config, notify)
+    if reason := await provider.unavailable():
+        raise PermanentError(f"The {name} sandbox can't be used: {reason}")
+    return provider
+
+
+async def why_unavailable(name: str, config: Config) -> str | None:
+    """Return why a provider can't be loaded or used here, or None if it works."""
+    try:
+        return await load_provider(name, config).unavailable()
+    except YardError as error:
+        return str(error)
+
+
+async def running_engine(config: Config, notify: Notify) -> Provider | None:
+    """Return the first container engine that answers."""
+    for name in ENGINES:
+        engine = load_provider(name, config, notify)
+        if not await engine.unavailable():
+            return engine
+    return None
+
+
+async def for_image(provider: Provider) -> Provider:
+    """Return this provider if it can start from a named image, or else a running engine."""
+    if provider.runs_images:
         return provider
-    if not (reason := await (provider := load_provider("bwrap", config, notify)).unavailable()):
-        return provider
+
+    engine = await running_engine(provider.config, provider.notify)
+    if engine is None:
+        raise InputError(Problem("An image needs Docker or podman, and neither is running.", "Start one."))
+    return engine
+
+
+async def _choose_automatically(config: Config, notify: Notify, *, trusted: bool) -> Provider:
+    """Return bubblewrap or an engine. Only `trusted` agents, which are ours, may get plain processes."""
+    bubblewrap = load_provider("bwrap", config, notify)
+    reason = await bubblewrap.unavailable()
+    if not reason:
+        return bubblewrap
+
     if engine := await running_engine(config, notify):
         return engine
+
     reason += " Neither Docker nor podman is running."
     if not trusted:
         fix = "To run it with no isolation, where it can read the task, pass --sandbox process."
@@ -127,15 +180,10 @@ async def choose(name: str, *, trusted: bool, notify: Notify, config: Config | N
     return load_provider("process", config, notify)
 
 
-async def running_engine(config: Config, notify: Notify) -> Provider | None:
-    for name in ENGINES:
-        if not await (engine := load_provider(name, config, notify)).unavailable():
-            return engine
-    return None
+def _import_path(name: str) -> str | None:
+    """Return where a provider's class is. Ours are found without the slow search for plug-ins."""
+    return PROVIDERS.get(name) or all_providers().get(name)
 
 
-async def for_image(provider: Provider) -> Provider:
-    """This provider if it can start from a named image, or else a running engine."""
-    if found := provider if provider.runs_images else await running_engine(provider.config, provider.notify):
-        return found
-    raise InputError(Problem("An image needs Docker or podman, and neither is running.", "Start one."))
+def _suggest_provider(name: str) -> str:
+    return suggest(name, ["auto", *all_providers()])

@@ -8,22 +8,34 @@ from pydantic import Field
 
 from mcpyard.documents import Document, StrictModel
 from mcpyard.errors import Mistake
+from mcpyard.grants import IMAGE_NAME
 from mcpyard.images.context import DEFAULT_BASE
 
-_NAME = r"^\w[\w./:@-]*$"
+_VERCEL_NAME = IMAGE_NAME
+"""It goes on a command line too, so it must not look like an option."""
 
 
 class Defaults(StrictModel):
+    """The `[sandbox]` table: the providers to use without `--sandbox`."""
+
     default: str = "auto"
     agent_default: str | None = None
 
+    def names(self) -> list[str]:
+        """Return the providers that the table names, in order, without "auto"."""
+        return sorted({self.default, self.agent_default or "auto"} - {"auto"})
+
 
 class Images(StrictModel):
-    base: str = Field(default=DEFAULT_BASE, pattern=_NAME)
+    """The `[images]` table: what our images are built from."""
+
+    base: str = Field(default=DEFAULT_BASE, pattern=IMAGE_NAME)
     wheels: Path | None = Field(default=None, strict=False)
 
 
 class SandboxLimits(StrictModel):
+    """What one sandbox may use."""
+
     memory_mb: int = Field(default=2048, ge=64, le=2**24)
     processes: int = Field(default=512, ge=8, le=2**22)
     """Threads count too."""
@@ -31,23 +43,29 @@ class SandboxLimits(StrictModel):
 
 
 class ServerLimits(SandboxLimits):
-    """For a sandbox that serves all of a run's episodes."""
+    """The limits of a sandbox that serves all of a run's episodes."""
 
     memory_mb: int = Field(default=8192, ge=64, le=2**24)
 
 
 class AllLimits(StrictModel):
+    """The `[limits]` tables."""
+
     agent: SandboxLimits = SandboxLimits()
     environment: ServerLimits = ServerLimits()
 
 
 class VercelProject(StrictModel):
-    scope: str | None = Field(default=None, pattern=_NAME)
-    project: str | None = Field(default=None, pattern=_NAME)
-    base: str = Field(default="vercel/sandbox/python:3.14", pattern=_NAME)
+    """The `[vercel]` table."""
+
+    scope: str | None = Field(default=None, pattern=_VERCEL_NAME)
+    project: str | None = Field(default=None, pattern=_VERCEL_NAME)
+    base: str = Field(default="vercel/sandbox/python:3.14", pattern=IMAGE_NAME)
 
 
 class Config(StrictModel):
+    """A whole config file."""
+
     format: Literal[1] = 1
     sandbox: Defaults = Defaults()
     images: Images = Images()
@@ -58,19 +76,29 @@ class Config(StrictModel):
 
 
 def config_file() -> Path | None:
+    """Return the config file that applies, if there is one."""
     if named := os.environ.get("MCPYARD_CONFIG"):
         return Path(named)
-    home = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))  # noqa: PTH111
-    return next(filter(os.path.isfile, [Path("mcpyard.toml"), home / "mcpyard/config.toml"]), None)
+
+    # Unlike pathlib's, these functions don't raise if there is no home folder, or it can't be read.
+    config_home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")  # noqa: PTH111
+    for file in (Path("mcpyard.toml"), Path(config_home, "mcpyard/config.toml")):
+        if os.path.isfile(file):  # noqa: PTH113
+            return file
+    return None
 
 
 def load_config() -> Config:
-    if not (file := config_file()):
+    """Return the config file's settings, or the defaults. The folder of wheels is made absolute."""
+    file = config_file()
+    if file is None:
         return Config()
+
     document = Document.read(file)
     config = document.parse(Config)
-    if not config.images.wheels:
+    if config.images.wheels is None:
         return config
+
     wheels = (file.parent / os.path.expanduser(config.images.wheels)).absolute()  # noqa: PTH111
     if not any(wheels.glob("*.whl")):
         raise document.error([Mistake(("images", "wheels"), f"{wheels} holds no wheels.", "Check the path.")])

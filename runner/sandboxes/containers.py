@@ -1,241 +1,248 @@
 """Docker and podman, driven through their own commands. The tunnel is the container's standard streams."""
 
 import asyncio
-import csv
-import io
 import json
 import os
 import shutil
 import tempfile
 import time
+from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, STDOUT
 from typing import Any
 
 from mcpyard.errors import PermanentError, YardError
 from mcpyard.images.context import Recipe
-from mcpyard.runner.sandboxes import host_files
+from mcpyard.runner.sandboxes.container_options import (
+    ISOLATION,
+    EngineHost,
+    limit_options,
+    mount_options,
+    user_option,
+)
 from mcpyard.runner.sandboxes.owner import this_runner
-from mcpyard.runner.sandboxes.process import ProcessBox, end, run_command
-from mcpyard.runner.sandboxes.provider import SCRATCH_BYTES, Found, ImageProvider, Spec, guest_source
+from mcpyard.runner.sandboxes.process import ProcessBox, run_command, start_guest, terminate
+from mcpyard.runner.sandboxes.provider import Box, Found, ImageProvider, Spec, guest_command
 
-ANSWER_SECONDS = 120.0
+COMMAND_SECONDS = 120.0
 OWNER_LABEL = "mcpyard.owner"
 
-_ORDERS_TO_END = ("kill", "stop", "remove")
-_WALLS = [
-    *("--network=none", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"),
-    *("--hostname=sandbox", "--no-healthcheck", "--pull=never", "--workdir=/"),
-    *(f"--tmpfs=/tmp:rw,exec,nosuid,mode=1777,size={SCRATCH_BYTES}", f"--shm-size={SCRATCH_BYTES}"),
-    "--log-driver=none",  # Or the engine would keep a copy of all that leaves through the tunnel.
-]
-
-
-class ContainerBox(ProcessBox):
-    python = "python3"
-    engine: "Engine"
-    name: str
-
-    async def stop(self) -> None:
-        await super().stop()
-        if self._process.returncode == 0:
-            return
-        if not self._killed_by_us and await self._was_ended_from_outside():
-            self.fault = f"It was stopped or removed from outside, or {self.engine.name} is down."
-        with suppress(YardError):
-            await self.engine.ask("stop", "-t", "0", self.name)  # A container outlives its client.
-
-    async def _was_ended_from_outside(self) -> bool:
-        """Its exit status can't tell, since running out of memory gives the same. The engine's events can."""
-        if self.killed_by_another:
-            return True
-        now = int(time.time())  # A removal kills first and is logged later, so listen on for a moment.
-        asked = (f"--filter=container={self.name}", f"--since={now - 300}", f"--until={now + 3}")
-        with suppress(YardError):  # podman can be set to keep no events.
-            events = await self.engine.ask("events", *asked, "--format={{json .}}", seconds=30)
-            if any(_action(json.loads(event)) in _ORDERS_TO_END for event in events.splitlines()):
-                return True
-        with suppress(YardError):
-            return await self.is_gone()
-        return True
-
-    async def remove(self) -> None:
-        await self.engine.discard(self.name)
-
-    async def is_gone(self) -> bool:
-        return not await self.engine.ask("ps", "--all", "--quiet", f"--filter=name=^{self.name}$")
+_ENDING_EVENTS = ("kill", "stop", "remove")
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
 
 
 class Engine(ImageProvider):
+    """A container engine whose command is the provider's name."""
+
     create_options: tuple[str, ...] = ()
     start_options: tuple[str, ...] = ()
-    cover_options: tuple[str, ...] = ()
-    _info: dict[str, Any] | None = None
+    tmpfs_fields: tuple[str, ...] = ()
+    """What to add to the `--mount` that covers a hidden folder."""
+    _known_host: EngineHost | None = None
+
+    async def run(self, *arguments: str, seconds: float = COMMAND_SECONDS) -> str:
+        """Run one of the engine's commands and return its stdout, or raise `YardError`."""
+        outcome = await run_command([self.name, *arguments], seconds)
+        if outcome.status:
+            raise YardError(f"`{self.name} {arguments[0]}` failed: {outcome.stderr}")
+        return outcome.stdout
 
     async def unavailable(self) -> str | None:
         if not shutil.which(self.name):
             return f"{self.name} is not installed."
         try:
-            await self._learn()
-        except (YardError, OSError, ValueError) as error:
+            await self._host()
+        except (YardError, OSError, ValueError, KeyError) as error:
             return f"{self.name} doesn't answer ({error}). Start its engine."
         return None
 
-    async def _learn(self) -> dict[str, Any]:
-        if self._info is None:
-            info = json.loads(await self.ask("info", "--format={{json .}}", seconds=30))
-            if errors := info.get("ServerErrors"):
-                raise YardError(f"`{self.name} info` failed: {errors[0]}")
-            self._info = info
-        return self._info
-
-    async def ask(self, *arguments: str, seconds: float = ANSWER_SECONDS) -> str:
-        status, answer, complaint = await run_command([self.name, *arguments], seconds)
-        if status:
-            raise YardError(f"`{self.name} {arguments[0]}` failed: {complaint}")
-        return answer
-
     async def find_image(self, tag: str) -> str | None:
-        with suppress(YardError):
-            await self.ask("image", "inspect", tag)
-            return tag
-        return None
-
-    async def build_image(self, recipe: Recipe, tag: str) -> str:
-        wheels, last_lines = self.config.images.wheels, deque[str](maxlen=12)
-        with tempfile.TemporaryDirectory(prefix="mcpyard-build-") as folder:
-            await asyncio.to_thread(recipe.write, Path(folder), wheels)
-            options = [f"--tag={tag}", f"--build-arg=BASE={recipe.base}", "--label=mcpyard.image=1"]
-            options += ["--force-rm", f"--file={folder}/Containerfile", *["--network=none"] * bool(wheels)]
-            process = await asyncio.create_subprocess_exec(
-                self.name, "build", *options, folder, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, limit=2**24
-            )
-            assert process.stdout
-            try:
-                async for line in process.stdout:
-                    last_lines.append(text := line.decode(errors="replace").rstrip())
-                    if "STEP " in text.upper()[:12] or (text.startswith("#") and " [" in text[:6]):
-                        self.notify(f"  {text[:100]}")
-                await process.wait()
-            finally:
-                await end(process)
-        if process.returncode:
-            raise PermanentError(
-                "\n".join([f"{self.name} could not build {tag}:", *filter(None, last_lines)])
-            )
+        try:
+            await self.run("image", "inspect", tag)
+        except YardError:
+            return None
         return tag
 
-    async def start(self, spec: Spec) -> ContainerBox:
-        image, info = spec.grants.image or await self.image(spec), await self._learn()
-        held = _limits_that_hold(self.limits(spec).model_dump(), info)
-        facts = {"image": image, "limits": held, "inspect": f"{self.name} inspect {spec.id}"}
+    async def build_image(self, recipe: Recipe, tag: str) -> str:
+        wheels = self.config.images.wheels
+        options = [f"--tag={tag}", f"--build-arg=BASE={recipe.base}", "--label=mcpyard.image=1", "--force-rm"]
+        if wheels is not None:
+            options.append("--network=none")
+
+        with tempfile.TemporaryDirectory(prefix="mcpyard-build-") as folder:
+            await asyncio.to_thread(recipe.write, Path(folder), wheels)
+            argv = [self.name, "build", *options, f"--file={folder}/Containerfile", folder]
+            build = await asyncio.create_subprocess_exec(
+                *argv, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, limit=2**24
+            )
+            try:
+                last_lines = await self._follow_build(build)
+            finally:
+                await terminate(build)
+
+        if build.returncode:
+            raise PermanentError("\n".join([f"{self.name} could not build {tag}:", *last_lines]))
+        return tag
+
+    async def start(self, spec: Spec) -> Box:
+        image = spec.grants.image or await self.image(spec)
+        host = await self._host()
+        limits = host.limits_in_force(self.limits(spec))
+        facts = {"image": image, "limits": limits, "inspect": f"{self.name} inspect {spec.id}"}
         if spec.grants.image:
-            facts |= await self._how_it_starts(image)
-        options = [*_WALLS, *self.create_options, *_limit_options(held), *self._file_options(spec, info)]
-        options += [f"--name={spec.id}", f"--label={OWNER_LABEL}={this_runner()}", "--entrypoint=python3"]
+            facts |= await self._image_facts(image)
+
+        python, *python_arguments = guest_command(ContainerBox.python)
+        options = [
+            *ISOLATION,
+            *self.create_options,
+            *limit_options(limits),
+            user_option(spec, host),
+            *mount_options(spec, self.tmpfs_fields),
+            f"--name={spec.id}",
+            f"--label={OWNER_LABEL}={this_runner()}",
+            f"--entrypoint={python}",
+        ]
+        attach = [self.name, "start", "--attach", "--interactive", *self.start_options, spec.id]
         try:
-            await self.ask("create", "--interactive", *options, image, "-I", "-S", "-c", guest_source())
-            attach = [self.name, "start", "--attach", "--interactive", *self.start_options, spec.id]
-            box = await ContainerBox.start(attach, os.environ)
+            await self.run("create", "--interactive", *options, image, *python_arguments)
+            client = await start_guest(attach, os.environ)
         except (YardError, OSError):
             with suppress(YardError):
                 await self.discard(spec.id)
             raise
-        box.engine, box.name, box.facts = self, spec.id, facts
-        return box
-
-    async def _how_it_starts(self, image: str) -> dict[str, Any]:
-        try:
-            config = json.loads(await self.ask("image", "inspect", image))[0]["Config"] or {}
-        except YardError:
-            raise PermanentError(f"{self.name} has no image {image}. Pull or build it first.") from None
-        command = [*(config.get("Entrypoint") or ()), *(config.get("Cmd") or ())]
-        return {"command": command, "workdir": config.get("WorkingDir") or "/"}
-
-    def _file_options(self, spec: Spec, info: dict[str, Any]) -> Iterator[str]:
-        if not spec.grants.mounts:
-            yield "--user=1000:1000"
-            return
-        # Only their owner may be able to read mounted files. To a rootless engine, that is its root.
-        rootless = info.get("host", {}).get("security", {}).get("rootless")
-        rootless = rootless or "name=rootless" in (info.get("SecurityOptions") or ())
-        yield "--user=0:0" if rootless else f"--user={os.getuid()}:{os.getgid()}"
-        shown = host_files.outermost(spec.grants.mounts)
-        covered = host_files.covers(shown, [*spec.hidden, *host_files.installed_copies()])
-        for path in shown:
-            if path not in covered:
-                yield _mount("type=bind", f"source={path}", f"target={path}")
-        for path in covered:
-            cover = (
-                ("type=tmpfs", *self.cover_options) if path.is_dir() else ("type=bind", "source=/dev/null")
-            )
-            yield _mount(*cover, f"target={path}")
+        return ContainerBox(client, facts, self, spec.id)
 
     async def found(self) -> list[Found]:
-        listed = await self.ask("ps", "--all", "--quiet", f"--filter=label={OWNER_LABEL}")
+        container_ids = await self.run("ps", "--all", "--quiet", f"--filter=label={OWNER_LABEL}")
         found = []
-        for container in listed.split():
-            with suppress(YardError):  # Its own runner may just have removed it.
-                [facts] = json.loads(await self.ask("container", "inspect", container))
-                if (name := facts["Name"].lstrip("/")).startswith("mcpyard-"):
-                    stopped = facts["State"]["Status"] == "exited"
-                    found.append(Found(name, facts["Config"]["Labels"][OWNER_LABEL], stopped))
+        for container_id in container_ids.split():
+            try:
+                [container] = json.loads(await self.run("container", "inspect", container_id))
+            except YardError:  # Its own runner may just have removed it.
+                continue
+
+            name = container["Name"].lstrip("/")
+            if name.startswith("mcpyard-"):
+                owner = container["Config"]["Labels"][OWNER_LABEL]
+                found.append(Found(name, owner, stopped=container["State"]["Status"] == "exited"))
         return found
 
     async def discard(self, name: str) -> None:
-        await self.ask("rm", "--force", "--volumes", name)
+        await self.run("rm", "--force", "--volumes", name)
+
+    async def _host(self) -> EngineHost:
+        """Return what the engine's machine can do, asking only once."""
+        if self._known_host is None:
+            info = json.loads(await self.run("info", "--format={{json .}}", seconds=30))
+            if errors := info.get("ServerErrors"):
+                raise YardError(f"`{self.name} info` failed: {errors[0]}")
+            self._known_host = EngineHost.from_info(info)
+        return self._known_host
+
+    async def _follow_build(self, build: Process) -> list[str]:
+        """Show each step of a build until it ends, and return its last lines."""
+        assert build.stdout
+        last_lines: deque[str] = deque(maxlen=12)
+        async for data in build.stdout:
+            line = data.decode(errors="replace").rstrip()
+            if line:
+                last_lines.append(line)
+            if _starts_a_step(line):
+                self.notify(f"  {line[:100]}")
+        await build.wait()
+        return list(last_lines)
+
+    async def _image_facts(self, image: str) -> dict[str, Any]:
+        """Return the `command` and `workdir` of an image that the user named."""
+        try:
+            details = json.loads(await self.run("image", "inspect", image))
+        except YardError:
+            raise PermanentError(f"{self.name} has no image {image}. Pull or build it first.") from None
+
+        config = details[0]["Config"] or {}
+        entry_point = config.get("Entrypoint") or []
+        arguments = config.get("Cmd") or []
+        return {"command": [*entry_point, *arguments], "workdir": config.get("WorkingDir") or "/"}
 
 
 class Docker(Engine):
+    """Runs each sandbox in a Docker container."""
+
     name = "docker"
     # The client would copy its proxy settings in, passwords and all.
-    create_options = tuple(
-        f"--env={format_path(f'{kind}_proxy')}="
-        for kind in ("http", "https", "ftp", "all", "no")
-        for format_path in (str.lower, str.upper)
+    create_options = (
+        *(f"--env={variable}=" for variable in _PROXY_VARIABLES),
+        *(f"--env={variable.upper()}=" for variable in _PROXY_VARIABLES),
     )
 
 
 class Podman(Engine):
+    """Runs each sandbox in a podman container."""
+
     name = "podman"
     create_options = ("--http-proxy=false", "--read-only-tmpfs=false", "--stop-timeout=0")
-    start_options = ("--detach-keys=",)  # Two bytes in the tunnel would detach it.
-    cover_options = ("notmpcopyup",)  # Or the cover would hold a copy of what it hides.
+    start_options = ("--detach-keys=",)  # Two bytes in the tunnel would detach the client.
+    tmpfs_fields = ("notmpcopyup",)  # Or the cover would hold a copy of what it hides.
 
 
-def _action(event: dict[str, Any]) -> str | None:
-    return event.get("Action") or event.get("Status")  # Docker's name for it, and podman's.
+class ContainerBox(ProcessBox):
+    """A container, reached through the engine's client that is attached to it."""
+
+    python = "python3"
+
+    def __init__(self, client: Process, facts: Mapping[str, Any], engine: Engine, name: str) -> None:
+        super().__init__(client, facts=facts)
+        self._engine = engine
+        self._name = name
+
+    async def stop(self) -> None:
+        await super().stop()
+        if self._process.returncode == 0:
+            return
+
+        if not self._killed_by_us and await self._was_ended_from_outside():
+            self.fault = f"It was stopped or removed from outside, or {self._engine.name} is down."
+        with suppress(YardError):
+            await self._engine.run("stop", "-t", "0", self._name)  # A container outlives its client.
+
+    async def remove(self) -> None:
+        await self._engine.discard(self._name)
+
+    async def is_gone(self) -> bool:
+        return not await self._engine.run("ps", "--all", "--quiet", f"--filter=name=^{self._name}$")
+
+    async def _was_ended_from_outside(self) -> bool:
+        """Return whether someone outside ended the container.
+
+        The exit status can't tell, since running out of memory gives the same. The engine's events can.
+        """
+        if self.killed_by_another:
+            return True
+
+        with suppress(YardError):  # podman can be set to keep no events.
+            if any(action in _ENDING_EVENTS for action in await self._recent_actions()):
+                return True
+
+        try:
+            return await self.is_gone()
+        except YardError:  # The engine is down.
+            return True
+
+    async def _recent_actions(self) -> list[str | None]:
+        """Return what has been done to the container. A removal is logged late, so this waits a moment."""
+        now = int(time.time())
+        options = [f"--filter=container={self._name}", f"--since={now - 300}", f"--until={now + 3}"]
+        output = await self._engine.run("events", *options, "--format={{json .}}", seconds=30)
+
+        events = [json.loads(line) for line in output.splitlines()]
+        return [event.get("Action") or event.get("Status") for event in events]  # Docker's key, and podman's.
 
 
-def _limits_that_hold(wanted: dict[str, Any], info: dict[str, Any]) -> dict[str, Any]:
-    """An engine may accept a limit that its host can't enforce, so ask it which it can."""
-    if host := info.get("host"):
-        cpus, able = (
-            host["cpus"],
-            [name in (host["cgroupControllers"] or ()) for name in ("memory", "pids", "cpu")],
-        )
-    else:
-        cpus, able = (
-            info["NCPU"],
-            [bool(info.get(name)) for name in ("MemoryLimit", "PidsLimit", "CpuCfsQuota")],
-        )
-    wanted["cpus"] = min(wanted["cpus"], cpus)
-    return {name: value if holds else None for (name, value), holds in zip(wanted.items(), able, strict=True)}
-
-
-def _limit_options(held: dict[str, Any]) -> Iterator[str]:
-    if memory := held["memory_mb"]:
-        yield from (f"--memory={memory}m", f"--memory-swap={memory}m")
-    if held["processes"]:
-        yield f"--pids-limit={held['processes']}"
-    if held["cpus"]:
-        yield f"--cpus={held['cpus']:.2f}"
-
-
-def _mount(*fields: str) -> str:
-    """Both engines read this as CSV, so a comma in a path stays part of the path."""
-    csv.writer(line := io.StringIO()).writerow([*fields, "ro=true"])
-    return f"--mount={line.getvalue().rstrip()}"
+def _starts_a_step(line: str) -> bool:
+    """Return whether a line of a build's output is like `Step 2/9`, `[1/2] STEP 2/5` or `#5 [stage 1/3]`."""
+    is_classic_step = "STEP " in line[:12].upper()
+    is_buildkit_step = line.startswith("#") and " [" in line[:6]
+    return is_classic_step or is_buildkit_step

@@ -17,17 +17,23 @@ from mcpyard.agent.scripted import ScriptedAgent
 from mcpyard.grants import NO_GRANTS, Grants
 from mcpyard.runner.episode import run_episode
 from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.choice import Providers
 from mcpyard.runner.sandboxes.manager import SandboxManager
 from mcpyard.runner.sandboxes.owner import this_runner
 from mcpyard.runner.sandboxes.process import Processes
 from mcpyard.runner.sandboxes.provider import Provider
-from mcpyard.runner.sandboxes.sandbox import Sandbox
+from mcpyard.runner.sandboxes.sandbox import TunnelSandbox
 from mcpyard.streams import Writer
 from mcpyard.task_files import load_task
 
 P = ParamSpec("P")
 
 _ECHO = "import os\nwhile data := os.read(0, 65536): os.write(1, data)"
+_COMPARE = """
+import socket, sys
+received = socket.create_connection(("127.0.0.1", int(sys.argv[1]))).makefile("rb").read()
+print(received == open(sys.argv[2], "rb").read())
+"""
 _PROBE = """
 import json, os, socket, sys
 def works(attempt, *arguments):
@@ -46,7 +52,7 @@ works(lambda: open(files["mounted"], "w").close())
 
 
 def _in_a_loop(test: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None]:
-    """So that a provider's author needs no pytest plug-in."""
+    """Run an async test in an event loop of its own, so that a provider's author needs no pytest plug-in."""
 
     @wraps(test)
     def run(*arguments: P.args, **fixtures: P.kwargs) -> None:
@@ -58,21 +64,37 @@ def _in_a_loop(test: Callable[P, Coroutine[Any, Any, None]]) -> Callable[P, None
 @asynccontextmanager
 async def _sandbox(
     provider: Provider, grants: Grants = NO_GRANTS, hidden: tuple[Path, ...] = ()
-) -> AsyncIterator[Sandbox]:
-    resources = SandboxManager(None, hidden)
+) -> AsyncIterator[TunnelSandbox]:
+    """Start an agent's sandbox, and remove it afterwards."""
+    manager = SandboxManager(Providers(provider, provider), hidden=hidden)
     try:
-        yield await resources.start(provider, "agent", grants)
+        yield await manager.start("agent", grants)
     finally:
-        await resources.close(keep=False)
+        await manager.close()
 
 
-async def _python(sandbox: Sandbox, code: str, *arguments: str) -> tuple[int, bytes]:
-    process = await sandbox.spawn([sandbox.box.python, "-c", code, *arguments], stdin=False)
+async def _run_python(sandbox: TunnelSandbox, code: str, *arguments: str) -> tuple[int, bytes]:
+    """Run Python code in a sandbox, and return its exit status and stdout."""
+    process = await sandbox.spawn([sandbox.python, "-c", code, *arguments], stdin=False)
     output = await process.channel.reader.read()
     return await sandbox.wait(process), output
 
 
+async def _solve_a_task(provider: Provider) -> tuple[str, list[str], str | None]:
+    """Play a bundled task's solution, and return the status, the reasons and the state hash."""
+    task = load_task("tidy")
+    async with Runtime(Providers(provider, provider)) as runtime:
+        result = await run_episode(runtime, task, ScriptedAgent())
+    return result.status, result.reasons, result.state_hash
+
+
+async def _listed_owners(provider: Provider, sandbox: TunnelSandbox) -> list[str]:
+    return [found.owner for found in await provider.found() if found.id == sandbox.spec.id]
+
+
 class ProviderContract:
+    """The tests that every provider must pass."""
+
     @_in_a_loop
     async def test_programs_files_and_connections_carry_every_byte(self, provider: Provider) -> None:
         assert await provider.unavailable() is None
@@ -82,32 +104,27 @@ class ProviderContract:
             writer.write(data)
 
         async with _sandbox(provider) as sandbox:
-            echo = (await sandbox.spawn([sandbox.box.python, "-c", _ECHO])).channel
+            echo = await sandbox.spawn([sandbox.python, "-c", _ECHO])
             # The first two are what an engine's client takes for a wish to detach.
             for piece in (b"\x10", b"\x11", b"\r\n\x03\x04", data):
-                echo.write(piece)
-                assert await echo.reader.readexactly(len(piece)) == piece
+                echo.channel.write(piece)
+                assert await echo.channel.reader.readexactly(len(piece)) == piece
+
             await sandbox.put({"a/b": data})
-            fetch = (
-                f"socket.create_connection(('127.0.0.1', {await sandbox.listen(send_data)})).makefile('rb')"
-            )
-            compare = f"import socket; print({fetch}.read() == open('a/b', 'rb').read())"
-            outcomes = await asyncio.gather(*(_python(sandbox, compare) for _ in range(3)))
-            assert outcomes == [(0, b"True\n")] * 3
-            assert await _python(sandbox, "raise SystemExit('last words')") == (1, b"")
+            port = await sandbox.listen(send_data)
+            comparisons = [_run_python(sandbox, _COMPARE, str(port), "a/b") for _ in range(3)]
+            assert await asyncio.gather(*comparisons) == [(0, b"True\n")] * 3
+
+            assert await _run_python(sandbox, "raise SystemExit('last words')") == (1, b"")
             with pytest.raises(OSError, match="no-such-program"):
                 await sandbox.spawn(["no-such-program"])
         assert sandbox.last_words.endswith("last words")
 
     @_in_a_loop
     async def test_a_task_ends_in_the_same_state_as_on_plain_processes(self, provider: Provider) -> None:
-        async def outcome(where: Provider) -> tuple[str, list[str], str | None]:
-            async with Runtime([task := load_task("tidy")], where) as runtime:
-                result = await run_episode(runtime, task, ScriptedAgent())
-            return result.status, result.reasons, result.state_hash
-
-        here, there = await asyncio.gather(outcome(Processes()), outcome(provider))
-        assert there == here and here[0] == "passed"
+        expected, actual = await asyncio.gather(_solve_a_task(Processes()), _solve_a_task(provider))
+        assert actual == expected
+        assert actual[0] == "passed"
 
     @_in_a_loop
     async def test_it_reaches_what_is_granted_and_nothing_else(
@@ -115,6 +132,7 @@ class ProviderContract:
     ) -> None:
         if not provider.isolates:
             pytest.skip(f"{provider.name} doesn't claim to isolate")
+
         shown = tmp_path / 'a, "b"'
         files = {
             "mounted": shown / "a",
@@ -126,6 +144,7 @@ class ProviderContract:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text("text")
         monkeypatch.setenv("PLANTED", "secret")
+
         with (
             socket.create_server(("127.0.0.1", 0)) as allowed,
             socket.create_server(("127.0.0.1", 0)) as other,
@@ -133,21 +152,25 @@ class ProviderContract:
             ports = {"allowed": allowed.getsockname()[1], "other port": other.getsockname()[1]}
             grants = Grants((shown,), (f"127.0.0.1:{ports['allowed']}",), {"GRANTED": "1"})
             async with _sandbox(provider, grants, (shown / "task", shown / "out")) as sandbox:
-                _, reached = await _python(sandbox, _PROBE, json.dumps([files, ports], default=os.fspath))
+                _, reached = await _run_python(sandbox, _PROBE, json.dumps([files, ports], default=os.fspath))
+
         assert json.loads(reached) == ["mounted", "allowed", "GRANTED"]
         assert files["mounted"].read_text() == "text"
 
     @_in_a_loop
     async def test_stopping_ends_its_programs_and_removing_leaves_nothing(self, provider: Provider) -> None:
-        async def owners() -> list[str]:
-            return [found.owner for found in await provider.found() if found.id == sandbox.spec.id]
-
         async with _sandbox(provider) as sandbox:
-            process = await sandbox.spawn([sandbox.box.python, "-c", "import time; time.sleep(999)"])
+            process = await sandbox.spawn([sandbox.python, "-c", "import time; time.sleep(999)"])
             assert not await sandbox.box.is_gone()
-            listed = await owners()
+            owners = await _listed_owners(provider, sandbox)
+
             await sandbox.stop()
             await process.channel.ended.wait()
-            # What outlasts its stop must be listed, or `mcpyard clean` would never remove it.
-            assert listed == [this_runner()] or (not listed and await sandbox.box.is_gone())
-        assert await sandbox.box.is_gone() and not await owners()
+            if owners:
+                assert owners == [this_runner()]
+            else:
+                # What outlasts its stop must be listed, or `mcpyard clean` would never remove it.
+                assert await sandbox.box.is_gone()
+
+        assert await sandbox.box.is_gone()
+        assert not await _listed_owners(provider, sandbox)

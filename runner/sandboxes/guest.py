@@ -26,84 +26,106 @@ from typing import Any
 
 from mcpyard.runner.sandboxes.tunnel import Channel, Tunnel, pump, splice
 
-PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
+PR_SET_DUMPABLE = 4
+PR_SET_CHILD_SUBREAPER = 36
+SECONDS_FROM_SIGTERM_TO_SIGKILL = 5
 
 
 class Guest:
-    """A channel opens with a public method's name. Then come a line with a size, and JSON arguments."""
+    """Carries out the runner's operations, which are its public methods.
 
-    def __init__(self, replies: asyncio.StreamWriter) -> None:
-        self.tunnel = Tunnel(replies.write, self._accept, first_number=2)
+    A channel opens with a method's name. Then come a line with a size, and that many bytes of JSON arguments.
+    """
+
+    def __init__(self, stdout: asyncio.StreamWriter) -> None:
+        self.tunnel = Tunnel(stdout.write, self._accept, first_number=2)
         self.processes: dict[int, asyncio.subprocess.Process] = {}
         self._inputs: dict[int, asyncio.StreamWriter] = {}
-        self._spawning = 0
-        if hatch := os.environ.pop("MCPYARD_HATCH", ""):
-            self._hatch = socket.socket(fileno=int(hatch))
-        self._reaping = asyncio.ensure_future(self._reap_orphans())
+        self._spawns_under_way = 0
+
+        self._fd_passing: socket.socket | None = None
+        if descriptor := os.environ.pop("MCPYARD_FD_PASSING", ""):
+            self._fd_passing = socket.socket(fileno=int(descriptor))
+
+        if sys.platform == "linux":
+            self._reaping = asyncio.ensure_future(self._keep_reaping_orphans())
 
     async def _accept(self, channel: Channel, operation: str) -> None:
         try:
-            arguments = await channel.reader.readexactly(int(await channel.reader.readline()))
-            await getattr(self, operation)(channel, **json.loads(arguments))
+            size = int(await channel.reader.readline())
+            arguments = json.loads(await channel.reader.readexactly(size))
+            await getattr(self, operation)(channel, **arguments)
         except (OSError, ValueError, EOFError) as error:
-            _say(channel, error=str(error))
+            _answer(channel, error=str(error))
         finally:
             channel.close()
 
-    async def _reap_orphans(self) -> None:
-        """A dead orphan would count against the limit on processes for good."""
-        while sys.platform == "linux":
+    async def _keep_reaping_orphans(self) -> None:
+        """Reap dead orphans, each of which would count against the limit on processes for good."""
+        while True:
             await asyncio.sleep(0.25)
-            with contextlib.suppress(ChildProcessError):
-                while not self._spawning and (
-                    dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-                ):
-                    if (ours := self.processes.get(dead.si_pid)) and ours.returncode is None:
-                        break
-                    os.waitpid(dead.si_pid, 0)
+            if not self._spawns_under_way:  # A child that is not yet listed would look like an orphan.
+                with contextlib.suppress(ChildProcessError):
+                    self._reap_orphans()
+
+    def _reap_orphans(self) -> None:
+        while dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            process = self.processes.get(dead.si_pid)
+            if process is not None and process.returncode is None:
+                return  # asyncio is about to collect its exit status.
+            os.waitpid(dead.si_pid, 0)
 
     async def hello(self, channel: Channel) -> None:
-        _say(channel, folder=str(Path.cwd()))
+        """Answer with the scratch folder."""
+        _answer(channel, folder=str(Path.cwd()))
 
     async def put(self, channel: Channel, files: dict[str, str]) -> None:
+        """Write files, whose contents come in base64."""
         for name, content in files.items():
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_bytes(base64.b64decode(content))
-        _say(channel)
+        _answer(channel)
 
     async def dial(self, channel: Channel, address: str | int) -> None:
+        """Join the channel to a loopback port or a Unix socket."""
         if isinstance(address, int):
             reader, writer = await asyncio.open_connection("127.0.0.1", address)
         else:
             reader, writer = await asyncio.open_unix_connection(address)
-        _say(channel)
+        _answer(channel)
         await splice(channel, reader, writer)
 
-    async def hand_over(self, channel: Channel, address: str, ticket: int) -> None:
-        """Connect, and send the connection itself out through the hatch."""
+    async def pass_connection(self, channel: Channel, path: str, ticket: str) -> None:
+        """Connect to a Unix socket, and send the connection's descriptor to the runner."""
+        assert self._fd_passing is not None
         with socket.socket(socket.AF_UNIX) as connection:
             connection.setblocking(False)
-            await asyncio.get_running_loop().sock_connect(connection, address)
-            descriptor = (socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", connection.fileno()))
-            self._hatch.sendmsg([b"%d" % ticket], [descriptor])
-        _say(channel)
+            await asyncio.get_running_loop().sock_connect(connection, path)
+            descriptor = struct.pack("i", connection.fileno())  # Python 3.8 has no `socket.send_fds`.
+            self._fd_passing.sendmsg([ticket.encode()], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptor)])
+        _answer(channel)
 
-    async def listen(self, channel: Channel, name: int, port: int) -> None:
-        async def carry_out(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            await splice(self.tunnel.open(name), reader, writer)
+    async def listen(self, channel: Channel, listener: int, port: int) -> None:
+        """Open a loopback port, and a channel to the runner for each connection to it."""
 
-        server = await asyncio.start_server(carry_out, "127.0.0.1", port, backlog=1024)
-        _say(channel, port=server.sockets[0].getsockname()[1])
+        async def forward(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            await splice(self.tunnel.open(listener), reader, writer)
+
+        server = await asyncio.start_server(forward, "127.0.0.1", port, backlog=1024)
+        _answer(channel, port=server.sockets[0].getsockname()[1])
         await channel.reader.read()
         server.close()
 
     async def spawn(
         self, channel: Channel, argv: list[str], env: dict[str, str], cwd: str | None, stdin: bool
     ) -> None:
-        """The channel is the process's input and output. Closing it kills the process."""
-        (its_input, our_input), (our_output, its_output) = os.pipe(), os.pipe()
-        writer, reader = await _pipe_writer(our_input), await _pipe_reader(our_output)
-        self._spawning += 1
+        """Start a process with the channel as its input and output. Closing the channel kills it."""
+        its_input, our_input = os.pipe()
+        our_output, its_output = os.pipe()
+        writer = await _pipe_writer(our_input)
+        reader = await _pipe_reader(our_output)
+
+        self._spawns_under_way += 1
         try:
             process = await asyncio.create_subprocess_exec(
                 *argv,
@@ -114,41 +136,51 @@ class Guest:
                 start_new_session=True,
             )
         finally:
-            self._spawning -= 1
+            self._spawns_under_way -= 1
             os.close(its_input)
             os.close(its_output)
-        self.processes[process.pid], self._inputs[process.pid] = process, writer
-        _say(channel, pid=process.pid)
+        self.processes[process.pid] = process
+        self._inputs[process.pid] = writer
+        _answer(channel, pid=process.pid)
 
-        async def relay_output() -> None:
-            with contextlib.suppress(OSError):
-                while data := await reader.read(2**16):
-                    channel.write(data)
-                    await channel.drain()
-                await process.wait()
-            channel.close()
-
-        relaying = asyncio.gather(relay_output(), pump(channel.reader, writer))
-        endings: list[asyncio.Future[Any]] = [
-            *map(asyncio.ensure_future, (process.wait(), channel.ended.wait()))
-        ]
-        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+        relaying = asyncio.gather(_relay_output(process, reader, channel), pump(channel.reader, writer))
+        exited = asyncio.ensure_future(process.wait())
+        closed = asyncio.ensure_future(channel.ended.wait())
+        await asyncio.wait([exited, closed], return_when=asyncio.FIRST_COMPLETED)
         _kill_group(process.pid)
         await relaying
 
     async def wait(self, channel: Channel, pid: int) -> None:
-        _say(channel, status=await self.processes[pid].wait())
+        """Answer with a process's exit status."""
+        _answer(channel, status=await self.processes[pid].wait())
 
     async def hang_up(self, channel: Channel, pid: int, patience: float) -> None:
+        """Close a process's input. If it goes on, send SIGTERM after `patience` seconds, and then SIGKILL."""
         self._inputs[pid].close()
-        ending = asyncio.ensure_future(self.processes[pid].wait())
-        for seconds, number in ((patience, signal.SIGTERM), (5, signal.SIGKILL)):
-            if not (await asyncio.wait([ending], timeout=seconds))[0]:
-                _kill_group(pid, number)
-        _say(channel, status=await ending)
+        exited = asyncio.ensure_future(self.processes[pid].wait())
+
+        await asyncio.wait([exited], timeout=patience)
+        if not exited.done():
+            _kill_group(pid, signal.SIGTERM)
+            await asyncio.wait([exited], timeout=SECONDS_FROM_SIGTERM_TO_SIGKILL)
+        if not exited.done():
+            _kill_group(pid, signal.SIGKILL)
+        _answer(channel, status=await exited)
 
 
-def _say(channel: Channel, **answer: Any) -> None:
+async def _relay_output(
+    process: asyncio.subprocess.Process, output: asyncio.StreamReader, channel: Channel
+) -> None:
+    """Copy a process's output to its channel, and close that once the process has ended."""
+    with contextlib.suppress(OSError):
+        while data := await output.read(2**16):
+            channel.write(data)
+            await channel.drain()
+        await process.wait()
+    channel.close()
+
+
+def _answer(channel: Channel, **answer: Any) -> None:
     channel.write(json.dumps(answer).encode() + b"\n")
 
 
@@ -160,7 +192,8 @@ async def _pipe_reader(descriptor: int) -> asyncio.StreamReader:
 
 
 async def _pipe_writer(descriptor: int) -> asyncio.StreamWriter:
-    loop, protocol = asyncio.get_running_loop(), asyncio.StreamReaderProtocol(asyncio.StreamReader())
+    loop = asyncio.get_running_loop()
+    protocol = asyncio.StreamReaderProtocol(asyncio.StreamReader())
     transport, _ = await loop.connect_write_pipe(lambda: protocol, os.fdopen(descriptor, "wb", 0))
     return asyncio.StreamWriter(transport, protocol, None, loop)
 
@@ -171,17 +204,22 @@ def _kill_group(pid: int, number: int = signal.SIGKILL) -> None:
 
 
 def _children() -> list[int]:
-    found = []
-    for stat in Path("/proc").glob("[0-9]*"):
+    """Return the ids of our child processes. Without /proc, that is none."""
+    children = []
+    for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if int((stat / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(stat.name))
-    return found
+            after_name = (folder / "stat").read_bytes().rpartition(b")")[2]
+            parent = int(after_name.split()[1])
+            if parent == os.getpid():
+                children.append(int(folder.name))
+    return children
 
 
-def _kill_everything(groups: list[int]) -> None:
-    for pid in groups:
-        _kill_group(pid)
+def _kill_everything(guest: Guest) -> None:
+    for pid, process in guest.processes.items():
+        if process.returncode is None:
+            _kill_group(pid)
+
     # On Linux, whatever left its group becomes our child as its parents die.
     while children := _children():
         for pid in children:
@@ -191,26 +229,36 @@ def _kill_everything(groups: list[int]) -> None:
 
 
 async def _serve(folder: str) -> None:
+    """Serve the tunnel until it ends, and then clean up and exit."""
     guest = Guest(await _pipe_writer(1))
     try:
         await guest.tunnel.run(await _pipe_reader(0))
     finally:
         logging.disable()  # asyncio would complain of each child that we reap before it does.
         if os.getpid() != 1:  # In a container, the kernel does this.
-            _kill_everything([pid for pid, process in guest.processes.items() if process.returncode is None])
+            _kill_everything(guest)
             shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)
 
 
+def _set_resource_limits(arguments: list[str]) -> None:
+    """Apply arguments such as `NPROC=512`."""
+    for argument in arguments:
+        kind, _, value = argument.partition("=")
+        with contextlib.suppress(ValueError):  # A lower limit is in force.
+            resource.setrlimit(getattr(resource, f"RLIMIT_{kind}"), (int(value), int(value)))
+
+
 def main() -> None:
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # Its programs can't trace it or open its pipes.
-    for kind, _, most in (limit.partition("=") for limit in sys.argv[1:]):
-        with contextlib.suppress(ValueError):  # A lower limit is in force.
-            resource.setrlimit(getattr(resource, f"RLIMIT_{kind}"), (int(most), int(most)))
+        prctl = ctypes.CDLL(None).prctl
+        prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # Our programs can't trace us or open our pipes.
+    _set_resource_limits(sys.argv[1:])
     os.umask(0o022)  # A file's mode can be graded, so it must not depend on the host.
-    folder = os.environ["HOME"] = tempfile.mkdtemp(prefix="mcpyard-")
+
+    folder = tempfile.mkdtemp(prefix="mcpyard-")
+    os.environ["HOME"] = folder
     os.chdir(folder)
     asyncio.run(_serve(folder))
 

@@ -2,143 +2,154 @@
 
 import asyncio
 import os
-import re
 import site
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from functools import cache
-from importlib.util import cache_from_source
+from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 from subprocess import DEVNULL
 
-from mcpyard.packages import CORE_FOLDER, package_folder
+from mcpyard.packages import (
+    CORE_FOLDER,
+    SANDBOXED_SUBPACKAGES,
+    checkout_folder,
+    package_files,
+    package_folder,
+)
 from mcpyard.sandboxing import Role
 
-_TASK_KEYS = [
-    re.compile(rb"^[^\w\n]{0,20}(?:%b)\s*[=.\]]" % names, re.MULTILINE)
-    for names in (b"prompt", b"environment", b"expect|solution|reply|calls|sql|python")
-]
-_PROGRAMS: dict[Role, str] = {
-    "environment": "env_server",
-    "scripted-agent": "agent",
+_SUBPACKAGES: dict[Role, tuple[str, ...]] = {
+    "environment": SANDBOXED_SUBPACKAGES["environment"],
+    "scripted-agent": SANDBOXED_SUBPACKAGES["agent"],
 }
+_WORKER_PACKAGES: dict[Role, str] = {"environment": "env_server", "scripted-agent": "agent"}
+# conda keeps its time zones and certificates in the prefix too.
+_PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "pyvenv.cfg", "share/zoneinfo", "ssl/cacert.pem", "ssl/cert.pem")
+_FOLDERS_WITH_TASKS = ("tasks", "tests", "docs", "build", ".git")
+_MAX_COVERS_IN_A_FOLDER = 100
 
 
 def code_for(role: Role) -> dict[Path, Path]:
-    """The files of mcpyard that a role runs, by their place in the package. Tasks are never among them.
+    """Return the files of mcpyard that a role runs, with their bytecode, by their place in the package.
 
-    They go one by one, because an editable install is a tree of links into a checkout that must stay out.
+    They go one by one, because an editable install has no folder that holds them as a wheel does.
     """
-    if role not in _PROGRAMS:
+    if role not in _SUBPACKAGES:
         return {}
-    files = {Path(path.name): path for path in (*CORE_FOLDER.glob("*.py"), CORE_FOLDER / "__pycache__")}
-    files[Path(_PROGRAMS[role])] = package_folder(_PROGRAMS[role])
-    return {place: path.resolve() for place, path in files.items() if path.exists()}
+
+    code = {}
+    for name, file in package_files(_SUBPACKAGES[role]).items():
+        code[Path(name)] = file.resolve()
+        bytecode = file.with_name("__pycache__")
+        if bytecode.is_dir():
+            code[Path(name).with_name("__pycache__")] = bytecode.resolve()
+    return code
 
 
 async def precompile(role: Role) -> None:
-    """Some installers write no bytecode, and a read-only sandbox would compile the SDK at every start."""
-    if role not in _PROGRAMS:
+    """Write the bytecode of a role's worker and of all that it imports, if some is missing.
+
+    Some installers write none, and a read-only sandbox would then compile the MCP SDK at every start.
+    """
+    package = _WORKER_PACKAGES.get(role)
+    if package is None:
         return
-    program = package_folder(_PROGRAMS[role]) / "worker.py"
-    if not Path(cache_from_source(str(program))).exists() and os.access(program.parent, os.W_OK):
-        env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
-        process = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-c", f"import mcpyard.{_PROGRAMS[role]}.worker", env=env, stderr=DEVNULL
-        )
-        await process.wait()
+
+    # An editable install keeps our bytecode in the checkout, so each of the two can be missing alone.
+    sources = [package_folder(package) / "worker.py"]
+    sdk = find_spec("mcp")
+    if sdk is not None and sdk.origin is not None:
+        sources.append(Path(sdk.origin))
+    if not any(_needs_compiling(source) for source in sources):
+        return
+
+    argv = [sys.executable, "-P", "-c", f"import mcpyard.{package}.worker"]
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    process = await asyncio.create_subprocess_exec(*argv, env=env, stderr=DEVNULL)
+    await process.wait()
+
+
+def _needs_compiling(source: Path) -> bool:
+    has_bytecode = Path(cache_from_source(str(source))).exists()
+    return not has_bytecode and os.access(source.parent, os.W_OK)
 
 
 @cache
 def site_folders() -> list[Path]:
-    """Where our dependencies are installed."""
-    listed = [*site.getsitepackages(), site.getusersitepackages()]
-    return [Path(entry) for entry in sys.path if entry in listed and Path(entry).is_dir()]
+    """Return the folders in which our dependencies are installed."""
+    known = [*site.getsitepackages(), site.getusersitepackages()]
+    return [Path(entry) for entry in sys.path if entry in known and Path(entry).is_dir()]
 
 
 @cache
 def python_files() -> list[Path]:
-    """This interpreter and its libraries, without whatever else shares a folder with them."""
-    prefixes = {
-        Path(sys.prefix),
-        Path(sys.base_prefix),
-        *(hop.parent.parent for hop in _links(Path(sys.executable))),
-    }
-    parts = [prefix / name for prefix in sorted(prefixes) for name in ("bin", "lib", "lib64", "pyvenv.cfg")]
+    """Return this interpreter and its libraries, without whatever else shares a folder with them."""
+    prefixes = {Path(sys.prefix), Path(sys.base_prefix)}
+    for executable in _follow_links(Path(sys.executable)):
+        prefixes.add(executable.parent.parent)
+
+    parts = []
+    for prefix in sorted(prefixes):
+        parts += [prefix / name for name in _PARTS_OF_A_PREFIX]
     return [path for path in parts if path.exists()] + site_folders()
 
 
-def _links(path: Path) -> Iterator[Path]:
+def _follow_links(path: Path) -> Iterator[Path]:
+    """Yield a path, and each one that its chain of links leads through."""
     yield path
-    if path.is_symlink():
-        yield from _links(Path(os.path.normpath(path.parent / path.readlink())))
+    while path.is_symlink():
+        path = Path(os.path.normpath(path.parent / path.readlink()))
+        yield path
 
 
 @cache
 def installed_copies() -> list[Path]:
-    """Every copy of mcpyard that a sandbox might come across. Each holds the bundled tasks."""
-    roots = {Path("/usr"), Path("/usr/local"), Path(sys.prefix), Path(sys.base_prefix)}
-    copies = [copy for root in roots for copy in root.glob("lib*/python3*/*-packages/mcpyard")]
-    source = CORE_FOLDER.resolve()
-    checkout = [source.parent / name for name in ("tasks", "tests", "docs", "build", ".git")]
-    return [CORE_FOLDER, *copies, *(checkout if source.name == "core" else [])]
+    """Return every copy of mcpyard that a sandbox might come across. Each holds the bundled tasks.
+
+    An editable install's finder shows with the other packages, but what it points to is then empty.
+    """
+    copies = [CORE_FOLDER]
+    for prefix in {"/usr", "/usr/local", sys.prefix, sys.base_prefix}:
+        copies += Path(prefix).glob("lib*/python3*/*-packages/mcpyard")
+
+    checkout = checkout_folder()
+    if checkout is not None:
+        copies += [checkout / name for name in _FOLDERS_WITH_TASKS]
+    return copies
 
 
 def outermost(paths: Iterable[Path]) -> list[Path]:
-    """Those that exist and lie inside no other."""
-    found: dict[Path, None] = {}
+    """Return the paths that exist and lie inside none of the others, in order."""
+    found: set[Path] = set()
     for path in sorted(set(paths)):
-        if path.exists() and found.keys().isdisjoint(path.parents):
-            found[path] = None
-    return list(found)
+        if path.exists() and found.isdisjoint(path.parents):
+            found.add(path)
+    return sorted(found)
 
 
-def covers(shown: Sequence[Path], hidden: Iterable[Path]) -> list[Path]:
-    """Every place at which something hidden would show."""
-    secrets = {path.resolve() for path in hidden}
-    for folder, count in Counter(secret.parent for secret in secrets).items():
-        if count > 100 and secrets.issuperset(folder.glob("[!.]*")):  # bubblewrap takes 3,000 covers at most.
-            secrets.add(folder)
-    real = {place: place.resolve() for place in shown}
-    return outermost(
-        place / secret.relative_to(real[place])
-        for secret in secrets
-        for place in shown
-        if secret.is_relative_to(real[place])
-    )
+def paths_to_cover(shown: Sequence[Path], hidden: Iterable[Path]) -> list[Path]:
+    """Return every place inside `shown` at which a hidden path, or a copy of mcpyard, would appear."""
+    real_hidden = {path.resolve() for path in (*hidden, *installed_copies())}
+    real_hidden |= _wholly_hidden_folders(real_hidden)
+
+    covered = []
+    for place in shown:
+        real_place = place.resolve()
+        for path in real_hidden:
+            if path.is_relative_to(real_place):
+                covered.append(place / path.relative_to(real_place))
+    return outermost(covered)
 
 
-def answers_in(mounts: Iterable[Path], hidden: Iterable[Path]) -> Iterator[Path]:
-    """What else would give a task away: its repository's history, other tasks, and other runs.
+def _wholly_hidden_folders(hidden: set[Path]) -> set[Path]:
+    """Return the folders that hold many hidden files and nothing else.
 
-    A mount can be a whole home folder, so only its top is looked at.
+    One cover does for such a folder. That matters because bubblewrap takes about 3,000 at most.
     """
-    folders = {folder for path in hidden if path.is_file() for folder in path.resolve().parents}
-    for history in (folder / ".git" for folder in folders):
-        with suppress(OSError):
-            if history.exists():
-                yield history
-            if history.is_file():  # In a worktree or a submodule, it says where the history is.
-                real = (history.parent / history.read_text().removeprefix("gitdir:").strip()).resolve()
-                yield real.parent.parent if real.parent.name == "worktrees" else real
-    for path in (path for mount in mounts for top in ("*", "[!.]*/*") for path in mount.glob(top)):
-        with suppress(OSError):
-            if path.suffix == ".toml" and path.is_file():
-                text = path.read_bytes()
-                if all(key.search(text) for key in _TASK_KEYS):
-                    yield path
-            elif (path / "objects/result.json").is_file() or any(path.glob("episodes/*/*/calls.jsonl")):
-                yield path
-
-
-def unnamed(paths: Iterable[Path], mounts: set[Path]) -> Iterator[Path]:
-    """As much of `paths` as lies inside a mount, and is not itself one."""
-    for path in paths:
-        if path in mounts or mounts.isdisjoint(path.parents):
-            continue
-        if any(path in mount.parents for mount in mounts):
-            yield from unnamed(path.iterdir(), mounts)
-        else:
-            yield path
+    folders = set()
+    for folder, count in Counter(path.parent for path in hidden).items():
+        if count > _MAX_COVERS_IN_A_FOLDER and hidden.issuperset(folder.glob("[!.]*")):
+            folders.add(folder)
+    return folders

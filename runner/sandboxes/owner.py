@@ -4,33 +4,47 @@ import hashlib
 import os
 import re
 import socket
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 
-def _machine() -> str:
-    """A process id means something only on one host, in one namespace."""
-    namespace = Path("/proc/self/ns/pid")
-    place = f"{socket.gethostname()} {namespace.stat().st_ino if namespace.exists() else ''}"
-    return hashlib.sha256(place.encode()).hexdigest()[:12]
-
-
 def this_runner() -> str:
-    return f"{_machine()}-{os.getpid()}"
+    """Return the mark for the sandboxes of this process."""
+    return f"{_machine_id()}-{os.getpid()}"
 
 
-def fate(owner: str) -> Literal["live", "dead", "elsewhere"]:
-    """A reused process id counts as live, which errs on the safe side."""
-    if not (match := re.fullmatch(rf"{_machine()}-([0-9]{{1,9}})", owner)):
+def runner_state(owner: str) -> Literal["live", "dead", "elsewhere"]:
+    """Return the state of the runner that left a mark. A reused process id counts as live, which is safe."""
+    match = re.fullmatch(rf"{_machine_id()}-([0-9]{{1,9}})", owner)
+    if not match:
         return "elsewhere"
+
+    pid = int(match[1])
+    if _exists(pid) and not _is_zombie(pid):
+        return "live"
+    return "dead"
+
+
+def _machine_id() -> str:
+    """Return an id for this host and process namespace, since a process id means nothing outside those."""
+    namespace = Path("/proc/self/ns/pid")
+    inode = namespace.stat().st_ino if namespace.exists() else ""
+    return hashlib.sha256(f"{socket.gethostname()} {inode}".encode()).hexdigest()[:12]
+
+
+def _exists(pid: int) -> bool:
     try:
-        os.kill(int(match[1]), 0)
+        os.kill(pid, 0)
     except ProcessLookupError:
-        return "dead"
-    except PermissionError:
-        pass
-    with suppress(OSError):
-        if Path(f"/proc/{match[1]}/stat").read_bytes().rpartition(b")")[2].split()[0] == b"Z":
-            return "dead"
-    return "live"
+        return False
+    except PermissionError:  # It is another user's.
+        return True
+    return True
+
+
+def _is_zombie(pid: int) -> bool:
+    try:
+        status = Path(f"/proc/{pid}/status").read_bytes()
+    except OSError:
+        return False
+    return b"\nState:\tZ" in status

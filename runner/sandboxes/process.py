@@ -5,81 +5,83 @@ import os
 import signal
 import site
 import sys
+from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from subprocess import DEVNULL, PIPE
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from mcpyard.errors import YardError
 from mcpyard.runner.sandboxes.config import SandboxLimits
-from mcpyard.runner.sandboxes.hatch import Hatch
-from mcpyard.runner.sandboxes.provider import Provider, Spec, guest_source
+from mcpyard.runner.sandboxes.fd_passing import GUEST_VARIABLE, FdPassing
+from mcpyard.runner.sandboxes.provider import Provider, Spec, guest_command
 from mcpyard.waiting import within
 
 STOP_SECONDS = 3.0
-_PASSED_ON = ("PATH", "PYTHONPATH", "LANG", "LD_LIBRARY_PATH", "TMPDIR", "VIRTUAL_ENV")
+_INHERITED_VARIABLES = ("PATH", "PYTHONPATH", "LANG", "LD_LIBRARY_PATH", "TMPDIR", "VIRTUAL_ENV")
 
 
 class ProcessBox:
-    python, fault = sys.executable, ""
-    hatch: Hatch | None = None
-    _killed_by_us = False
+    """A box whose three standard streams are those of a local command."""
 
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
+    python = sys.executable
+    fault = ""
+
+    def __init__(
+        self, process: Process, *, facts: Mapping[str, Any] | None = None, fd_passing: FdPassing | None = None
+    ) -> None:
+        """Wrap a started command. The default `facts` are its process id, and that no limit holds."""
         assert process.stdin and process.stdout and process.stderr
-        self._process, self._input = process, process.stdin
-        self.output, self.log = process.stdout, process.stderr
-        self.facts: dict[str, Any] = {"pid": process.pid, "limits": dict.fromkeys(SandboxLimits.model_fields)}
+        if facts is None:
+            facts = {"pid": process.pid, "limits": dict.fromkeys(SandboxLimits.model_fields)}
+
+        self.output = process.stdout
+        self.log = process.stderr
+        self.facts = dict(facts)
+        self.fd_passing = fd_passing
+        self._process = process
+        self._input = process.stdin
+        self._killed_by_us = False
 
     @classmethod
-    async def start(cls, argv: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = ()) -> Self:
-        # In a session of its own, so that Ctrl-C reaches only the runner, which then stops things in order.
-        process = await asyncio.create_subprocess_exec(
-            *argv, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE, pass_fds=pass_fds, start_new_session=True
-        )
-        return cls(process)
-
-    @classmethod
-    async def start_here(
-        cls, spec: Spec, argv: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = ()
+    async def start(
+        cls,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        pass_fds: Sequence[int] = (),
+        *,
+        facts: Mapping[str, Any] | None = None,
     ) -> Self:
-        """For a guest that inherits our descriptors. Only a sandbox that runs our servers gets a hatch."""
-        if spec.role not in ("environment", "scripted-agent"):
-            return await cls.start(argv, env, pass_fds)
-        hatch = Hatch()
-        with hatch.inside as inside:
-            box = await cls.start(
-                argv, {**env, "MCPYARD_HATCH": str(inside.fileno())}, [*pass_fds, inside.fileno()]
-            )
-        box.hatch = hatch
-        return box
+        """Start a command that runs the guest, and return its box."""
+        process = await start_guest(argv, env, pass_fds)
+        if facts is None:
+            return cls(process)  # A subclass may take only the process.
+        return cls(process, facts=facts)
+
+    @property
+    def killed_by_another(self) -> bool:
+        """Whether the command died of a signal that we didn't send."""
+        status = self._process.returncode
+        return status is not None and status < 0 and not self._killed_by_us
 
     def write(self, data: bytes) -> None:
         if not self._input.is_closing():
             self._input.write(data)
 
     async def stop(self) -> None:
+        """Close the guest's input, and kill the command if it doesn't then end."""
         self._input.close()
-        if self.hatch:
-            self.hatch.close()
-        if not await self._ends():
+        if self.fd_passing is not None:
+            self.fd_passing.close()
+
+        await _wait_briefly(self._process)
+        if self._process.returncode is None:
             self._killed_by_us = True
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
-            await self._ends()
-
-    @property
-    def killed_by_another(self) -> bool:
-        return (self._process.returncode or 0) < 0 and not self._killed_by_us
-
-    async def _ends(self) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(STOP_SECONDS):
-                await self._process.wait()
-        return self._process.returncode is not None
+            await _wait_briefly(self._process)
 
     async def remove(self) -> None:
-        """The guest removes its scratch folder as it exits."""
+        """Do nothing, since the guest removes its scratch folder as it exits."""
 
     async def is_gone(self) -> bool:
         try:
@@ -90,33 +92,79 @@ class ProcessBox:
 
 
 class Processes(Provider):
+    """Runs each sandbox as an ordinary process, which can reach all that the runner can."""
+
     name = "process"
     isolates = False
 
     async def start(self, spec: Spec) -> ProcessBox:
-        env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        env = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
         env["PYTHONUSERBASE"] = site.getuserbase()  # HOME is a scratch folder there.
-        return await ProcessBox.start_here(spec, [sys.executable, "-I", "-S", "-c", guest_source()], env)
+        process, fd_passing = await start_local_guest(spec, guest_command(sys.executable), env)
+        return ProcessBox(process, fd_passing=fd_passing)
 
 
-async def run_command(argv: Sequence[str], seconds: float = 120) -> tuple[int | None, str, str]:
-    """The exit status, output and one-line complaint of a provider's own program on this machine."""
+async def start_guest(argv: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = ()) -> Process:
+    """Start a command that runs the guest, with a pipe for each standard stream.
+
+    It gets a session of its own, so that Ctrl-C reaches only the runner, which then stops things in order.
+    """
+    return await asyncio.create_subprocess_exec(
+        *argv, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE, pass_fds=pass_fds, start_new_session=True
+    )
+
+
+async def start_local_guest(
+    spec: Spec, argv: Sequence[str], env: Mapping[str, str], pass_fds: Sequence[int] = ()
+) -> tuple[Process, FdPassing | None]:
+    """Start a guest that inherits our descriptors. It may pass some back if it runs our own programs."""
+    if spec.role not in ("environment", "scripted-agent"):
+        return await start_guest(argv, env, pass_fds), None
+
+    fd_passing = FdPassing()
+    descriptor = fd_passing.guest_end.fileno()
+    try:
+        process = await start_guest(argv, {**env, GUEST_VARIABLE: str(descriptor)}, [*pass_fds, descriptor])
+    except OSError:
+        fd_passing.close()
+        raise
+    fd_passing.guest_end.close()
+    return process, fd_passing
+
+
+class CommandOutcome(NamedTuple):
+    """How a command ended, and what it wrote."""
+
+    status: int | None
+    stdout: str
+    stderr: str
+    """All on one line, for an error message."""
+
+
+async def run_command(argv: Sequence[str], seconds: float = 120) -> CommandOutcome:
+    """Run a provider's own program on this machine. Raise `YardError` if it takes longer than `seconds`."""
     process = await asyncio.create_subprocess_exec(
         *argv, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, start_new_session=True
     )
     try:
-        answer, complaint = await within(seconds, process.communicate())
+        stdout, stderr = await within(seconds, process.communicate())
     except TimeoutError:
         raise YardError(f"`{' '.join(argv[:2])}` gave no answer in {seconds:g} seconds.") from None
     finally:
-        await end(process)
-    said = " ".join(complaint.decode(errors="replace").split())
-    return process.returncode, answer.decode(errors="replace").strip(), said
+        await terminate(process)
+
+    one_line = " ".join(stderr.decode(errors="replace").split())
+    return CommandOutcome(process.returncode, stdout.decode(errors="replace").strip(), one_line)
 
 
-async def end(process: asyncio.subprocess.Process) -> None:
+async def terminate(process: Process) -> None:
+    """Ask a process to end if it is still running, and give it a moment to do so."""
     if process.returncode is None:
         with suppress(ProcessLookupError):
             process.terminate()
-        with suppress(TimeoutError):
-            await within(STOP_SECONDS, process.wait())
+        await _wait_briefly(process)
+
+
+async def _wait_briefly(process: Process) -> None:
+    with suppress(TimeoutError):
+        await within(STOP_SECONDS, process.wait())

@@ -2,7 +2,9 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,9 +14,26 @@ from mcpyard.errors import Notify, PermanentError
 from mcpyard.grants import NO_GRANTS, Grants
 from mcpyard.images.context import Kind, Recipe
 from mcpyard.runner.sandboxes.config import Config, SandboxLimits
+from mcpyard.runner.sandboxes.record import SandboxRecord
 from mcpyard.sandboxing import Role
 
 SCRATCH_BYTES = 512 * 2**20
+
+_current_record: ContextVar[SandboxRecord] = ContextVar("current_record")
+
+
+def ignore_message(message: str) -> None:
+    """Show nothing. This is the `Notify` of a provider that nobody watches."""
+
+
+@contextmanager
+def notes_going_to(record: SandboxRecord) -> Iterator[None]:
+    """Send `Provider.note` to a run's record. A provider has none of its own, since runs may share it."""
+    token = _current_record.set(record)
+    try:
+        yield
+    finally:
+        _current_record.reset(token)
 
 
 @dataclass(frozen=True)
@@ -39,11 +58,15 @@ class Box(Protocol):
     python: str
     """The interpreter inside that can import our code."""
     facts: dict[str, Any]
-    """What resources.json and results say about it."""
+    """What resources.json and results say about the sandbox.
+
+    If it started from `Grants.image`, `command` and `workdir` say how that image starts by default.
+    """
     fault: str
     """Why the provider lost it, if nothing inside can be to blame. Its agent is then not graded."""
 
-    def write(self, data: bytes) -> None: ...
+    def write(self, data: bytes) -> None:
+        """Send bytes to the guest's standard input."""
 
     async def stop(self) -> None:
         """End all of its processes, keeping whatever would help a diagnosis."""
@@ -52,7 +75,7 @@ class Box(Protocol):
         """Delete what is left of a stopped box."""
 
     async def is_gone(self) -> bool:
-        """Ask the system, not our own bookkeeping."""
+        """Return whether nothing is left, according to the system and not to our own records."""
 
 
 class Found(NamedTuple):
@@ -65,45 +88,55 @@ class Found(NamedTuple):
 
 
 class Provider(ABC):
+    """One kind of sandbox. docs/providers.md shows how to write another."""
+
     name: str
     isolates = True
     """False if its programs share the runner's files and network."""
     runs_images = False
     """Whether it can start from `Grants.image`."""
 
-    def __init__(self, config: Config | None = None, notify: Notify = lambda _: None) -> None:
-        self.config, self.notify = config or Config(), notify
-        self.note: Callable[..., None] = lambda name, **facts: None
-        """Write a sandbox that the provider makes for itself into the run's resources.json."""
+    def __init__(self, config: Config | None = None, notify: Notify = ignore_message) -> None:
+        self.config = config or Config()
+        self.notify = notify
+
+    def note(self, name: str, **facts: Any) -> None:
+        """List a sandbox that the provider makes for itself, such as a builder, in the run's record."""
+        record = _current_record.get(None)
+        if record is not None:
+            record.update(name, **facts)
 
     def limits(self, spec: Spec) -> SandboxLimits:
-        return self.config.limits.agent if spec.role == "agent" else self.config.limits.environment
+        """Return the config's limits for a sandbox."""
+        if spec.role == "agent":
+            return self.config.limits.agent
+        return self.config.limits.environment
 
     async def unavailable(self) -> str | None:
-        """Why it can't be used here, and the fix. None if it can."""
+        """Return why the provider can't be used here, with the fix, or None if it can."""
         return None
 
     async def prepare(self, spec: Spec) -> None:  # noqa: B027
-        """Slow work that comes before `start` and, unlike it, may be cancelled."""
+        """Do the slow work that comes before `start`. Unlike `start`, this may be cancelled."""
 
     @abstractmethod
     async def start(self, spec: Spec) -> Box:
-        """Raise `YardError` if it fails, and leave nothing behind."""
+        """Start a sandbox, or else raise `YardError` and leave nothing behind."""
 
     async def found(self) -> list[Found]:
-        """Each sandbox that exists, for `mcpyard clean`."""
+        """Return each sandbox that exists, for `mcpyard clean`."""
         return []
 
     async def discard(self, name: str) -> None:  # noqa: B027
-        """Remove one that `found` listed."""
+        """Remove a sandbox that `found` listed."""
 
 
 class ImageProvider(Provider):
-    """One whose sandboxes start from our images. Each is looked for once, and built if it is missing."""
+    """A provider whose sandboxes start from our images. It builds those that it lacks."""
 
     runs_images = True
 
-    def __init__(self, config: Config | None = None, notify: Notify = lambda _: None) -> None:
+    def __init__(self, config: Config | None = None, notify: Notify = ignore_message) -> None:
         super().__init__(config, notify)
         self.base = self.config.images.base
         self._images: dict[Recipe, str | PermanentError] = {}
@@ -111,36 +144,55 @@ class ImageProvider(Provider):
 
     @abstractmethod
     async def find_image(self, tag: str) -> str | None:
-        """The provider's name for the image with this tag, if it has one."""
+        """Return the provider's name for the image with this tag, if it has one."""
 
     @abstractmethod
-    async def build_image(self, recipe: Recipe, tag: str) -> str: ...
+    async def build_image(self, recipe: Recipe, tag: str) -> str:
+        """Build an image, and return the provider's name for it."""
 
     async def prepare(self, spec: Spec) -> None:
         if not spec.grants.image:
             await self.image(spec)
 
     async def image(self, spec: Spec) -> str:
+        """Return the name of our image for a sandbox."""
         kind: Kind = "environment" if spec.role == "environment" else "agent"
         return await self.built(Recipe(kind, spec.requirements, self.base))
 
     async def built(self, recipe: Recipe) -> str:
+        """Return the name of a recipe's image, building it if need be. A failed build is not repeated."""
         async with self._building:  # One at a time, so that a later image finds the layers that it shares.
             if recipe not in self._images:
-                if not (image := await self.find_image(tag := recipe.tag())):
-                    self.notify(f"Building {tag} with {self.name}. Later runs will reuse it.")
-                try:
-                    self._images[recipe] = image or await self.build_image(recipe, tag)
-                except PermanentError as error:
-                    self._images[recipe] = error
-        if isinstance(outcome := self._images[recipe], PermanentError):
+                self._images[recipe] = await self._find_or_build(recipe)
+
+        outcome = self._images[recipe]
+        if isinstance(outcome, PermanentError):
             raise PermanentError(str(outcome))
         return outcome
+
+    async def _find_or_build(self, recipe: Recipe) -> str | PermanentError:
+        tag = recipe.tag()
+        if image := await self.find_image(tag):
+            return image
+
+        self.notify(f"Building {tag} with {self.name}. Later runs will reuse it.")
+        try:
+            return await self.build_image(recipe, tag)
+        except PermanentError as error:
+            return error
 
 
 @cache
 def guest_source() -> str:
-    """The guest as one program for `python -c`, so that a sandbox needs none of our files to start."""
-    tunnel, guest = (Path(__file__).with_name(name).read_text("utf-8") for name in ("tunnel.py", "guest.py"))
-    skipped = ("from __future__", "from mcpyard")
-    return tunnel + "".join(line for line in guest.splitlines(keepends=True) if not line.startswith(skipped))
+    """Return the guest as one program for `python -c`, so that a sandbox needs none of our files."""
+    tunnel = Path(__file__).with_name("tunnel.py").read_text("utf-8")
+    guest = Path(__file__).with_name("guest.py").read_text("utf-8")
+
+    lines = guest.splitlines(keepends=True)
+    kept = [line for line in lines if not line.startswith(("from __future__", "from mcpyard"))]
+    return tunnel + "".join(kept)
+
+
+def guest_command(python: str) -> list[str]:
+    """Return the command that runs the guest on an interpreter, with only its standard library."""
+    return [python, "-I", "-S", "-c", guest_source()]

@@ -13,36 +13,46 @@ from weakref import WeakSet
 from mcpyard.errors import YardError
 from mcpyard.grants import LOOPBACK
 from mcpyard.masking import Mask
+from mcpyard.runner.sandboxes.fd_passing import FdPassing
 from mcpyard.runner.sandboxes.outbound import Outbound, proxy_variables
 from mcpyard.runner.sandboxes.process import ProcessBox
 from mcpyard.runner.sandboxes.provider import Box, Provider, Spec
-from mcpyard.runner.sandboxes.tunnel import FRAME_BYTES, Channel, Tunnel
-from mcpyard.sandboxing import START_SECONDS, ImageDefaults, Process, SandboxGone
+from mcpyard.runner.sandboxes.tunnel import Channel, Tunnel
+from mcpyard.sandboxing import DEFAULT_MAX_LINE, START_SECONDS, ImageDefaults, Process, SandboxGone
 from mcpyard.streams import ConnectionHandler, Stream
 from mcpyard.waiting import within
 
 KEPT_LOG_BYTES = 2**20
 FLOOD_BYTES = 64 * 2**20
 
+ChannelHandler = Callable[[Channel], Awaitable[object]]
+
 
 class TunnelSandbox:
+    """The client of the guest in one box. It implements `mcpyard.sandboxing.Sandbox`, which documents it."""
+
     def __init__(self, spec: Spec, provider: Provider, box: Box) -> None:
-        self.spec, self.provider, self.box = spec, provider.name, box
+        self.spec = spec
+        self.box = box
         self.isolated = provider.isolates
         self.folder = ""
-        """The scratch folder inside, where programs start."""
-        self._log = bytearray()
-        self._env = dict(spec.grants.env)
         self.flooded = asyncio.Event()
-        self._handlers: dict[int, Callable[[Channel], Awaitable[object]]] = {}
-        self._handed_over: WeakSet[asyncio.StreamWriter] = WeakSet()
-        self._names = itertools.count()
+        self._provider_name = provider.name
+        self._env = dict(spec.grants.env)
+        self._log = bytearray()
+
+        self._fd_passing = box.fd_passing if isinstance(box, ProcessBox) else None
+        self._passed_connections: WeakSet[asyncio.StreamWriter] = WeakSet()
+        self._listeners: dict[int, ChannelHandler] = {}
+        self._listener_numbers = itertools.count()
+
         self._tunnel = Tunnel(box.write, self._accept, first_number=1)
-        self._running = asyncio.gather(self._tunnel.run(box.output), self._keep_log())
+        self._reading = asyncio.gather(self._tunnel.run(box.output), self._read_log())
 
     @property
     def facts(self) -> dict[str, Any]:
-        return {"id": self.spec.id, "provider": self.provider, **self.box.facts, **self.spec.grants.record()}
+        names = {"id": self.spec.id, "provider": self._provider_name}
+        return names | self.box.facts | self.spec.grants.record()
 
     @property
     def image_defaults(self) -> ImageDefaults | None:
@@ -63,35 +73,46 @@ class TunnelSandbox:
     def log(self) -> bytes:
         """The end of what its programs wrote to standard error, with granted values masked."""
         mask = Mask(self.spec.grants.env)
-        cut_secret = mask.longest if len(self._log) == KEPT_LOG_BYTES else 0
-        return mask(self._log.decode(errors="replace"))[cut_secret:].encode()
+        text = mask(self._log.decode(errors="replace"))
+        if len(self._log) == KEPT_LOG_BYTES:
+            text = text[mask.longest :]  # The log was cut, perhaps in the middle of a secret.
+        return text.encode()
 
     @property
     def last_words(self) -> str:
-        return "\n".join(self.log[-2000:].decode(errors="replace").strip().splitlines()[-5:])
+        lines = self.log[-2000:].decode(errors="replace").strip().splitlines()
+        return "\n".join(lines[-5:])
 
     @property
     def users_folder(self) -> str | None:
-        """The user's working folder, if it exists inside, so that a command's relative paths work."""
-        here = Path.cwd()
-        near = (mount.is_relative_to(here) or here.is_relative_to(mount) for mount in self.spec.grants.mounts)
-        return str(here) if not self.isolated or any(near) else None
+        folder = Path.cwd()
+        if not self.isolated:
+            return str(folder)
+        for mount in self.spec.grants.mounts:
+            if mount.is_relative_to(folder) or folder.is_relative_to(mount):
+                return str(folder)
+        return None
 
     async def ready(self) -> None:
+        """Wait for the guest's first answer and offer the allowed hosts, or raise `YardError`."""
         try:
-            self.folder = (await within(START_SECONDS, self._ask("hello")))["folder"]
+            answer = await within(START_SECONDS, self._ask("hello"))
         except OSError:
             await self.stop()  # Only then is its log complete.
-            raise YardError(f"The {self.provider} sandbox did not start. {self.last_words}") from None
+            raise YardError(f"The {self._provider_name} sandbox did not start. {self.last_words}") from None
+        self.folder = answer["folder"]
+
         if self.spec.grants.hosts and self.isolated:
             try:
-                await self._open_ways_out()
+                await self._offer_hosts()
             except OSError as error:
-                raise YardError(f"The {self.provider} sandbox can't offer its hosts: {error}") from error
+                raise YardError(
+                    f"The {self._provider_name} sandbox can't offer its hosts: {error}"
+                ) from error
 
     async def put(self, files: Mapping[str, bytes]) -> None:
-        """Write files, named from the scratch folder."""
-        await self._ask("put", files={name: base64.b64encode(data).decode() for name, data in files.items()})
+        encoded = {name: base64.b64encode(data).decode() for name, data in files.items()}
+        await self._ask("put", files=encoded)
 
     async def spawn(
         self,
@@ -100,59 +121,69 @@ class TunnelSandbox:
         *,
         cwd: str | None = None,
         stdin: bool = True,
-        max_line: int = FRAME_BYTES,
+        max_line: int = DEFAULT_MAX_LINE,
     ) -> Process:
-        """Raise `OSError` if the program can't be started."""
-        env = {**self._env, **(env or {})}
-        channel, answer = await self._open("spawn", max_line, argv=argv, env=env, cwd=cwd, stdin=stdin)
+        variables = {**self._env, **(env or {})}
+        channel, answer = await self._open("spawn", max_line, argv=argv, env=variables, cwd=cwd, stdin=stdin)
         return Process(channel, answer.get("pid", 0))
 
     async def wait(self, process: Process) -> int:
-        """The exit status, or minus the signal that killed it."""
-        status = (await self._ask("wait", pid=process.pid)).get("status")
+        answer = await self._ask("wait", pid=process.pid)
+        status = answer.get("status")
         return status if isinstance(status, int) else 1
 
     async def hang_up(self, process: Process, patience: float) -> None:
-        """End a program gently: close its input, send SIGTERM after `patience` and SIGKILL 5 s later."""
         await self._ask("hang_up", pid=process.pid, patience=patience)
 
     async def dial(self, address: str | int) -> Stream:
-        """Connect to a Unix socket or a loopback port inside."""
-        if isinstance(address, str) and isinstance(self.box, ProcessBox) and (hatch := self.box.hatch):
-            ticket = next(hatch.tickets)
-            await self._ask("hand_over", address=address, ticket=ticket)
-            reader, writer = await asyncio.open_unix_connection(sock=hatch.take(ticket))
-            self._handed_over.add(writer)
-            return reader, writer
+        if self._fd_passing is not None and isinstance(address, str):
+            return await self._dial_directly(self._fd_passing, address)
         channel, _ = await self._open("dial", address=address)
         return channel.reader, channel
 
     async def listen(self, handler: ConnectionHandler) -> int:
-        """Open a loopback port inside whose connections are served out here."""
         return await self._listen(lambda channel: handler(channel.reader, channel))
 
     async def stop(self) -> None:
-        for writer in self._handed_over:
+        for writer in self._passed_connections:
             writer.close()
         await self.box.stop()
-        await asyncio.wait([self._running], timeout=2)
+        await asyncio.wait([self._reading], timeout=2)
 
-    async def _listen(self, handler: Callable[[Channel], Awaitable[object]], port: int = 0) -> int:
-        self._handlers[name := next(self._names)] = handler
-        return int((await self._ask("listen", name=name, port=port))["port"])
+    async def _dial_directly(self, fd_passing: FdPassing, path: str) -> Stream:
+        """Connect to a Unix socket inside, with a connection that doesn't run through the tunnel."""
+        ticket = fd_passing.new_ticket()
+        await self._ask("pass_connection", path=path, ticket=ticket)
+        reader, writer = await asyncio.open_unix_connection(sock=fd_passing.take(ticket))
+        self._passed_connections.add(writer)
+        return reader, writer
 
-    async def _open_ways_out(self) -> None:
+    async def _listen(self, handler: ChannelHandler, port: int = 0) -> int:
+        listener = next(self._listener_numbers)
+        self._listeners[listener] = handler
+        answer = await self._ask("listen", listener=listener, port=port)
+        return int(answer["port"])
+
+    async def _offer_hosts(self) -> None:
+        """Open each allowed loopback port inside, and a proxy for the other allowed hosts."""
         allowed = self.spec.grants.addresses()
         outbound = Outbound(allowed, lambda text: self._add_to_log(f"mcpyard: {text}\n".encode()))
-        for port, address in {each.port: each for each in sorted(allowed) if each.host in LOOPBACK}.items():
+
+        loopback = {address.port: address for address in sorted(allowed) if address.host in LOOPBACK}
+        for port, address in loopback.items():
             await self._listen(partial(outbound.forward, address), port)
-        self._env |= proxy_variables(await self._listen(outbound.proxy))
+
+        proxy_port = await self._listen(outbound.proxy)
+        self._env |= proxy_variables(proxy_port)
 
     async def _open(
-        self, operation: str, limit: int = FRAME_BYTES, **arguments: Any
+        self, operation: str, max_line: int = DEFAULT_MAX_LINE, **arguments: Any
     ) -> tuple[Channel, dict[str, Any]]:
-        channel, encoded = self._tunnel.open(operation, limit), json.dumps(arguments).encode()
+        """Call one of the guest's operations, and return its channel and its answer."""
+        encoded = json.dumps(arguments).encode()
+        channel = self._tunnel.open(operation, max_line)
         channel.write(b"%d\n%b" % (len(encoded), encoded))
+
         try:
             answer = dict(json.loads(await channel.reader.readline()))
         except (ValueError, TypeError, RecursionError):
@@ -162,20 +193,23 @@ class TunnelSandbox:
         return channel, answer
 
     async def _ask(self, operation: str, **arguments: Any) -> dict[str, Any]:
-        return (await self._open(operation, **arguments))[1]
+        _, answer = await self._open(operation, **arguments)
+        return answer
 
-    async def _accept(self, channel: Channel, name: Any) -> None:
+    async def _accept(self, channel: Channel, listener: Any) -> None:
+        """Serve a connection that a program inside has made to one of our ports."""
         try:
-            if isinstance(name, int) and name in self._handlers:
-                await self._handlers[name](channel)
+            if isinstance(listener, int) and listener in self._listeners:
+                await self._listeners[listener](channel)
         finally:
             channel.close()
 
-    async def _keep_log(self) -> None:
+    async def _read_log(self) -> None:
         total = 0
         while data := await self.box.log.read(2**16):
             self._add_to_log(data)
-            if (total := total + len(data)) > FLOOD_BYTES:
+            total += len(data)
+            if total > FLOOD_BYTES:
                 self.flooded.set()
 
     def _add_to_log(self, data: bytes) -> None:

@@ -14,41 +14,49 @@ from typing import Any
 
 OPEN, DATA, CREDIT, CLOSE = range(4)
 HEADER = struct.Struct("!BII")
+"""A frame starts with its kind, its channel's number and the size of its payload."""
 FRAME_BYTES = 2**16
 WINDOW = 2**18
 """How far a sender may run ahead of its reader. A slow channel then holds up no other."""
 MAX_CHANNELS = 1024
 
 
-class Channel:
-    """Read it through `reader`, and write to it as to an `asyncio.StreamWriter`."""
+class Channel(asyncio.ReadTransport):
+    """One two-way stream. Read it through `reader`, and write to it as to an `asyncio.StreamWriter`.
+
+    It is its reader's transport, so a full reader pauses it, and the other side then runs out of credit.
+    """
 
     def __init__(self, tunnel: Tunnel, number: int, limit: int = FRAME_BYTES) -> None:
+        super().__init__()
         self.reader = asyncio.StreamReader(limit)
-        self.reader.set_transport(self)  # type: ignore[arg-type]
-        self._tunnel, self._number = tunnel, number
-        self._unsent = bytearray()
-        self._credit, self._owed = WINDOW, 0
-        self._paused = self._closing = False
-        self._sent = asyncio.Event()
         self.ended = asyncio.Event()
+        self._tunnel = tunnel
+        self._number = number
+        self._unsent = bytearray()
+        self._all_sent = asyncio.Event()
+        self._credit = WINDOW  # How many more bytes we may send.
+        self._unacknowledged = 0  # How many bytes we have received and given no new credit for.
+        self._paused = False
+        self._closing = False
+        asyncio.StreamReaderProtocol(self.reader).connection_made(self)
 
     def write(self, data: bytes) -> None:
         if not self._closing:
             self._unsent += data
-            self.grant(0)
+            self._flush()
 
     async def drain(self) -> None:
         while self._unsent:
-            self._sent.clear()
-            await self._sent.wait()
+            self._all_sent.clear()
+            await self._all_sent.wait()
         if self._closing:
             raise ConnectionResetError("the channel is closed")
 
     def close(self) -> None:
         if not self._closing:
             self._closing = True
-            self.grant(0)
+            self._flush()
 
     def is_closing(self) -> bool:
         return self._closing
@@ -58,41 +66,52 @@ class Channel:
 
     def resume_reading(self) -> None:
         self._paused = False
-        self.receive(b"")
+        self._acknowledge()
 
-    def grant(self, credit: int) -> None:
+    def add_credit(self, credit: int) -> None:
+        """Take the other side's permission to send more."""
         self._credit += credit
+        self._flush()
+
+    def _flush(self) -> None:
+        """Send as much as the credit allows. A closing channel ends once all is sent."""
         while size := min(len(self._unsent), self._credit, FRAME_BYTES):
             self._tunnel.send(DATA, self._number, bytes(self._unsent[:size]))
             del self._unsent[:size]
             self._credit -= size
+
         if not self._unsent:
-            self._sent.set()
+            self._all_sent.set()
             if self._closing and self._number in self._tunnel.channels:
                 self._tunnel.send(CLOSE, self._number)
                 self.end()
 
     def receive(self, data: bytes) -> None:
-        self._owed += len(data)
-        if self._owed > WINDOW:
+        """Pass bytes from the other side to the reader."""
+        self._unacknowledged += len(data)
+        if self._unacknowledged > WINDOW:
             raise ValueError("the other side sent more than it may")
-        if data:
-            self.reader.feed_data(data)
-        if self._owed >= WINDOW // 2 and not self._paused:
-            self._tunnel.send(CREDIT, self._number, self._owed.to_bytes(4, "big"))
-            self._owed = 0
+        self.reader.feed_data(data)
+        self._acknowledge()
+
+    def _acknowledge(self) -> None:
+        """Give the other side new credit, unless the reader is full."""
+        if self._unacknowledged >= WINDOW // 2 and not self._paused:
+            self._tunnel.send(CREDIT, self._number, self._unacknowledged.to_bytes(4, "big"))
+            self._unacknowledged = 0
 
     def end(self) -> None:
+        """Leave the tunnel, dropping whatever is unsent."""
         del self._tunnel.channels[self._number]
         self._closing = True
         self._unsent.clear()
-        self._sent.set()
+        self._all_sent.set()
         self.ended.set()
         self.reader.feed_eof()
 
 
 class Tunnel:
-    """Either side opens a channel with a JSON request, and the other side's `accept` serves it."""
+    """One end of the pipe. Either end opens a channel with a JSON request, for the other's `accept`."""
 
     def __init__(
         self,
@@ -102,13 +121,18 @@ class Tunnel:
     ) -> None:
         self.channels: dict[int, Channel] = {}
         self.closed = False
-        self._write, self._accept = write, accept
+        self._write = write
+        self._accept = accept
         self._next_number = first_number  # One side's are odd and the other's even.
         self._serving: set[asyncio.Task[None]] = set()
 
     def open(self, request: Any, limit: int = FRAME_BYTES) -> Channel:
-        number, self._next_number = self._next_number, self._next_number + 2
-        channel = self.channels[number] = Channel(self, number, limit)
+        """Open a channel. If the tunnel is closed, the channel has already ended."""
+        number = self._next_number
+        self._next_number += 2
+
+        channel = Channel(self, number, limit)
+        self.channels[number] = channel
         self.send(OPEN, number, json.dumps(request).encode())
         if self.closed:
             channel.end()
@@ -135,26 +159,37 @@ class Tunnel:
 
     def _deliver(self, kind: int, number: int, payload: bytes) -> None:
         if kind == OPEN:
-            if number in self.channels or number % 2 == self._next_number % 2:
-                raise ValueError("the other side may not use this number")
-            if len(self._serving) >= MAX_CHANNELS:
-                self.send(CLOSE, number)
-                return
-            request = json.loads(payload)
-            self.channels[number] = Channel(self, number)
-            task = asyncio.ensure_future(self._accept(self.channels[number], request))
-            self._serving.add(task)
-            task.add_done_callback(self._serving.discard)
-        elif channel := self.channels.get(number):
-            if kind == DATA:
-                channel.receive(payload)
-            elif kind == CREDIT:
-                channel.grant(int.from_bytes(payload[:4], "big"))
-            else:
-                channel.end()
+            self._serve_new_channel(number, payload)
+            return
+
+        channel = self.channels.get(number)
+        if channel is None:  # We closed it while this frame was on its way.
+            return
+        if kind == DATA:
+            channel.receive(payload)
+        elif kind == CREDIT:
+            channel.add_credit(int.from_bytes(payload[:4], "big"))
+        else:
+            channel.end()
+
+    def _serve_new_channel(self, number: int, payload: bytes) -> None:
+        is_our_number = number % 2 == self._next_number % 2
+        if is_our_number or number in self.channels:
+            raise ValueError("the other side may not use this number")
+        if len(self._serving) >= MAX_CHANNELS:
+            self.send(CLOSE, number)
+            return
+
+        request = json.loads(payload)
+        channel = Channel(self, number)
+        self.channels[number] = channel
+        task = asyncio.ensure_future(self._accept(channel, request))
+        self._serving.add(task)
+        task.add_done_callback(self._serving.discard)
 
 
 async def pump(reader: asyncio.StreamReader, writer: Channel | asyncio.StreamWriter) -> None:
+    """Copy from a reader to a writer until either ends, and then close the writer."""
     try:
         while data := await reader.read(FRAME_BYTES):
             writer.write(data)

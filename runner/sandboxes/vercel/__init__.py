@@ -4,5 +4,5 @@ from importlib.util import find_spec
 
 from mcpyard.errors import PermanentError
 
-if not (find_spec("vercel") and find_spec("vercel.sandbox")):
+if find_spec("vercel") is None or find_spec("vercel.sandbox") is None:
     raise PermanentError("Vercel's SDK is not installed. Install mcpyard with its `vercel` extra.")

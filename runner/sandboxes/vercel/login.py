@@ -21,59 +21,80 @@ _JWT = re.compile(r"eyJ[\w-]*\.[\w-]+\.[\w-]*")
 
 
 class Login:
-    """The SDK calls it before each request."""
+    """Finds credentials for one project, and renews them. The SDK calls it before each request."""
 
     def __init__(self, named: VercelProject) -> None:
         self._named = named
-        self._found: SandboxCredentials | None = None
+        self._credentials: SandboxCredentials | None = None
         self._expires = math.inf
-        self._asking = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def __call__(self) -> SandboxCredentials:
-        async with self._asking:
-            if not self._found or time.time() > self._expires - RENEW_SECONDS:
-                self._found = self._from_environment() or await self._from_cli()
-            return self._found
+        async with self._lock:
+            expires_soon = time.time() > self._expires - RENEW_SECONDS
+            if self._credentials is None or expires_soon:
+                self._credentials = self._from_oidc_token() or self._from_token() or await self._from_cli()
+            return self._credentials
 
     def without_token(self, text: str) -> str:
-        return _JWT.sub("[token]", text.replace(self._found.token, "[token]") if self._found else text)
+        """Return text with our token, and any other JSON web token, masked."""
+        if self._credentials is not None:
+            text = text.replace(self._credentials.token, "[token]")
+        return _JWT.sub("[token]", text)
 
-    def _from_environment(self) -> SandboxCredentials | None:
-        scope, project = self._named.scope, self._named.project
-        if token := os.environ.get("VERCEL_OIDC_TOKEN", "").strip():
-            claims = _claims(token, "VERCEL_OIDC_TOKEN")
-            teams, projects = ((None, claims.get(key), claims[f"{key}_id"]) for key in ("owner", "project"))
-            if scope in teams and project in projects:  # Never a project other than the named one.
-                return SandboxCredentials(token, claims["owner_id"], claims["project_id"])
+    def _from_oidc_token(self) -> SandboxCredentials | None:
+        """Use VERCEL_OIDC_TOKEN, but never for a project other than the named one."""
+        token = os.environ.get("VERCEL_OIDC_TOKEN", "").strip()
+        if not token:
+            return None
+
+        claims = _claims(token, "VERCEL_OIDC_TOKEN")
+        is_our_team = self._named.scope in (None, claims.get("owner"), claims["owner_id"])
+        is_our_project = self._named.project in (None, claims.get("project"), claims["project_id"])
+        if is_our_team and is_our_project:
+            return SandboxCredentials(token, claims["owner_id"], claims["project_id"])
+        return None
+
+    def _from_token(self) -> SandboxCredentials | None:
+        """Use VERCEL_TOKEN, which needs the ids of a team and a project."""
         token = os.environ.get("VERCEL_TOKEN", "").strip()
-        team, project = (
-            scope or os.environ.get("VERCEL_TEAM_ID"),
-            project or os.environ.get("VERCEL_PROJECT_ID"),
-        )
-        return SandboxCredentials(token, team, project) if token and team and project else None
+        team = self._named.scope or os.environ.get("VERCEL_TEAM_ID")
+        project = self._named.project or os.environ.get("VERCEL_PROJECT_ID")
+        if token and team and project:
+            return SandboxCredentials(token, team, project)
+        return None
 
     async def _from_cli(self) -> SandboxCredentials:
-        if not (self._named.project and shutil.which("vercel")):
+        """Ask Vercel's CLI for a short-lived token."""
+        if not self._named.project or not shutil.which("vercel"):
             raise PermanentError(
                 "There is no Vercel token. Log in with Vercel's CLI and pass --scope and --project, "
                 "or set VERCEL_OIDC_TOKEN, or VERCEL_TOKEN with VERCEL_TEAM_ID and VERCEL_PROJECT_ID."
             )
-        scope = ["--scope", self._named.scope] if self._named.scope else []
-        _, answer, complaint = await run_command(["vercel", "project", "token", self._named.project, *scope])
-        if not (token := _JWT.search(answer)):
-            # An older CLI writes the token to standard error.
-            said, fix = self.without_token(complaint)[-300:], "Run `vercel login`, with CLI 53.3 or later."
-            raise PermanentError(f"`vercel project token` gave no token ({said}). {fix}")
-        claims = _claims(token[0], "The answer of Vercel's CLI")
+
+        argv = ["vercel", "project", "token", self._named.project]
+        if self._named.scope:
+            argv += ["--scope", self._named.scope]
+        outcome = await run_command(argv)
+
+        match = _JWT.search(outcome.stdout)
+        if not match:
+            stderr = self.without_token(outcome.stderr)[-300:]  # An older CLI writes the token there.
+            fix = "Run `vercel login`, with CLI 53.3 or later."
+            raise PermanentError(f"`vercel project token` gave no token ({stderr}). {fix}")
+
+        token = match[0]
+        claims = _claims(token, "The answer of Vercel's CLI")
         self._expires = claims.get("exp", math.inf)
-        return SandboxCredentials(token[0], claims["owner_id"], claims["project_id"])
+        return SandboxCredentials(token, claims["owner_id"], claims["project_id"])
 
 
 def _claims(token: str, source: str) -> dict[str, Any]:
+    """Return what a project's token says about itself. `source` names the token in an error."""
     try:
         claims: dict[str, Any] = decode_oidc_payload(token)
     except Exception:
         claims = {}
-    if not claims.keys() >= {"owner_id", "project_id"}:
+    if "owner_id" not in claims or "project_id" not in claims:
         raise PermanentError(f"{source} is not a token of a Vercel project.")
     return claims

@@ -6,6 +6,7 @@ import io
 import math
 import os
 import secrets
+import stat
 import tarfile
 import tempfile
 import time
@@ -18,20 +19,22 @@ from typing import Any
 
 from vercel.sandbox import (
     NetworkPolicy,
+    Process,
     SandboxQueryByName,
     SandboxResources,
     SandboxRuntimeSession,
     SnapshotSource,
 )
 
-from mcpyard.errors import PermanentError, YardError
+from mcpyard.errors import Notify, PermanentError, YardError
 from mcpyard.files import write_bytes
 from mcpyard.images.context import Recipe
 from mcpyard.runner.sandboxes import host_files
-from mcpyard.runner.sandboxes.provider import Found, ImageProvider, Spec, guest_source
+from mcpyard.runner.sandboxes.config import Config, SandboxLimits
+from mcpyard.runner.sandboxes.provider import Found, ImageProvider, Spec, guest_source, ignore_message
 from mcpyard.runner.sandboxes.vercel.box import VercelBox
 from mcpyard.runner.sandboxes.vercel.login import Login
-from mcpyard.runner.sandboxes.vercel.service import OWNER_TAG, Service, retried, unless_missing
+from mcpyard.runner.sandboxes.vercel.service import FAILURES, OWNER_TAG, VercelApi, retried, unless_missing
 
 MAX_MOUNT_BYTES = 256 * 2**20
 MEMORY_MB_PER_CPU = 2048
@@ -47,11 +50,14 @@ python3 -m compileall -q /opt/mcpyard/mcpyard
 
 
 class Vercel(ImageProvider):
+    """Runs each sandbox in a virtual machine of Vercel's, with all network traffic denied."""
+
     name = "vercel"
 
-    def __init__(self, *settings: Any) -> None:
-        super().__init__(*settings)
-        self.base, self._login = self.config.vercel.base, Login(self.config.vercel)
+    def __init__(self, config: Config | None = None, notify: Notify = ignore_message) -> None:
+        super().__init__(config, notify)
+        self.base = self.config.vercel.base
+        self._login = Login(self.config.vercel)
 
     async def unavailable(self) -> str | None:
         try:
@@ -61,26 +67,30 @@ class Vercel(ImageProvider):
         return None
 
     async def find_image(self, tag: str) -> str | None:
-        if not (memo := await self._memo(tag)).exists():
+        cache_file = await self._cache_file(tag)
+        if not cache_file.exists():
             return None
-        async with Service.opened(self._login) as api:
-            snapshot = await unless_missing(partial(api.client.get_snapshot, snapshot_id=memo.read_text()))
-        tomorrow_ms = (time.time() + 86400) * 1000  # A long run starts sandboxes from it to the end.
-        usable = snapshot and snapshot.status == "created" and (snapshot.expires_at or math.inf) > tomorrow_ms
-        return snapshot.id if snapshot and usable else None
 
-    async def _memo(self, tag: str) -> Path:
-        """Where this machine notes the snapshot of a tag, since a snapshot has no name."""
-        key = hashlib.sha256(f"{(await self._login()).project_id} {tag}".encode()).hexdigest()[:24]
-        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mcpyard/vercel-1" / key
+        async with VercelApi.opened(self._login) as api:
+            snapshot = await unless_missing(
+                partial(api.client.get_snapshot, snapshot_id=cache_file.read_text())
+            )
+        if snapshot is None or snapshot.status != "created":
+            return None
+
+        tomorrow_ms = (time.time() + 86400) * 1000  # A long run starts sandboxes from it to the end.
+        if snapshot.expires_at and snapshot.expires_at <= tomorrow_ms:
+            return None
+        return snapshot.id
 
     async def build_image(self, recipe: Recipe, tag: str) -> str:
         with tempfile.TemporaryDirectory(prefix="mcpyard-build-") as folder:
             recipe.write(Path(folder))
             context = _archive({Path(folder): "/opt/context"}, set())
-        name, ending = f"mcpyard-{secrets.token_hex(4)}-builder", "left"
+
+        name = f"mcpyard-{secrets.token_hex(4)}-builder"
         self.note(name, role="builder", provider=self.name, state="creating")
-        async with Service.opened(self._login) as api:
+        async with VercelApi.opened(self._login) as api:
             try:
                 session = await api.create(name, image=self.base, network_policy=NetworkPolicy.allow_all())
                 self.note(name, state="running")
@@ -88,101 +98,132 @@ class Vercel(ImageProvider):
                 await _unpack(session, context, _INSTALL)
                 snapshot = await session.snapshot(expiration=SNAPSHOT_LIFE)
             finally:
-                with suppress(YardError), api.explained():
-                    await api.destroy(name)
-                    ending = "removed"
-                self.note(name, state=ending)
+                is_removed = await _try_to_destroy(api, name)
+                self.note(name, state="removed" if is_removed else "left")
+
         with suppress(YardError):  # Without a cache folder, the next run builds again.
-            write_bytes(await self._memo(tag), snapshot.id.encode())
+            write_bytes(await self._cache_file(tag), snapshot.id.encode())
         return snapshot.id
 
     async def start(self, spec: Spec) -> VercelBox:
         image = spec.grants.image or await self.image(spec)
-        origin = {"image": image} if spec.grants.image else {"source": SnapshotSource(snapshot_id=image)}
-        mounts = await asyncio.to_thread(_mounts, spec) if spec.grants.mounts else None
-        limits, api = self.limits(spec), Service(self._login)
-        cpus = math.ceil(max(limits.cpus, limits.memory_mb / MEMORY_MB_PER_CPU))
-        size = SandboxResources(vcpus=cpus + (cpus > 1 and cpus % 2))  # One, or an even number.
+        settings: dict[str, Any] = {
+            "resources": SandboxResources(vcpus=_vcpus(self.limits(spec))),
+            "network_policy": NetworkPolicy.deny_all(),
+        }
+        if spec.grants.image:
+            settings["image"] = image
+        else:
+            settings["source"] = SnapshotSource(snapshot_id=image)
+        mounts = await asyncio.to_thread(_archive_mounts, spec) if spec.grants.mounts else None
+
+        api = VercelApi(self._login)
         session = None
         try:
-            with api.explained():
-                session = await api.create(
-                    spec.id, resources=size, network_policy=NetworkPolicy.deny_all(), **origin
-                )
-                if mounts:
+            with api.translated_errors():
+                session = await api.create(spec.id, **settings)
+                if mounts is not None:
                     await _unpack(session, mounts)
-                relay = await session.create_process(
-                    "python3",
-                    [
-                        "-I",
-                        "-S",
-                        "-c",
-                        Path(__file__).with_name("relay.py").read_text("utf-8"),
-                        guest_source(),
-                    ],
-                    env={} if spec.grants.image else {"PYTHONPATH": "/opt/mcpyard"},
-                    stdin=PIPE,
-                    stderr=STDOUT,
-                )
+                relay = await _start_relay(session, spec)
         except YardError:
-            with suppress(YardError), api.explained():
-                if session:
-                    await api.destroy(spec.id)
+            if session is not None:
+                await _try_to_destroy(api, spec.id)
             await api.client.aclose()
             raise
-        box = VercelBox(spec.id, self._login, api, session, relay)
-        held = {"memory_mb": session.memory, "processes": None, "cpus": session.vcpus}
-        box.facts = {"image": image, "limits": held, "inspect": f"Vercel's dashboard, under {spec.id}"}
+
+        facts: dict[str, Any] = {
+            "image": image,
+            "limits": {"memory_mb": session.memory, "processes": None, "cpus": session.vcpus},
+            "inspect": f"Vercel's dashboard, under {spec.id}",
+        }
         if spec.grants.image:  # The API doesn't tell an image's own command.
-            box.facts |= {"command": [], "workdir": session.cwd}
-        return box
+            facts |= {"command": [], "workdir": session.cwd}
+        return VercelBox(spec.id, facts, self._login, api, session, relay)
 
     async def found(self) -> list[Found]:
-        async def listing() -> list[Found]:
-            return [
-                Found(each.name, each.tags[OWNER_TAG], each.status in ("stopped", "failed", "aborted"))
-                async for each in api.client.query_sandboxes(query=SandboxQueryByName(name_prefix="mcpyard-"))
-                if each.tags and OWNER_TAG in each.tags
-            ]
-
-        async with Service.opened(self._login) as api:
-            return await retried(listing)
+        async with VercelApi.opened(self._login) as api:
+            return await retried(partial(_list_sandboxes, api))
 
     async def discard(self, name: str) -> None:
-        async with Service.opened(self._login) as api:
+        async with VercelApi.opened(self._login) as api:
             await api.destroy(name)
+
+    async def _cache_file(self, tag: str) -> Path:
+        """Return the file that holds the id of a tag's snapshot, since a snapshot has no name."""
+        credentials = await self._login()
+        key = hashlib.sha256(f"{credentials.project_id} {tag}".encode()).hexdigest()[:24]
+        cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        return cache_home / "mcpyard/vercel-1" / key
+
+
+def _vcpus(limits: SandboxLimits) -> int:
+    """Return enough vCPUs for the limits on CPU and memory. Vercel takes one, or an even number."""
+    vcpus = math.ceil(max(limits.cpus, limits.memory_mb / MEMORY_MB_PER_CPU))
+    if vcpus > 1 and vcpus % 2 == 1:
+        return vcpus + 1
+    return vcpus
+
+
+async def _start_relay(session: SandboxRuntimeSession, spec: Spec) -> Process:
+    relay_source = Path(__file__).with_name("relay.py").read_text("utf-8")
+    arguments = ["-I", "-S", "-c", relay_source, guest_source()]
+    env = {} if spec.grants.image else {"PYTHONPATH": "/opt/mcpyard"}
+    return await session.create_process("python3", arguments, env=env, stdin=PIPE, stderr=STDOUT)
+
+
+async def _list_sandboxes(api: VercelApi) -> list[Found]:
+    found = []
+    async for sandbox in api.client.query_sandboxes(query=SandboxQueryByName(name_prefix="mcpyard-")):
+        if sandbox.tags and OWNER_TAG in sandbox.tags:
+            stopped = sandbox.status in ("stopped", "failed", "aborted")
+            found.append(Found(sandbox.name, sandbox.tags[OWNER_TAG], stopped))
+    return found
+
+
+async def _try_to_destroy(api: VercelApi, name: str) -> bool:
+    """Remove a sandbox and return whether that worked. A failure must not hide an earlier error."""
+    try:
+        await api.destroy(name)
+    except (YardError, *FAILURES):
+        return False
+    return True
 
 
 async def _unpack(session: SandboxRuntimeSession, archive: bytes, then: str = "") -> None:
-    """As root, so that the sandbox's programs can only read what it holds."""
+    """Unpack an archive and `then` run a script, as root, so that other programs can only read the files."""
     await retried(partial(session.fs.write_bytes, "/tmp/upload.tgz", archive))
-    done = await session.run_process(
-        "sh", ["-ec", f"{_UNPACK} || exit\n{then}"], sudo=True, capture_output=True
-    )
+    script = f"{_UNPACK} || exit\n{then}"
+    done = await session.run_process("sh", ["-ec", script], sudo=True, capture_output=True)
     if done.returncode:
-        raise PermanentError(f"Setting up a Vercel sandbox failed:\n{(done.stderr or '')[-1500:].strip()}")
+        stderr = done.stderr or ""
+        raise PermanentError(f"Setting up a Vercel sandbox failed:\n{stderr[-1500:].strip()}")
 
 
-def _mounts(spec: Spec) -> bytes:
+def _archive_mounts(spec: Spec) -> bytes:
     shown = host_files.outermost(spec.grants.mounts)
-    covered = host_files.covers(shown, [*spec.hidden, *host_files.installed_copies()])
+    covered = host_files.paths_to_cover(shown, spec.hidden)
     return _archive({path: str(path) for path in shown}, set(covered))
 
 
 def _archive(places: dict[Path, str], left_out: set[Path]) -> bytes:
-    """Links stay links, so nothing outside the named paths leaves this machine."""
-    packed, size = io.BytesIO(), 0
+    """Return a tarball with each path at its place. Links stay links, so nothing else leaves this machine."""
+    total_bytes = 0
 
-    def readable(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
-        nonlocal size
+    def checked(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        nonlocal total_bytes
         if Path("/", entry.name) in left_out or entry.isdev():
             return None
-        if (size := size + entry.size) > MAX_MOUNT_BYTES:
+
+        total_bytes += entry.size
+        if total_bytes > MAX_MOUNT_BYTES:
             raise PermanentError(f"Mounts are copied to Vercel, and these pass {MAX_MOUNT_BYTES >> 20} MiB.")
-        entry.mode = 0o755 if entry.mode & 0o100 else 0o644
+
+        is_executable = entry.mode & stat.S_IXUSR
+        entry.mode = 0o755 if is_executable else 0o644
         return entry
 
+    packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=1) as archive:
         for path, place in places.items():
-            archive.add(path, place, filter=readable)
+            archive.add(path, place, filter=checked)
     return packed.getvalue()

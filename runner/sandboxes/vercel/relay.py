@@ -3,6 +3,8 @@
 Each piece of output becomes a record: 1 or 2 for its stream, seven digits of size, and base64.
 """
 
+from __future__ import annotations
+
 import base64
 import ctypes
 import os
@@ -10,24 +12,41 @@ import select
 import subprocess
 import sys
 
-PR_SET_DUMPABLE, PR_SET_NO_NEW_PRIVS = 4, 38
+PR_SET_DUMPABLE = 4
+PR_SET_NO_NEW_PRIVS = 38
+STDOUT = 1
+STDERR = 2
 
 
 def main() -> None:
     prctl = ctypes.CDLL(None).prctl
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)  # Vercel's images give their user sudo.
+
     argv = [sys.executable, "-I", "-S", "-c", sys.argv[1]]
     guest = subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
     assert guest.stdout and guest.stderr
-    streams = {guest.stdout.fileno(): 1, guest.stderr.fileno(): 2}
-    while ready := select.select(list(streams), [], [], None if 1 in streams.values() else 0)[0]:
+
+    streams = {guest.stdout.fileno(): STDOUT, guest.stderr.fileno(): STDERR}
+    while ready := _readable(streams):
         for descriptor in ready:
-            if data := base64.b64encode(os.read(descriptor, 2**16)):
-                sys.stdout.buffer.write(b"%d%07d%b" % (streams[descriptor], len(data), data))
-                sys.stdout.buffer.flush()
+            if data := os.read(descriptor, 2**16):
+                _print_record(streams[descriptor], data)
             else:
                 del streams[descriptor]
+
+
+def _readable(streams: dict[int, int]) -> list[int]:
+    """Return the descriptors that can be read. Once the guest's stdout has ended, this no longer waits."""
+    timeout = None if STDOUT in streams.values() else 0
+    readable, _, _ = select.select(list(streams), [], [], timeout)
+    return readable
+
+
+def _print_record(stream: int, data: bytes) -> None:
+    encoded = base64.b64encode(data)
+    sys.stdout.buffer.write(b"%d%07d%b" % (stream, len(encoded), encoded))
+    sys.stdout.buffer.flush()
 
 
 if __name__ == "__main__":

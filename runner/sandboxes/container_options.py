@@ -1,0 +1,104 @@
+"""The options of `docker create` and `podman create` that isolate and limit a sandbox."""
+
+import csv
+import io
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from mcpyard.runner.sandboxes import host_files
+from mcpyard.runner.sandboxes.cgroups import CONTROLLERS
+from mcpyard.runner.sandboxes.config import SandboxLimits
+from mcpyard.runner.sandboxes.provider import SCRATCH_BYTES, Spec
+
+ISOLATION = [
+    "--network=none",
+    "--read-only",
+    "--cap-drop=ALL",
+    "--security-opt=no-new-privileges",
+    "--hostname=sandbox",
+    "--no-healthcheck",
+    "--pull=never",
+    "--workdir=/",
+    f"--tmpfs=/tmp:rw,exec,nosuid,mode=1777,size={SCRATCH_BYTES}",
+    f"--shm-size={SCRATCH_BYTES}",
+    "--log-driver=none",  # Or the engine would keep a copy of all that leaves through the tunnel.
+]
+
+_DOCKER_LIMIT_FLAGS = {"memory_mb": "MemoryLimit", "processes": "PidsLimit", "cpus": "CpuCfsQuota"}
+
+
+@dataclass(frozen=True)
+class EngineHost:
+    """What the machine under an engine can do."""
+
+    cpus: int
+    enforced_limits: frozenset[str]
+    is_rootless: bool
+
+    @classmethod
+    def from_info(cls, info: dict[str, Any]) -> Self:
+        """Read the output of `info`. Its shape tells the engine, since `docker` may be an alias of podman."""
+        if host := info.get("host"):
+            controllers = host["cgroupControllers"] or ()
+            enforced = frozenset(limit for limit, name in CONTROLLERS.items() if name in controllers)
+            return cls(host["cpus"], enforced, bool(host.get("security", {}).get("rootless")))
+
+        enforced = frozenset(limit for limit, flag in _DOCKER_LIMIT_FLAGS.items() if info.get(flag))
+        return cls(info["NCPU"], enforced, "name=rootless" in (info.get("SecurityOptions") or ()))
+
+    def limits_in_force(self, wanted: SandboxLimits) -> dict[str, Any]:
+        """Return the limits, with None for each that the engine would accept and not enforce."""
+        limits = wanted.model_dump()
+        limits["cpus"] = min(wanted.cpus, self.cpus)
+        for name in limits.keys() - self.enforced_limits:
+            limits[name] = None
+        return limits
+
+
+def limit_options(limits: dict[str, Any]) -> list[str]:
+    """Return the options that set what `limits_in_force` gave."""
+    options = []
+    if memory := limits["memory_mb"]:
+        options += [f"--memory={memory}m", f"--memory-swap={memory}m"]
+    if processes := limits["processes"]:
+        options.append(f"--pids-limit={processes}")
+    if cpus := limits["cpus"]:
+        options.append(f"--cpus={cpus:.2f}")
+    return options
+
+
+def user_option(spec: Spec, host: EngineHost) -> str:
+    """Return the option that sets the user. With mounts it is ours, since they may be private."""
+    if not spec.grants.mounts:
+        return "--user=1000:1000"
+    if host.is_rootless:  # Such an engine maps our user to its root.
+        return "--user=0:0"
+    return f"--user={os.getuid()}:{os.getgid()}"
+
+
+def mount_options(spec: Spec, tmpfs_fields: Sequence[str]) -> list[str]:
+    """Return the options that show the mounts read-only, and cover what is hidden inside them."""
+    if not spec.grants.mounts:
+        return []
+    shown = host_files.outermost(spec.grants.mounts)
+    covered = host_files.paths_to_cover(shown, spec.hidden)
+
+    options = []
+    for path in shown:
+        if path not in covered:
+            options.append(_mount_option("type=bind", f"source={path}", f"target={path}"))
+    for path in covered:
+        if path.is_dir():
+            options.append(_mount_option("type=tmpfs", *tmpfs_fields, f"target={path}"))
+        else:
+            options.append(_mount_option("type=bind", "source=/dev/null", f"target={path}"))
+    return options
+
+
+def _mount_option(*fields: str) -> str:
+    """Return one `--mount`. Both engines read it as CSV, so a comma in a path stays part of the path."""
+    line = io.StringIO()
+    csv.writer(line).writerow([*fields, "ro=true"])
+    return f"--mount={line.getvalue().rstrip()}"
