@@ -135,17 +135,17 @@ def test_check_hides_the_task_from_a_server_as_run_does():
     need_bwrap()
     peek = "if os.path.isfile(sys.argv[1]) and os.path.getsize(sys.argv[1]):\n                items += "
     Path("server.py").write_text(SERVER.replace("import json", "import os, json").replace("items += ", peek))
-    Path("t.toml").write_text("""
+    Path("t.toml").write_text(f"""
 prompt = "Add a bolt, which the server does only if it can see this file."
-expect = [{ added = "items" }]
-solution = [{ tool = "items_add_item", arguments = { item = "bolt" } }]
+expect = [{{ added = "items" }}]
+solution = [{{ tool = "items_add_item", arguments = {{ item = "bolt" }} }}]
 tools = ["items_add_item"]
-accept = [{ hole = "*", because = "Only the solution matters here." }]
+accept = [{{ hole = "*", because = "Only the solution matters here." }}]
 
 [environment]
-command = ["python3", "-S", "{here}/server.py", "{here}/t.toml"]
+command = ["{sys.executable}", "-S", "{{here}}/server.py", "{{here}}/t.toml"]
 mounts = ["."]
-state.calls = [{ tool = "list_items" }]
+state.calls = [{{ tool = "list_items" }}]
 """)
     check = cli("check", "t.toml", "--sandbox", "bwrap")
     run = cli("run", "t.toml", "--sandbox", "bwrap")
