@@ -8,7 +8,7 @@ from pathlib import Path
 from anyio import from_thread
 
 from mcpyard.checks import PythonCheck
-from mcpyard.env_server.control_client import ControlClient, put_code, spawn
+from mcpyard.env_server.control_client import ControlClient, put_code
 from mcpyard.errors import YardError
 from mcpyard.interfaces import EpisodeState, RunContext
 from mcpyard.task import Task
@@ -30,6 +30,7 @@ class SandboxInspector:
         return from_thread.run(self._run_check, check, evidence.as_json())
 
     async def _run_check(self, check: PythonCheck, evidence: str) -> Finding:
+        """Run a check in the process that the checks of its folder share."""
         file = (self.task.folder / check.file).resolve()
         request = {
             "file": f"code/{file.name}",
@@ -41,7 +42,7 @@ class SandboxInspector:
         with suppress(YardError):
             return Finding(**await shared.ask("check", **request))
 
-        # Another episode's evidence may have killed that process. If a private one dies too, this one did.
+        # Another episode's evidence may have killed that process. Only a private one can show whose did.
         private = await self._start_process(file)
         try:
             return Finding(**await private.ask("check", **request))
@@ -55,7 +56,7 @@ class SandboxInspector:
         sandbox = await self.run.sandboxes.start("environment")
         try:
             await put_code(sandbox, file)
-            process = await spawn(sandbox, "mcpyard.env_server.python_checks")
+            return await ControlClient.start(sandbox, "mcpyard.env_server.python_checks", noun="Python check")
         except OSError as error:
+            await self.run.sandboxes.release(sandbox, keep=True)
             raise YardError(f"The sandbox for Python checks did not start: {error}") from error
-        return ControlClient(sandbox, process, "Python check")

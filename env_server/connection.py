@@ -12,92 +12,116 @@ from typing import Any
 
 import apsw
 
-from mcpyard.env_server.pages import File, Pages
+from mcpyard.env_server.pages import Pages, PagesFile
 from mcpyard.env_server.schema import Schema, Table
 from mcpyard.errors import ToolError
 
 MAX_VALUE_BYTES = 16 * 2**20
+_VALUE_OVERHEAD_BYTES = 64
+"""What each changed value counts for, on top of the length of a text or a blob."""
+_STEPS_BETWEEN_CHECKS = 10_000
 
 _SETUP = (
     "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF;"
     " PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = ON"
 )
 # Anything else would change the schema, reach a file or end the call's transaction.
-_ALLOWED = {
-    *(apsw.SQLITE_SELECT, apsw.SQLITE_READ, apsw.SQLITE_RECURSIVE),
-    *(apsw.SQLITE_INSERT, apsw.SQLITE_UPDATE, apsw.SQLITE_DELETE, apsw.SQLITE_SAVEPOINT),
+_ALLOWED_ACTIONS = {
+    apsw.SQLITE_SELECT,
+    apsw.SQLITE_READ,
+    apsw.SQLITE_RECURSIVE,
+    apsw.SQLITE_INSERT,
+    apsw.SQLITE_UPDATE,
+    apsw.SQLITE_DELETE,
+    apsw.SQLITE_SAVEPOINT,
 }
 _HARMLESS_PRAGMAS = {"data_version", "defer_foreign_keys", "foreign_key_list", "table_info", "table_xinfo"}
 
 Values = tuple[Any, ...]
-Key = tuple[str, Values]
-Rows = dict[Key, tuple[Values | None, Values | None]]
-"""Changed rows by table and key, each as it was and as it is."""
+RowKey = tuple[str, Values]
+"""A table's name and the values of a primary key."""
+ChangedRows = dict[RowKey, tuple[Values | None, Values | None]]
+"""Each changed row as it was and as it is. None stands for a row that is not there."""
 
 
 class Connection:
+    """A connection to one episode's pages at a time, from `begin` to `release`."""
+
     def __init__(self, schema: Schema, pages: Pages) -> None:
-        self.room = 0
+        self.bytes_left = 0
         """How many more bytes of rows may change. Below zero, the statement is stopped."""
-        self.deadline = math.inf
         self.rolled_back = False
+        self._deadline = math.inf
         self._tables = schema.tables
-        self._touched: dict[Key, Values | None] = {}
+        self._touched: dict[RowKey, Values | None] = {}
         self._random: Callable[[], Random] = Random
-        self._trusted = False
-        self._written_before = 0
-        self._file = File(pages)
+        self._in_own_statement = False
+        self._total_changes_at_begin = 0
+        self._file = PagesFile(pages)
+
         self.db = self._file.connect()
         self.db.execute(_SETUP).fetchall()
         # Otherwise a statement is planned again for each new parameter, which costs more than running it.
         self.db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         self.db.limit(apsw.SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES)
         use_randomness(self.db, lambda: self._random())
-        self.db.create_scalar_function("changes", lambda *_: self.last_count(), 0)
+        self.db.create_scalar_function("changes", self._last_count, 0)
+
         self.db.preupdate_hook(self._note_row)
         # A trigger or an interrupt can undo the transaction. A tool that goes on would then autocommit.
-        self.db.set_rollback_hook(lambda: setattr(self, "rolled_back", True))
-        self.db.set_commit_hook(lambda: not self._trusted)
-        self.db.set_progress_handler(lambda: self.room < 0 or time.monotonic() > self.deadline, 10_000)
+        self.db.set_rollback_hook(self._note_rollback)
+        self.db.set_commit_hook(self._refuses_commit)
+        self.db.set_progress_handler(self._is_over_limits, _STEPS_BETWEEN_CHECKS)
         self.db.authorizer = self._authorize
 
-    def begin(self, pages: Pages, random: Callable[[], Random], room: int, seconds: float) -> None:
-        self._file.show(pages)
-        self._random, self.room, self.deadline = random, room, time.monotonic() + seconds
-        self.rolled_back, self._written_before = False, self.db.total_changes()
+    def begin(self, pages: Pages, random: Callable[[], Random], bytes_left: int, seconds: float) -> None:
+        """Start a transaction on an episode's pages, with nothing left over from the last borrower."""
+        self._file.switch_to(pages)
+        self._random = random
+        self.bytes_left = bytes_left
+        self._deadline = time.monotonic() + seconds
+        self.rolled_back = False
+        self._total_changes_at_begin = self.db.total_changes()
         self.db.set_last_insert_rowid(0)
         self.control("BEGIN")
 
     @property
     def has_written(self) -> bool:
-        return self.db.total_changes() != self._written_before
+        """Whether this transaction has written to any table, graded or not."""
+        return self.db.total_changes() != self._total_changes_at_begin
 
-    def last_count(self) -> int:
-        """SQL's `changes()`, which left alone would tell of the last episode to borrow the connection."""
-        return self.db.changes() if self.has_written else 0
+    def clear_deadline(self) -> None:
+        self._deadline = math.inf
 
     def release(self) -> bool:
-        """Undo whatever wasn't committed, and say whether another episode may have the connection."""
-        self._touched, self.room, self.deadline = {}, 0, math.inf
+        """Undo whatever wasn't committed, and return whether another episode may have the connection."""
+        self._touched = {}
+        self.bytes_left = 0
+        self.clear_deadline()
         if self.db.in_transaction:
             self.control("ROLLBACK")
         # A query that was left half read would go on seeing this episode's pages.
         return self.db.txn_state() == apsw.SQLITE_TXN_NONE
 
     def control(self, statement: str) -> None:
-        self._trusted = True
+        """Run BEGIN, COMMIT or ROLLBACK, which a tool may not."""
+        self._in_own_statement = True
         try:
-            # A cached statement skips the authorizer, so ours must not read like a tool's.
+            # A cached statement skips the authorizer, so ours must not have the same text as a tool's.
             self.db.execute(f"/* mcpyard */ {statement}")
         finally:
-            self._trusted = False
+            self._in_own_statement = False
 
-    def changed_rows(self) -> Rows:
-        """Rows are read back, so a statement that failed or a savepoint that was undone leaves no trace."""
+    def changed_rows(self) -> ChangedRows:
+        """Return the rows that this transaction has changed.
+
+        Each touched row is read back, so a failed statement or an undone savepoint leaves no trace.
+        """
         rows = {}
         for (name, key), before in self._touched.items():
-            if (after := self._read(self._tables[name], key)) != before:
-                rows[name, key] = before, after
+            after = self._read(self._tables[name], key)
+            if after != before:
+                rows[name, key] = (before, after)
         return rows
 
     def _read(self, table: Table, key: Values) -> Values | None:
@@ -108,31 +132,67 @@ class Connection:
                 return found
         return None
 
+    def _last_count(self, *_: Any) -> int:
+        """Stand in for SQL's `changes()`, which would give the count of the connection's last borrower."""
+        return self.db.changes() if self.has_written else 0
+
     def _note_row(self, update: apsw.PreUpdate) -> None:
+        """Remember a row as it was when the transaction first touched it, and charge for the change."""
         table = self._tables.get(update.table_name)
-        if table is None or self.room < 0:
+        if table is None or self.bytes_left < 0:
             return
-        if old := update.old:
+
+        old = update.old
+        if old:
             self._touched.setdefault((table.name, table.key_of(old)), old)
-        if new := update.new:
+            self.bytes_left -= _size(old)
+        new = update.new
+        if new:
             self._touched.setdefault((table.name, table.key_of(new)), None)
-        for value in (*(old or ()), *(new or ())):
-            self.room -= 64 + len(value) if isinstance(value, (str, bytes)) else 64
+            self.bytes_left -= _size(new)
+
+    def _note_rollback(self) -> None:
+        self.rolled_back = True
+
+    def _refuses_commit(self) -> bool:
+        return not self._in_own_statement
+
+    def _is_over_limits(self) -> bool:
+        return self.bytes_left < 0 or time.monotonic() > self._deadline
 
     def _authorize(self, action: int, subject: str | None, detail: str | None, *_: str | None) -> int:
-        allowed = (
-            action in _ALLOWED
-            or (action == apsw.SQLITE_PRAGMA and subject in _HARMLESS_PRAGMAS)
-            or (action == apsw.SQLITE_FUNCTION and detail != "total_changes")  # It counts other episodes'.
-        )
-        return apsw.SQLITE_OK if allowed or self._trusted else apsw.SQLITE_DENY
+        if self._in_own_statement or _is_allowed(action, subject, detail):
+            return apsw.SQLITE_OK
+        return apsw.SQLITE_DENY
+
+
+def _is_allowed(action: int, subject: str | None, detail: str | None) -> bool:
+    """Return whether a tool's SQL may do something."""
+    if action == apsw.SQLITE_PRAGMA:
+        return subject in _HARMLESS_PRAGMAS
+    if action == apsw.SQLITE_FUNCTION:
+        return detail != "total_changes"  # That function counts other episodes' changes too.
+    return action in _ALLOWED_ACTIONS
+
+
+def _size(row: Values) -> int:
+    size = _VALUE_OVERHEAD_BYTES * len(row)
+    for value in row:
+        if isinstance(value, (str, bytes)):
+            size += len(value)
+    return size
 
 
 def use_randomness(db: apsw.Connection, source: Callable[[], Random]) -> None:
     """Make SQL's `random()` and `randomblob()` repeatable."""
 
-    def blob(*size: Any) -> bytes:
-        return source().randbytes(min(max(int(size[0] or 0), 1), MAX_VALUE_BYTES + 1))
+    def random(*_: Any) -> int:
+        return source().getrandbits(64) - 2**63
 
-    db.create_scalar_function("random", lambda *_: source().getrandbits(64) - 2**63, 0)
-    db.create_scalar_function("randomblob", blob, 1)
+    def randomblob(*arguments: Any) -> bytes:
+        size = max(int(arguments[0] or 0), 1)
+        # One byte over the limit is enough for SQLite to refuse the value.
+        return source().randbytes(min(size, MAX_VALUE_BYTES + 1))
+
+    db.create_scalar_function("random", random, 0)
+    db.create_scalar_function("randomblob", randomblob, 1)

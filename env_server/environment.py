@@ -1,7 +1,7 @@
 """An environment is a SQLite schema and typed Python tools."""
 
-import sys
-import traceback
+import copy
+import weakref
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from pathlib import Path
@@ -13,22 +13,24 @@ from mcpyard.catalog import Catalog
 from mcpyard.changes import Row
 from mcpyard.env_server.schema import Schema
 from mcpyard.env_server.tools import Tool
+from mcpyard.env_server.user_code import BUNDLED_PACKAGE, UserPackage, line_in, without_package_names
 from mcpyard.errors import InputError, Problem, printable, suggest
 from mcpyard.sources import bundled_environments
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Generator = Callable[[int, Random], Iterable[tuple[str, Row]]]
 
-_neighbours: list[str] = []
-
 
 class Environment:
+    """A schema, the tools that work on it, and optionally a generator of seeds."""
+
     def __init__(self, name: str, *, schema: str, instructions: str | None = None) -> None:
         self.name = name
         self.schema = Schema(schema)
         self.instructions = instructions
         self.tools: dict[str, Tool] = {}
         self.generate: Generator | None = None
+        self._catalog: Catalog | None = None
 
     @overload
     def tool(self, function: Function, /) -> Function: ...
@@ -61,74 +63,83 @@ class Environment:
         """
 
         def register(function: Function) -> Function:
-            called = name or function.__name__
-            if called in self.tools:
-                raise InputError(Problem(f"two tools are called {called!r}.", "Rename one of them."))
-            self.tools[called] = Tool(
-                function, name=called, read_only=read_only, destructive=destructive, keyed=keyed
+            tool_name = name or function.__name__
+            if tool_name in self.tools:
+                raise InputError(Problem(f"two tools are called {tool_name!r}.", "Rename one of them."))
+            self.tools[tool_name] = Tool(
+                function, name=tool_name, read_only=read_only, destructive=destructive, keyed=keyed
             )
+            self._catalog = None
             return function
 
-        return register if function is None else register(function)
+        if function is None:
+            return register
+        return register(function)
 
     def generator(self, function: Generator, /) -> Generator:
-        """Register what makes seeds: given a size and a source of randomness, it yields (table, row)."""
+        """Register the generator of seeds. Given a size and a `Random`, it yields (table, row)."""
         self.generate = function
         return function
 
     @property
     def catalog(self) -> Catalog:
-        tables = {name: list(table.columns) for name, table in self.schema.tables.items()}
-        ids = {name: self.schema.ids(table) for name, table in self.schema.tables.items()}
-        return Catalog(self.name, tables, {name: tool.listing for name, tool in self.tools.items()}, ids)
+        """The names that a task may use: tables, columns and tools."""
+        if self._catalog is None:
+            tables = self.schema.tables.values()
+            self._catalog = Catalog(
+                name=self.name,
+                tables={table.name: list(table.columns) for table in tables},
+                tools={name: tool.listing for name, tool in self.tools.items()},
+                ids={table.name: self.schema.ids(table) for table in tables},
+            )
+        return self._catalog
 
 
 def load_environment(source: str | Path, shown_as: str = "") -> Environment:
     """Import a bundled environment by name, or run a Python file that defines one. Raise `InputError`."""
-    path, is_file = Path(source), str(source).endswith(".py")
-    file = shown_as or path.name
-    if not is_file and source not in (names := bundled_environments()):
+    if str(source).endswith(".py"):
+        path = Path(source)
+        return _load_file(path, shown_as or path.name)
+
+    names = bundled_environments()
+    if source not in names:
         raise InputError(Problem(f"There is no bundled environment {source!r}.", suggest(str(source), names)))
+    return _defined_in(import_module(f"{BUNDLED_PACKAGE}.{source}"), str(source))
+
+
+def _load_file(path: Path, shown_as: str) -> Environment:
+    """Return a file's environment. Its modules stay loaded while it is in use, as a tool may import more."""
+    package = UserPackage(path)
     try:
-        module = run_file(path) if is_file else import_module(f"mcpyard.env_server.bundled.{source}")
+        defined = _defined_in(_run(package, path, shown_as), shown_as)
+    except BaseException:
+        package.close()
+        raise
+
+    # The loaded module keeps the original alive, so only a copy can show when the last user has gone.
+    environment = copy.copy(defined)
+    weakref.finalize(environment, package.close)
+    return environment
+
+
+def _run(package: UserPackage, path: Path, shown_as: str) -> ModuleType:
+    """Run an environment's file, and turn whatever it raises into an `InputError` with a line."""
+    try:
+        return package.run()
     except InputError as error:
         line = line_in(path, error)
-        raise InputError(
-            *(p if p.line else p._replace(file=file, line=line) for p in error.problems)
-        ) from None
+        problems = []
+        for problem in error.problems:
+            problems.append(problem if problem.line else problem._replace(file=shown_as, line=line))
+        raise InputError(*problems) from None
     except (Exception, SystemExit) as error:
-        what = printable(f"failed at import: {type(error).__name__}: {error}.")
-        raise InputError(Problem(what, "Correct it.", file, line_in(path, error))) from error
-    found = {id(value): value for value in vars(module).values() if isinstance(value, Environment)}
+        what = without_package_names(f"failed at import: {type(error).__name__}: {error}.")
+        raise InputError(Problem(printable(what), "Correct it.", shown_as, line_in(path, error))) from error
+
+
+def _defined_in(module: ModuleType, shown_as: str) -> Environment:
+    found = {value for value in vars(module).values() if isinstance(value, Environment)}
     if len(found) != 1:
         fix = "Define exactly one, as in `env = Environment(...)`."
-        raise InputError(Problem(f"defines {len(found)} environments.", fix, file))
-    return found.popitem()[1]
-
-
-def line_in(file: Path, error: BaseException) -> int | None:
-    """The last line of a user's file that an error passed through."""
-    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
-    if isinstance(error, SyntaxError):
-        places.append((error.filename or "", error.lineno))
-    return next((line for name, line in reversed(places) if Path(name) == file.resolve()), None)
-
-
-def run_file(file: Path) -> ModuleType:
-    """Run a user's file as it is now. It may import its neighbours."""
-    while _neighbours:  # Those of an earlier file may have changed since, or have the same names.
-        sys.modules.pop(_neighbours.pop(), None)
-    path, known = file.resolve(), set(sys.modules)
-    name = f"mcpyard_file_{path.stem}"
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
-    sys.path.insert(0, str(path.parent))
-    try:
-        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
-    finally:
-        sys.path.remove(str(path.parent))
-        for imported in sys.modules.keys() - known:
-            top = path.parent / imported.partition(".")[0]
-            if top.with_suffix(".py").is_file() or (top / "__init__.py").is_file():
-                _neighbours.append(imported)
-    return module
+        raise InputError(Problem(f"defines {len(found)} environments.", fix, shown_as))
+    return found.pop()

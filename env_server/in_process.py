@@ -7,6 +7,7 @@ from typing import Any
 
 from mcpyard.calls import Call, Effect, Reply
 from mcpyard.env_server.episode import Episode
+from mcpyard.env_server.seeding import compact_state
 from mcpyard.env_server.template import template_state
 from mcpyard.interfaces import FinalState, ToolListing
 from mcpyard.rules import CallRules
@@ -38,6 +39,7 @@ class InProcessTools:
 
     def __init__(self, episode: Episode) -> None:
         self._episode = episode
+        self._is_closed = False
 
     @property
     def calls(self) -> list[Call]:
@@ -51,7 +53,13 @@ class InProcessTools:
         return ToolListing(self._episode.instructions, self._episode.tools)
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Reply:
+        if self._is_closed:
+            return Reply("The episode is over.", outcome="refused")
         return self._episode.call(tool, arguments)
+
+    def close(self) -> None:
+        """Refuse all further calls."""
+        self._is_closed = True
 
 
 class InProcessState:
@@ -69,10 +77,12 @@ class InProcessState:
         return []  # An `Episode` records each effect together with its call.
 
     async def finish(self) -> FinalState:
+        self.tools.close()
         return FinalState(self._episode.changes(), [])
 
     async def rows(self) -> dict[str, Sequence[Any]]:
-        return dict(self._episode.state())
+        schema = template_state(self._episode.task).environment.schema
+        return dict(compact_state(schema, self._episode.state()))
 
     async def query(self, sql: str) -> Finding:
         return self.inspector.query(sql)

@@ -5,76 +5,93 @@ import time
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import apsw
 
 PAGE_SIZE = 4096
+VFS_NAME = "mcpyard"
 _UNIX_EPOCH_IN_JULIAN_MS = 210_866_760_000_000
-_CHANGE_COUNTER = 16, 24
+_CHANGE_COUNTER = (16, 24)
 """The size and offset of the header bytes that SQLite reads to learn whether its cache is stale."""
 
+# All connections share one VFS, so what it must know of the caller is in context variables: one per thread.
 sql_time: ContextVar[Callable[[], float]] = ContextVar("sql_time")
-"""What `'now'` means in SQL, in Unix seconds. SQLite asks the file system layer, not the connection."""
-
-_opening: ContextVar["File"] = ContextVar("opening")
+"""What `'now'` means in SQL, in Unix seconds. SQLite asks the VFS for the time, and not the connection."""
+_opening: ContextVar["PagesFile"] = ContextVar("opening")
 
 
 @dataclass(slots=True)
-class Shared:
+class SharedSeed:
     """What all the episodes of one seed have in common."""
 
-    seed: bytes
+    database: bytes
     idle_connections: list[Any] = field(default_factory=list)
+    """The connection pool."""
     row_counts: dict[str, int] = field(default_factory=dict)
+    """A cache of each table's size in the seed."""
 
 
 class Pages:
-    __slots__ = ("shared", "size", "written")
+    """One episode's database file: the pages that it has written, by number, over the seed's."""
 
-    def __init__(self, seed: bytes | Shared) -> None:
-        self.shared = seed if isinstance(seed, Shared) else Shared(seed)
-        self.written: dict[int, bytes] = {}
-        self.size = len(self.shared.seed)
+    __slots__ = ("seed", "size", "written")
+
+    def __init__(self, seed: SharedSeed, written: dict[int, bytes], size: int) -> None:
+        self.seed = seed
+        self.written = dict(written)
+        self.size = size
+
+    @classmethod
+    def of(cls, database: bytes) -> Self:
+        """Return the pages of a new seed. Their copies share its connection pool."""
+        return cls(SharedSeed(database), {}, len(database))
 
     def copy(self) -> "Pages":
-        twin = Pages(self.shared)
-        twin.written, twin.size = dict(self.written), self.size
-        return twin
+        return Pages(self.seed, self.written, self.size)
 
 
-class File:
-    """SQLite's file interface, on one episode's pages at a time. It only ever writes whole pages."""
+class PagesFile:
+    """SQLite's file interface, on one episode's pages at a time. SQLite only ever writes whole pages."""
 
     def __init__(self, pages: Pages) -> None:
         self._pages = pages
-        self._swapped = False
+        self._has_switched = False
 
     def connect(self) -> apsw.Connection:
-        _opening.set(self)
+        """Open a connection whose database is this file."""
         flags = apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_URI
-        return apsw.Connection("file:episode?nolock=1", flags, _FILES.name)
+        token = _opening.set(self)
+        try:
+            return apsw.Connection("file:episode?nolock=1", flags, VFS_NAME)
+        finally:
+            _opening.reset(token)
 
-    def show(self, pages: Pages) -> None:
-        """Between transactions, swap in another episode. To SQLite, another process has changed the file."""
-        self._swapped |= pages is not self._pages
-        self._pages = pages
+    def switch_to(self, pages: Pages) -> None:
+        """Between transactions, switch to another episode. To SQLite, another process changed the file."""
+        if pages is not self._pages:
+            self._pages = pages
+            self._has_switched = True
 
     def xRead(self, amount: int, offset: int) -> bytes:
-        if self._swapped and (amount, offset) == _CHANGE_COUNTER:
-            self._swapped = False
+        if self._has_switched and (amount, offset) == _CHANGE_COUNTER:
+            self._has_switched = False
             return b"\xff" * amount  # Two episodes' own counters may well be equal.
+
         number, start = divmod(offset, PAGE_SIZE)
-        if page := self._pages.written.get(number):
+        page = self._pages.written.get(number)
+        if page is not None:
             return page[start : start + amount]
-        return self._pages.shared.seed[offset : offset + amount]
+        return self._pages.seed.database[offset : offset + amount]
 
     def xWrite(self, data: bytes, offset: int) -> None:
         self._pages.written[offset // PAGE_SIZE] = bytes(data)
         self._pages.size = max(self._pages.size, offset + PAGE_SIZE)
 
     def xTruncate(self, size: int) -> None:
-        self._pages.written = {n: page for n, page in self._pages.written.items() if n * PAGE_SIZE < size}
+        for number in list(self._pages.written):
+            if number * PAGE_SIZE >= size:
+                del self._pages.written[number]
         self._pages.size = size
 
     def xFileSize(self) -> int:
@@ -99,8 +116,8 @@ class File:
         pass
 
 
-class _Files(apsw.VFS):
-    name = "mcpyard"
+class _PagesVfs(apsw.VFS):
+    """SQLite's view of the operating system: one `PagesFile`, and the episode's clock."""
 
     def xOpen(self, name: Any, flags: list[int]) -> Any:
         if not flags[0] & apsw.SQLITE_OPEN_MAIN_DB:
@@ -114,13 +131,14 @@ class _Files(apsw.VFS):
         return name
 
     def xCurrentTimeInt64(self) -> int:
-        return round(sql_time.get()() * 1000) + _UNIX_EPOCH_IN_JULIAN_MS
+        clock = sql_time.get()
+        return round(clock() * 1000) + _UNIX_EPOCH_IN_JULIAN_MS
 
 
-_FILES = _Files(_Files.name, base="")
+_VFS = _PagesVfs(VFS_NAME, base="")  # It stays registered for as long as this reference lives.
 
 
 def use_utc() -> None:
-    """Make `localtime` mean what it does in a sandbox. It is process-wide, so only commands ask."""
+    """Make `localtime` mean what it does in a sandbox. This is process-wide, so only commands call it."""
     os.environ["TZ"] = "UTC"
     time.tzset()

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,38 +11,59 @@ from pydantic import TypeAdapter
 
 from mcpyard.env_server.control import Control
 from mcpyard.env_server.deadline import CALL_SECONDS, TooSlow, interrupt_slow_tools, run_in_time
-from mcpyard.env_server.environment import line_in, run_file
+from mcpyard.env_server.user_code import UserPackage, line_in, without_package_names
 from mcpyard.errors import printable
 from mcpyard.verdict import Evidence, Finding
 
+_MAX_REASON_LENGTH = 1000
 _EVIDENCE = TypeAdapter(Evidence)
 
 
 def run_check(file: str, function: str, query: str | None, evidence: str) -> Finding:
-    """The file is run afresh on its own copy of the evidence, so that no check can affect another."""
-    given = _EVIDENCE.validate_python(json.loads(evidence))
-    if query and (crash := given.queries[query].crash):
-        return Finding(crash=f"Its query failed: {crash}")
-    arguments = [given, given.queries[query].value] if query else [given]
+    """Call a check with the evidence, which is JSON, and with the rows of its query if it has one.
+
+    The file is run afresh on its own copy of the evidence, so that no check can affect another.
+    """
+    own_evidence = _EVIDENCE.validate_python(json.loads(evidence))
+    arguments: list[Any] = [own_evidence]
+    if query:
+        rows = own_evidence.queries[query]
+        if rows.crash:
+            return Finding(crash=f"Its query failed: {rows.crash}")
+        arguments.append(rows.value)
+
+    path = Path(file)
     try:
-        answer = run_in_time(lambda: getattr(run_file(Path(file)), function)(*arguments), CALL_SECONDS)
+        with closing(UserPackage(path)) as package:
+            answer = run_in_time(partial(_call, package, function, arguments), CALL_SECONDS)
     except (Exception, SystemExit, TooSlow) as error:
-        place = f"{Path(file).name}:{line}" if (line := line_in(Path(file), error)) else Path(file).name
-        return Finding(crash=_brief(f"{place}: {type(error).__name__}: {error}"))
-    if not isinstance(answer, bool | str):
-        return Finding(crash=_brief(f"It returned {answer!r:.60}, not True, False or a reason."))
-    return Finding(answer if isinstance(answer, bool) else _brief(answer))
+        line = line_in(path, error)
+        place = f"{path.name}:{line}" if line else path.name
+        return Finding(crash=_reason(f"{place}: {type(error).__name__}: {error}"))
+
+    if isinstance(answer, bool):
+        return Finding(answer)
+    if isinstance(answer, str):
+        return Finding(_reason(answer))
+    return Finding(crash=_reason(f"It returned {answer!r:.60}, not True, False or a reason."))
 
 
-def _brief(text: str) -> str:
-    return printable(text[:1000])
+def _call(package: UserPackage, function: str, arguments: list[Any]) -> Any:
+    module = package.run()
+    return getattr(module, function)(*arguments)
 
 
-class _Checker:
+def _reason(text: str) -> str:
+    return printable(without_package_names(text)[:_MAX_REASON_LENGTH])
+
+
+class _CheckOperations:
+    """What this program does for the runner, over the control channel."""
+
     def op_check(self, **arguments: Any) -> Finding:
         return run_check(**arguments)
 
 
 if __name__ == "__main__":
     interrupt_slow_tools()
-    asyncio.run(Control().serve(_Checker()))
+    asyncio.run(Control().serve(_CheckOperations()))

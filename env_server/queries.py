@@ -17,19 +17,21 @@ _SMALL_VALUES = {apsw.SQLITE_LIMIT_LENGTH: 20_000, apsw.SQLITE_LIMIT_LIKE_PATTER
 
 
 def select(db: apsw.Connection, sql: str, max_rows: int) -> list[Row]:
-    """The first rows of one SELECT. Raise `ToolError` for anything else."""
+    """Return the first rows of one SELECT. Raise `ToolError` for anything else."""
     names: list[str] = []
 
     def admit(cursor: apsw.Cursor, *_: Any) -> bool:
+        """Before a statement runs, refuse it unless it is the first and a SELECT. Note its columns."""
         if not cursor.has_vdbe:  # Only a comment.
             return True
-        if names or not cursor.is_readonly or not cursor.description:
+        is_select = cursor.is_readonly and bool(cursor.description)
+        if names or not is_select:
             raise ToolError("Only one SELECT can be run.")
-        for index, (name, _type) in enumerate(cursor.get_description()):
-            names.append(f"{name}:{index + 1}" if name in names else name)
+        for number, (name, _type) in enumerate(cursor.get_description(), 1):
+            names.append(f"{name}:{number}" if name in names else name)
         return True
 
-    # Or a misspelt "column" would be read as a string.
+    # By default, SQLite reads a misspelt "column" as a string.
     quoted_strings = db.config(apsw.SQLITE_DBCONFIG_DQS_DML, -1)
     db.config(apsw.SQLITE_DBCONFIG_DQS_DML, 0)
     cursor = db.cursor()
@@ -43,19 +45,23 @@ def select(db: apsw.Connection, sql: str, max_rows: int) -> list[Row]:
     finally:
         cursor.close(force=True)
         db.config(apsw.SQLITE_DBCONFIG_DQS_DML, quoted_strings)
+
     if not names:
         raise ToolError("Only one SELECT can be run.")
     return [as_row(names, values) for values in found]
 
 
 @contextmanager
-def held_short(db: apsw.Connection, seconds: float) -> Iterator[None]:
+def strict_limits(db: apsw.Connection, seconds: float) -> Iterator[None]:
+    """Put a shorter timeout and smaller size limits on a connection, for an agent's SQL."""
     deadline = time.monotonic() + seconds
-    limits = {kind: db.limit(kind, value) for kind, value in _SMALL_VALUES.items()}
-    db.set_progress_handler(lambda: time.monotonic() > deadline, 100, id=held_short)
+    usual_limits = {}
+    for kind, value in _SMALL_VALUES.items():
+        usual_limits[kind] = db.limit(kind, value)
+    db.set_progress_handler(lambda: time.monotonic() > deadline, 100, id=strict_limits)
     try:
         yield
     finally:
-        db.set_progress_handler(None, id=held_short)
-        for kind, value in limits.items():
+        db.set_progress_handler(None, id=strict_limits)
+        for kind, value in usual_limits.items():
             db.limit(kind, value)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mcpyard.calls import Effect, Reply
+from mcpyard.catalog import Catalog
 from mcpyard.env_server.environment import Environment
 from mcpyard.env_server.seeding import CompiledSeed, build_seed, compact_state
 from mcpyard.env_server.state import State
@@ -14,70 +15,80 @@ from mcpyard.verdict import Finding
 
 
 @dataclass(slots=True)
-class _Hosted:
-    episode: State
+class _Entry:
+    """An episode's state, and the effects of its calls that the runner has not read yet."""
+
+    state: State
     unread: list[Effect] = field(default_factory=list)
     steps: int = 0
     finished: bool = False
 
 
 class EpisodeRegistry:
-    """Each `op_` method is a control operation. An episode is named by the secret token in its URL."""
+    """The episodes of one environment, by the secret token in their URLs.
+
+    Each `op_` method is an operation that the runner can ask for over the control channel.
+    """
 
     def __init__(self, environment: Environment) -> None:
         self.environment = environment
         self._seeds: dict[str, CompiledSeed] = {}
-        self._episodes: dict[str, _Hosted] = {}
+        self._episodes: dict[str, _Entry] = {}
 
     def is_open(self, token: str) -> bool:
+        """Return whether an episode exists and still takes calls."""
         return token in self._episodes and not self._episodes[token].finished
 
     def call(self, token: str, number: int | None, tool: str, arguments: dict[str, Any]) -> Reply:
+        """Run a tool, and keep its effect under the gateway's number for the call."""
         if not self.is_open(token):
             return Reply("The episode is over.", outcome="refused")
-        hosted = self._episodes[token]
-        reply = hosted.episode.call(tool, arguments)
-        hosted.steps += 1
-        hosted.unread.append(Effect(number, hosted.steps, reply.changes, reply.bug))
+        entry = self._episodes[token]
+        reply = entry.state.call(tool, arguments)
+        entry.steps += 1
+        entry.unread.append(Effect(number, entry.steps, reply.changes, reply.bug))
         return reply
 
-    def op_describe(self) -> Any:
+    def op_describe(self) -> Catalog:
         return self.environment.catalog
 
     def op_seed(self, name: str, source: dict[str, Any] | str, **recipe: Any) -> dict[str, Any]:
-        """The source is the rows, or the path of the files that hold them."""
+        """Compile a seed from rows or from a path, and return its hash or its mistakes."""
+        rows_or_path = Path(source) if isinstance(source, str) else source
         try:
-            rows = Path(source) if isinstance(source, str) else source
-            seed = self._seeds[name] = build_seed(self.environment, rows, **recipe)
+            seed = build_seed(self.environment, rows_or_path, **recipe)
         except Mistakes as mistakes:
             return {"mistakes": mistakes.found}
+        self._seeds[name] = seed
         return {"hash": seed.hash}
 
     def op_start(self, token: str, seed: str, clock: str, result_bytes: int) -> None:
-        episode = State(self.environment, self._seeds[seed], datetime.fromisoformat(clock), result_bytes)
-        self._episodes[token] = _Hosted(episode)
+        state = State(self.environment, self._seeds[seed], datetime.fromisoformat(clock), result_bytes)
+        self._episodes[token] = _Entry(state)
 
     def op_effects(self, token: str) -> list[Effect]:
-        hosted = self._find(token)
-        effects, hosted.unread = hosted.unread, []
+        """Return what calls have done since this was last asked."""
+        entry = self._find(token)
+        effects = entry.unread
+        entry.unread = []
         return effects
 
     def op_finish(self, token: str) -> dict[str, Any]:
         """Stop taking calls, so that the changes reported here are final."""
-        hosted = self._find(token)
-        hosted.finished = True
-        return {"changes": hosted.episode.changes(), "effects": self.op_effects(token)}
+        entry = self._find(token)
+        entry.finished = True
+        return {"changes": entry.state.changes(), "effects": self.op_effects(token)}
 
-    def op_state(self, token: str) -> Any:
-        return compact_state(self.environment.schema, self._find(token).episode.state())
+    def op_state(self, token: str) -> dict[str, list[Any]]:
+        return compact_state(self.environment.schema, self._find(token).state.state())
 
     def op_query(self, token: str, sql: str) -> Finding:
-        return self._find(token).episode.query(sql)
+        return self._find(token).state.query(sql)
 
     def op_close(self, token: str) -> None:
         self._episodes.pop(token, None)
 
-    def _find(self, token: str) -> _Hosted:
+    def _find(self, token: str) -> _Entry:
         if token not in self._episodes:
             raise YardError("the episode's state is lost")
         return self._episodes[token]

@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from mcpyard.calls import Effect
 from mcpyard.catalog import Catalog
 from mcpyard.check_mistakes import seed_mistakes
-from mcpyard.env_server.control_client import ControlClient, put_code, spawn
+from mcpyard.env_server.control_client import ControlClient, put_code
 from mcpyard.errors import Mistake, PermanentError, YardError
 from mcpyard.interfaces import FinalState
 from mcpyard.sandboxing import Sandboxes
@@ -23,7 +23,9 @@ from mcpyard.task import Task
 from mcpyard.verdict import Finding
 
 _SOCKET = "environment.sock"
-_EFFECTS, _FINAL = TypeAdapter(list[Effect]), TypeAdapter(FinalState)
+_WORKER = "mcpyard.env_server.worker"
+_EFFECTS = TypeAdapter(list[Effect])
+_FINAL_STATE = TypeAdapter(FinalState)
 
 
 class SandboxedEnvironment:
@@ -34,8 +36,8 @@ class SandboxedEnvironment:
         self.lost = control.lost
         self.sandbox = control.sandbox
         self.ask = control.ask
-        self._seeds: dict[str, dict[str, Any]] = {}
-        self._prepared: set[str] = set()
+        self._seeds: dict[str, dict[str, Any]] = {}  # By name, the hash of each or else its mistakes.
+        self._prepared: set[str] = set()  # The tasks' checksums.
         self._preparing = asyncio.Lock()
 
     @classmethod
@@ -45,8 +47,7 @@ class SandboxedEnvironment:
         sandbox = await sandboxes.start("environment", environment_file=file)
         try:
             name = str(source) if file is None else await put_code(sandbox, file)
-            process = await spawn(sandbox, "mcpyard.env_server.worker", name, _SOCKET)
-            control = ControlClient(sandbox, process, "environment")
+            control = await ControlClient.start(sandbox, _WORKER, name, _SOCKET, noun="environment")
             return cls(control, Catalog(**await control.ask("describe")))
         except OSError as error:
             await sandboxes.release(sandbox, keep=True)
@@ -56,52 +57,72 @@ class SandboxedEnvironment:
             raise PermanentError(str(error)) from error
 
     async def prepare(self, task: Task) -> None:
+        """Compile the task's seed and try its queries on that, once. Raise `InputError`."""
         if task.checksum in self._prepared:
             return
+
         async with self._preparing:
-            if task.seed_name not in self._seeds:
-                self._seeds[task.seed_name] = await self._compile(task)
-            if found := (seed := self._seeds[task.seed_name]).get("mistakes"):
-                raise task.seed_error([Mistake(tuple(where), *words) for where, *words in found])
-            async with self._started(task, secrets.token_hex(16)) as untouched:
-                queries = {sql: await untouched.query(sql) for _, sql in task.queries}
-        if mistakes := list(seed_mistakes(task, seed["hash"], queries)):
+            seed_hash = await self._seed_hash(task)
+            async with self._started(task, secrets.token_hex(16)) as state:
+                findings = {sql: await state.query(sql) for _, sql in task.queries}
+
+        mistakes = list(seed_mistakes(task, seed_hash, findings))
+        if mistakes:
             raise task.error(mistakes)
         self._prepared.add(task.checksum)
 
     @asynccontextmanager
     async def start(self, task: Task, token: str) -> AsyncIterator["SandboxedState"]:
         await self.prepare(task)
-        async with self._started(task, token) as live:
-            yield live
+        async with self._started(task, token) as state:
+            yield state
 
     @asynccontextmanager
     async def _started(self, task: Task, token: str) -> AsyncIterator["SandboxedState"]:
-        seed, clock = task.seed_name, task.clock.isoformat()
-        await self.ask("start", token=token, seed=seed, clock=clock, result_bytes=task.limits.result_bytes)
+        """Start an episode on a seed that is compiled, and drop its state afterwards."""
+        await self.ask(
+            "start",
+            token=token,
+            seed=task.seed_name,
+            clock=task.clock.isoformat(),
+            result_bytes=task.limits.result_bytes,
+        )
         try:
-            yield SandboxedState(self, token, self._seeds[seed]["hash"])
+            yield SandboxedState(self, token, self._seeds[task.seed_name]["hash"])
         finally:
             with suppress(YardError):
                 await self.ask("close", token=token)
 
-    async def _compile(self, task: Task) -> dict[str, Any]:
-        seed = task.seed_data
-        source: dict[str, Any] | str
-        if isinstance(seed, StoredSeed):
-            folder = f"seeds/{seed.digest}"
-            source = folder if seed.path.is_dir() else f"{folder}/{seed.path.name}"
-            try:
-                for file in seed.files:
-                    await self.sandbox.put({f"{folder}/{file.name}": file.read_bytes()})
-            except OSError as error:
-                raise YardError(f"The seed could not be copied to the sandbox: {error}") from error
-        else:
-            source = seed.tables
-        return dict(await self.ask("seed", name=task.seed_name, source=source, **task.seed_recipe))
+    async def _seed_hash(self, task: Task) -> str:
+        """Return the hash of the task's seed, compiling the seed if need be. Raise `InputError`."""
+        name = task.seed_name
+        if name not in self._seeds:
+            seed = task.seed_data
+            source = await self._put_seed(seed) if isinstance(seed, StoredSeed) else seed.tables
+            self._seeds[name] = await self.ask("seed", name=name, source=source, **task.seed_recipe)
+
+        compiled = self._seeds[name]
+        if "mistakes" in compiled:
+            mistakes = [Mistake(tuple(where), what, fix) for where, what, fix in compiled["mistakes"]]
+            raise task.seed_error(mistakes)
+        return str(compiled["hash"])
+
+    async def _put_seed(self, seed: StoredSeed) -> str:
+        """Copy a seed's files into the sandbox, and return the seed's path there."""
+        folder = f"seeds/{seed.digest}"
+        try:
+            for file in seed.files:
+                await self.sandbox.put({f"{folder}/{file.name}": file.read_bytes()})
+        except OSError as error:
+            raise YardError(f"The seed could not be copied to the sandbox: {error}") from error
+        if seed.path.is_dir():
+            return folder
+        return f"{folder}/{seed.path.name}"
 
 
 class SandboxedState:
+    """The `EpisodeState` of one episode in a `SandboxedEnvironment`."""
+
     def __init__(self, environment: SandboxedEnvironment, token: str, seed_hash: str) -> None:
         self.tools = Endpoint(partial(environment.sandbox.dial, _SOCKET), f"/{token}/mcp")
         self.seed_hash = seed_hash
@@ -113,7 +134,7 @@ class SandboxedState:
         return _EFFECTS.validate_python(await self._ask("effects"))
 
     async def finish(self) -> FinalState:
-        return _FINAL.validate_python(await self._ask("finish"))
+        return _FINAL_STATE.validate_python(await self._ask("finish"))
 
     async def rows(self) -> dict[str, Sequence[Any]]:
         return dict(await self._ask("state"))

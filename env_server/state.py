@@ -1,10 +1,12 @@
-"""One attempt's private state, and the only way to change it: a tool call."""
+"""One episode's private state, and the only way to change it: a tool call."""
 
 import copy
 import json
 import traceback
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import apsw
 from pydantic_core import from_json, to_json
@@ -16,17 +18,39 @@ from mcpyard.env_server.deadline import TooSlow
 from mcpyard.env_server.environment import Environment
 from mcpyard.env_server.queries import select
 from mcpyard.env_server.seeding import CompiledSeed
-from mcpyard.env_server.store import Store
+from mcpyard.env_server.store import Store, StoreSnapshot
 from mcpyard.env_server.tools import Tool
+from mcpyard.env_server.user_code import without_package_names
 from mcpyard.errors import ToolError, printable
 from mcpyard.task import DEFAULT_CLOCK, Limits
 from mcpyard.verdict import Finding
 
 MAX_QUERY_ROWS = 100_000
+_TRACEBACK_FRAMES = 6
+_TRACEBACK_LENGTH = 4000
 _DEFAULT_LIMITS = Limits()
 
 
+class KeyedCall(NamedTuple):
+    """The first call that used an idempotency key, and its result as JSON."""
+
+    tool: str
+    arguments: dict[str, Any]
+    result: str
+
+
+@dataclass(frozen=True)
+class StateSnapshot:
+    """All that a state has beyond its seed, as plain data."""
+
+    seed_fingerprint: str
+    store: StoreSnapshot
+    keyed_calls: dict[str, KeyedCall]
+
+
 class State:
+    """An environment's tools on a private database. It knows no task, call budget or record."""
+
     def __init__(
         self,
         environment: Environment,
@@ -36,50 +60,25 @@ class State:
     ) -> None:
         self.environment = environment
         self.seed_hash = seed.hash
+        self._seed = seed
+        self._clock = clock
         self._result_bytes = result_bytes
         self._store = Store(environment.schema, seed.pages.copy(), clock, seed.hash)
-        self._keyed: dict[str, tuple[str, dict[str, Any], str]] = {}
+        self._keyed_calls: dict[str, KeyedCall] = {}
 
     def call(self, name: str, arguments: dict[str, Any]) -> Reply:
         """Run a tool in one transaction. Nothing that a tool does ends the episode."""
         try:
-            if (tool := self.environment.tools.get(name)) is None:
-                raise ToolError(f"Unknown tool: {name}")
-            return self._call(tool, arguments)
+            return self._call(name, arguments)
         except (ToolError, apsw.ConstraintError, apsw.TooBigError) as refusal:
             return Reply(printable(str(refusal)), outcome="tool_error")
         except (Exception, SystemExit, TooSlow) as bug:
-            trace = "".join(traceback.format_exception(bug, limit=-6))
+            trace = "".join(traceback.format_exception(bug, limit=-_TRACEBACK_FRAMES))
             return Reply(
                 f"{name} failed inside the server. Nothing was changed.",
-                bug=printable(trace[-4000:]),
+                bug=printable(without_package_names(trace)[-_TRACEBACK_LENGTH:]),
                 outcome="tool_error",
             )
-
-    def _call(self, tool: Tool, given: dict[str, Any]) -> Reply:
-        arguments, key = tool.parse(given)
-        if key in self._keyed:
-            first_tool, first_arguments, text = self._keyed[key]
-            if (first_tool, first_arguments) != (tool.name, given):
-                raise ToolError("That idempotency key was already used for a different call.")
-            return Reply(text, from_json(text))
-        given = copy.deepcopy(given) if key else given  # The tool may change its lists.
-
-        def work() -> Reply:
-            value = tool.run(Context(self._store), arguments)
-            encoded = to_json(value)
-            if b"Infinity" in encoded or b"NaN" in encoded:
-                json.dumps(value, allow_nan=False)  # It raises unless those are only words in a text.
-            # The result travels twice, as structure and as escaped text, and must fit before we commit.
-            if 2 * len(encoded) + encoded.count(b'"') + encoded.count(b"\\") > self._result_bytes:
-                raise ToolError(f"The result is larger than {self._result_bytes} bytes. Ask for less.")
-            return Reply(encoded.decode(), value)
-
-        reply, changes = self._store.transact(work, read_only=tool.read_only)
-        reply.changes = changes
-        if key:
-            self._keyed[key] = tool.name, given, reply.text
-        return reply
 
     def skip(self, writes: int) -> None:
         self._store.skip(writes)
@@ -90,29 +89,82 @@ class State:
     def changes(self) -> list[Change]:
         return self._store.changes()
 
+    def state(self, *, as_stored: bool = False) -> dict[str, list[Row]]:
+        return self._store.rows(as_stored=as_stored)
+
+    def state_hash(self) -> str:
+        return state_hash(self.seed_hash, self.changes())
+
     def query(self, sql: str) -> Finding:
-        """The rows of a SELECT on the state as it is now."""
+        """Return the rows of a SELECT on the state as it is now, or why there are none."""
         store = self._store
         try:
             rows, _ = store.transact(lambda: select(store.db, sql, MAX_QUERY_ROWS + 1), read_only=True)
         except (ToolError, TooSlow) as error:
             return Finding(crash=str(error))
-        too_many = len(rows) > MAX_QUERY_ROWS
-        return Finding(crash=f"It gave more than {MAX_QUERY_ROWS} rows.") if too_many else Finding(rows)
+        if len(rows) > MAX_QUERY_ROWS:
+            return Finding(crash=f"It gave more than {MAX_QUERY_ROWS} rows.")
+        return Finding(rows)
 
-    def state(self, *, as_stored: bool = False) -> dict[str, list[Row]]:
-        return self._store.rows(as_stored=as_stored)
-
-    def indexes_unlike(self, other: "State") -> list[str]:
-        """The virtual tables whose rows differ between the two."""
+    def differing_indexes(self, other: "State") -> list[str]:
+        """Return the virtual tables whose rows differ between two states."""
         names = self.environment.schema.indexes
-        return [name for name in names if self._store.indexed(name) != other._store.indexed(name)]
-
-    def state_hash(self) -> str:
-        return state_hash(self.seed_hash, self.changes())
+        return [name for name in names if self._store.index_rows(name) != other._store.index_rows(name)]
 
     def fork(self) -> "State":
-        """An independent episode in the same state, with the same changes so far."""
-        twin = copy.copy(self)
-        twin._store, twin._keyed = self._store.fork(), dict(self._keyed)
+        """Return an independent state with the same changes so far."""
+        twin = State(self.environment, self._seed, self._clock, self._result_bytes)
+        twin._continue_from(self._store.snapshot(), self._keyed_calls)
         return twin
+
+    @property
+    def seed_fingerprint(self) -> str:
+        return self._seed.fingerprint
+
+    def snapshot(self) -> StateSnapshot:
+        """Return what `restore` needs to bring another state to this point, in any process."""
+        return StateSnapshot(self.seed_fingerprint, self._store.snapshot(), dict(self._keyed_calls))
+
+    def restore(self, snapshot: StateSnapshot) -> None:
+        """Go on from a snapshot that has the same seed fingerprint."""
+        self._continue_from(snapshot.store, snapshot.keyed_calls)
+
+    def _continue_from(self, store: StoreSnapshot, keyed_calls: dict[str, KeyedCall]) -> None:
+        self._store.restore(store)
+        self._keyed_calls = dict(keyed_calls)
+
+    def _call(self, name: str, arguments: dict[str, Any]) -> Reply:
+        tool = self.environment.tools.get(name)
+        if tool is None:
+            raise ToolError(f"Unknown tool: {name}")
+
+        parsed, key = tool.parse(arguments)
+        if key in self._keyed_calls:
+            return self._repeat(self._keyed_calls[key], name, arguments)
+        if key:
+            arguments = copy.deepcopy(arguments)  # The tool may change the lists that it is given.
+
+        reply, changes = self._store.transact(partial(self._run, tool, parsed), read_only=tool.read_only)
+        reply.changes = changes
+        if key:
+            self._keyed_calls[key] = KeyedCall(name, arguments, reply.text)
+        return reply
+
+    def _repeat(self, first: KeyedCall, name: str, arguments: dict[str, Any]) -> Reply:
+        """Answer a call whose idempotency key has been used before."""
+        if first.tool != name or first.arguments != arguments:
+            raise ToolError("That idempotency key was already used for a different call.")
+        return Reply(first.result, from_json(first.result))
+
+    def _run(self, tool: Tool, arguments: dict[str, Any]) -> Reply:
+        """Run a tool and encode its result, inside the transaction. A result that can't be sent undoes it."""
+        value = tool.run(Context(self._store), arguments)
+        encoded = to_json(value)
+        if b"Infinity" in encoded or b"NaN" in encoded:
+            json.dumps(value, allow_nan=False)  # This raises, unless those are only words in a string.
+
+        # The result is sent twice: as structured content, and as text in which `"` and `\` are escaped.
+        size = 2 * len(encoded) + encoded.count(b'"') + encoded.count(b"\\")
+        if size > self._result_bytes:
+            raise ToolError(f"The result is larger than {self._result_bytes} bytes. Ask for less.")
+        return Reply(encoded.decode(), value)

@@ -5,49 +5,64 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from random import Random
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import apsw
 
 from mcpyard.changes import Change, Row
-from mcpyard.env_server.connection import Connection, Key, Rows, Values
+from mcpyard.env_server.connection import ChangedRows, Connection, RowKey, Values
 from mcpyard.env_server.deadline import CALL_SECONDS, TooSlow, run_in_time
 from mcpyard.env_server.pages import Pages, sql_time
 from mcpyard.env_server.schema import Schema, as_row, quote
 from mcpyard.errors import ToolError
 
 MAX_CHANGED_BYTES = 32 * 2**20
-"""The most that an episode may change, counting old and new rows. It bounds an episode's memory."""
+"""The most that an episode may change, counting old and new rows. This bounds an episode's memory."""
 
 T = TypeVar("T")
 
 
+class StoreSnapshot(NamedTuple):
+    """All that a store has beyond its seed, as plain data."""
+
+    written_pages: dict[int, bytes]
+    file_size: int
+    writes: int
+    bytes_left: int
+    net_changes: ChangedRows
+    growth: dict[str, int]
+
+
 class Store:
+    """A database that borrows a connection from its seed's pool for each transaction."""
+
     def __init__(self, schema: Schema, pages: Pages, start: datetime, seed_hash: str) -> None:
         self.schema = schema
         self._pages = pages
-        self._start, self._seed_hash = start, seed_hash
-        self._writes = 0
-        self._room = MAX_CHANGED_BYTES
-        self._net: Rows = {}
-        self._growth: dict[str, int] = {}
+        self._start = start
+        self._seed_hash = seed_hash
+        self._writes = 0  # The transactions that have changed a row.
+        self._bytes_left = MAX_CHANGED_BYTES
+        self._net_changes: ChangedRows = {}
+        self._growth: dict[str, int] = {}  # How many more rows each table has than in the seed.
         self._random: Random | None = None
         self._borrowed: Connection | None = None
 
     @property
     def db(self) -> apsw.Connection:
-        """Only there inside `transact`."""
+        """The database, which is open only inside `transact`."""
         return self._connection.db
 
     @property
     def now(self) -> datetime:
-        """Time passes only when the state changes, so looking around never alters what a write stores."""
+        """The episode's time. Only a write moves it on, so a read never alters what a later write stores."""
         return self._start.astimezone(UTC) + timedelta(seconds=self._writes)
 
     @property
     def random(self) -> Random:
-        """It moves on as the clock does. It differs by seed, or a frozen state's ids would come up again."""
-        self._random = self._random or Random(f"{self._seed_hash}:{self._writes}")
+        """The transaction's randomness. It differs by seed, or a frozen state's ids would recur."""
+        if self._random is None:
+            self._random = Random(f"{self._seed_hash}:{self._writes}")
         return self._random
 
     def skip(self, writes: int) -> None:
@@ -63,68 +78,88 @@ class Store:
         self, work: Callable[[], T], *, read_only: bool = False, seconds: float = CALL_SECONDS
     ) -> tuple[T, list[Change]]:
         """Do all of `work` or, if it raises, none of it. Return its result and what it changed."""
-        if self._borrowed:
-            raise RuntimeError("an episode takes one call at a time")
-        idle = self._pages.shared.idle_connections
+        connection = self._borrow()
+        self._random = None
+        time_token = sql_time.set(self._timestamp)
         try:
-            connection = idle.pop()
-        except IndexError:
-            connection = Connection(self.schema, self._pages)
-        self._borrowed, self._random = connection, None
-        outer_time = sql_time.set(self._timestamp)
-        try:
-            connection.begin(self._pages, lambda: self.random, self._room, seconds)
-            result = _run(connection, work, seconds)
+            connection.begin(self._pages, lambda: self.random, self._bytes_left, seconds)
+            result = _run_within_limits(connection, work, seconds)
             rows = connection.changed_rows()
-            if rows and read_only:
+            if read_only and rows:
                 raise RuntimeError("a read-only call changed the state")
-            # What is not graded, such as a full-text index, must not change either.
-            connection.control("ROLLBACK" if read_only and connection.has_written else "COMMIT")
-            self._room = connection.room
+            if read_only and connection.has_written:
+                connection.control("ROLLBACK")  # Ungraded data, such as a full-text index, must stay too.
+            else:
+                connection.control("COMMIT")
+            self._bytes_left = connection.bytes_left
         finally:
-            self._borrowed = None
-            sql_time.reset(outer_time)
-            if connection.release():
-                idle.append(connection)
+            sql_time.reset(time_token)
+            self._give_back(connection)
+
         if not rows:
             return result, []
-        self._fold(rows)
+        self._writes += 1
+        self._add_to_net_changes(rows)
         return result, self._as_changes(rows)
 
     def count(self, table: str) -> int:
-        """Inside `transact`, a table's rows. SQL's `count(*)` reads them all, so it runs once for a seed."""
-        pending = self._connection.changed_rows()
-        growth = self._growth.get(table, 0) + sum(_gain(*pending[key]) for key in pending if key[0] == table)
-        seeded = self._pages.shared.row_counts
-        if table not in seeded:
+        """Return how many rows a table has, inside `transact`.
+
+        SQL's `count(*)` reads every row, so it runs once for a seed and its result is cached.
+        """
+        growth = self._growth.get(table, 0)
+        for (name, _), (before, after) in self._connection.changed_rows().items():
+            if name == table:
+                growth += _growth(before, after)
+
+        seed_counts = self._pages.seed.row_counts
+        if table not in seed_counts:
             if table not in self.schema.tables:
                 raise KeyError(f"there is no table {table!r}")
-            seeded[table] = self.db.execute(f"SELECT count(*) FROM {quote(table)}").get - growth
-        return seeded[table] + growth
+            seed_counts[table] = self.db.execute(f"SELECT count(*) FROM {quote(table)}").get - growth
+        return seed_counts[table] + growth
 
     def changes(self) -> list[Change]:
-        """The net changes since the seed, by table and key."""
-        return self._as_changes(self._net)
+        """Return the net changes since the seed, by table and key."""
+        return self._as_changes(self._net_changes)
 
     def rows(self, *, as_stored: bool = False) -> dict[str, list[Row]]:
+        """Return every table's rows, in the order that `Table.rows` gives."""
+
         def read() -> dict[str, list[Row]]:
-            return {name: t.rows(self.db, as_stored=as_stored) for name, t in self.schema.tables.items()}
+            tables = self.schema.tables.values()
+            return {table.name: table.rows(self.db, as_stored=as_stored) for table in tables}
 
-        return self.transact(read, seconds=math.inf)[0]
+        rows, _ = self.transact(read, seconds=math.inf)
+        return rows
 
-    def indexed(self, index: str) -> Counter[Values]:
-        """The rows of a virtual table, or none if it is of a kind that can't list them."""
+    def index_rows(self, index: str) -> Counter[Values]:
+        """Return the rows of a virtual table, or none if it is of a kind that can't list them."""
         query = f"SELECT * FROM {quote(index)}"
         try:
-            return self.transact(lambda: Counter(self.db.execute(query)), seconds=math.inf)[0]
+            rows, _ = self.transact(lambda: Counter(self.db.execute(query)), seconds=math.inf)
         except apsw.Error:
             return Counter()
+        return rows
 
-    def fork(self) -> "Store":
-        twin = Store(self.schema, self._pages.copy(), self._start, self._seed_hash)
-        twin._writes, twin._room = self._writes, self._room
-        twin._net, twin._growth = dict(self._net), dict(self._growth)
-        return twin
+    def snapshot(self) -> StoreSnapshot:
+        """Return what the store has beyond its seed. Later calls don't change the snapshot."""
+        return StoreSnapshot(
+            written_pages=dict(self._pages.written),
+            file_size=self._pages.size,
+            writes=self._writes,
+            bytes_left=self._bytes_left,
+            net_changes=dict(self._net_changes),
+            growth=dict(self._growth),
+        )
+
+    def restore(self, snapshot: StoreSnapshot) -> None:
+        """Go on from the snapshot of a store that had the same seed, byte for byte."""
+        self._pages = Pages(self._pages.seed, snapshot.written_pages, snapshot.file_size)
+        self._writes = snapshot.writes
+        self._bytes_left = snapshot.bytes_left
+        self._net_changes = dict(snapshot.net_changes)
+        self._growth = dict(snapshot.growth)
 
     @property
     def _connection(self) -> Connection:
@@ -132,46 +167,77 @@ class Store:
             raise RuntimeError("the database is open only during a call")
         return self._borrowed
 
+    def _borrow(self) -> Connection:
+        """Take a connection out of the pool. `pop` is atomic, so no two threads get the same one."""
+        if self._borrowed is not None:
+            raise RuntimeError("an episode takes one call at a time")
+        try:
+            connection: Connection = self._pages.seed.idle_connections.pop()
+        except IndexError:
+            connection = Connection(self.schema, self._pages)
+        self._borrowed = connection
+        return connection
+
+    def _give_back(self, connection: Connection) -> None:
+        self._borrowed = None
+        is_reusable = connection.release()
+        if is_reusable:
+            self._pages.seed.idle_connections.append(connection)
+
     def _timestamp(self) -> float:
         return self.now.timestamp()
 
-    def _fold(self, rows: Rows) -> None:
-        self._writes += 1
+    def _add_to_net_changes(self, rows: ChangedRows) -> None:
         for key, (before, after) in rows.items():
-            self._growth[key[0]] = self._growth.get(key[0], 0) + _gain(before, after)
-            first = self._net.pop(key, (before,))[0]
-            if first != after:
-                self._net[key] = first, after
+            table = key[0]
+            self._growth[table] = self._growth.get(table, 0) + _growth(before, after)
 
-    def _as_changes(self, rows: Rows) -> list[Change]:
+            in_seed = before
+            if key in self._net_changes:
+                in_seed, _ = self._net_changes.pop(key)
+            if in_seed != after:
+                self._net_changes[key] = (in_seed, after)
+
+    def _as_changes(self, rows: ChangedRows) -> list[Change]:
+        keys = list(rows)
+        if len(keys) > 1:
+            keys.sort(key=_sort_key)
+
         changes = []
-        for name, key in sorted(rows, key=_order) if len(rows) > 1 else rows:
-            table, (old, new) = self.schema.tables[name], rows[name, key]
-            before, after = (
-                as_row(table.columns, old) if old else None,
-                as_row(table.columns, new) if new else None,
-            )
+        for name, key in keys:
+            table = self.schema.tables[name]
+            old, new = rows[name, key]
+            before = as_row(table.columns, old) if old else None
+            after = as_row(table.columns, new) if new else None
             changes.append(Change.between(name, as_row(table.key, key), before, after))
         return changes
 
 
-def _run(connection: Connection, work: Callable[[], T], seconds: float) -> T:
+def _run_within_limits(connection: Connection, work: Callable[[], T], seconds: float) -> T:
+    """Return the result of `work`, or raise if it timed out, changed too much or lost its transaction."""
     try:
         result = run_in_time(work, seconds)
     except apsw.InterruptError:
-        if connection.room >= 0:
+        if connection.bytes_left >= 0:
             raise TooSlow(f"a query ran for more than {seconds:g} seconds") from None
-    if connection.room < 0:
+    if connection.bytes_left < 0:
         raise ToolError(f"An episode may change at most {MAX_CHANGED_BYTES >> 20} MiB of rows.")
     if connection.rolled_back:
         raise RuntimeError("the tool went on after SQLite had rolled its transaction back")
-    connection.deadline = math.inf
+    connection.clear_deadline()
     return result
 
 
-def _gain(before: Values | None, after: Values | None) -> int:
-    return (before is None) - (after is None)
+def _growth(before: Values | None, after: Values | None) -> int:
+    """Return how many rows a change adds to its table."""
+    if before is None:
+        return 1
+    if after is None:
+        return -1
+    return 0
 
 
-def _order(key: Key) -> Any:
-    return key[0], [(isinstance(part, bytes), isinstance(part, str), part) for part in key[1]]
+def _sort_key(row_key: RowKey) -> Any:
+    """Order rows by table and key. As in SQLite, numbers come before text, and text before blobs."""
+    table, key = row_key
+    return table, [(isinstance(part, bytes), isinstance(part, str), part) for part in key]

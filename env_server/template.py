@@ -1,5 +1,8 @@
 """A task made ready in this process: its environment loaded, its names checked and its seed compiled."""
 
+import json
+import threading
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -11,48 +14,82 @@ from mcpyard.errors import InputError, Mistakes, Problem
 from mcpyard.seeds import StoredSeed
 from mcpyard.task import Task
 
+_building = threading.RLock()
+"""Held on a cache miss, so that threads which start together compile a seed once."""
+
+
+@dataclass
+class Template:
+    """What all the episodes of a task share."""
+
+    state: State
+    """The state at the start. It is only ever forked."""
+    tools_json: str
+    """The tools that the task allows. Parsing JSON is the quickest way to a private copy."""
+    checks_work: bool | None = None
+    """What `try_out_checks` returned, or None until an episode is graded."""
+
 
 @dataclass(frozen=True)
-class _Keyed:
-    """A task that caches tell apart by one key alone."""
+class _KeyedTask:
+    """A task as the argument of a cached function. The cache compares the key alone."""
 
-    key: object
+    key: Hashable
     task: Task = field(compare=False)
 
 
+def task_template(task: Task) -> Template:
+    """Return the task's template, from a cache. Raise `InputError` with all that is wrong in the task."""
+    return _cached_template(_KeyedTask((task.checksum, task.own_environment), task))
+
+
 def template_state(task: Task) -> State:
-    """An episode to fork from. Raise `InputError` with all that is wrong in the task."""
-    return _untouched(_Keyed(task.checksum, task))
+    """Return the state that the task's episodes are forked from."""
+    return task_template(task).state
 
 
 @lru_cache(64)
-def _untouched(keyed: _Keyed) -> State:
-    task = keyed.task
+def _cached_template(keyed: _KeyedTask) -> Template:
+    with _building:
+        state = _checked_state(keyed.task)
+
+    allowed = keyed.task.tools
+    listings = state.environment.catalog.tools
+    tools = [listing for name, listing in listings.items() if allowed is None or name in allowed]
+    return Template(state, json.dumps(tools))
+
+
+def _checked_state(task: Task) -> State:
+    """Return the task's state at the start, after checking the task against its environment and seed."""
     if task.own_environment is None:
         fix = "Use `mcpyard run` or `mcpyard serve`."
         raise InputError(Problem("its environment needs a sandbox.", fix, task.location))
-    code = (task.own_environment, *(path.read_bytes() for path in task.code_files))
-    environment = _environment(_Keyed(code, task))
+
+    code = [path.read_bytes() for path in task.code_files]
+    environment = _cached_environment(_KeyedTask((task.own_environment, *code), task))
     problems = list(task.error(environment.catalog.task_mistakes(task)).problems)
     try:
-        seed = _seed(environment, _Keyed(task.seed_name, task))
+        seed = _cached_seed(environment, _KeyedTask(task.seed_name, task))
     except Mistakes as mistakes:
         raise InputError(*problems, *task.seed_error(mistakes.found).problems) from None
-    episode = State(environment, seed, task.clock, task.limits.result_bytes)
-    queries = {sql: episode.query(sql) for _, sql in task.queries}
-    if problems := [*problems, *task.error(seed_mistakes(task, seed.hash, queries)).problems]:
+
+    state = State(environment, seed, task.clock, task.limits.result_bytes)
+    findings = {sql: state.query(sql) for _, sql in task.queries}
+    problems += task.error(seed_mistakes(task, seed.hash, findings)).problems
+    if problems:
         raise InputError(*problems)
-    return episode
+    return state
 
 
 @lru_cache(16)
-def _environment(keyed: _Keyed) -> Environment:
+def _cached_environment(keyed: _KeyedTask) -> Environment:
     task = keyed.task
-    return load_environment(task.own_environment or "", str(task.folder / str(task.environment)))
+    assert task.own_environment is not None
+    return load_environment(task.own_environment, shown_as=str(task.folder / str(task.environment)))
 
 
 @lru_cache(16)
-def _seed(environment: Environment, keyed: _Keyed) -> CompiledSeed:
+def _cached_seed(environment: Environment, keyed: _KeyedTask) -> CompiledSeed:
     seed = keyed.task.seed_data
     source = seed.path if isinstance(seed, StoredSeed) else seed.tables
     return build_seed(environment, source, **keyed.task.seed_recipe)

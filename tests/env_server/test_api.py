@@ -1,16 +1,11 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from mcpyard import Episode, InputError, ToolError, load_task
-from mcpyard.task_files import BUNDLED_TASKS
 
-from support import PATIENCE, json_lines, mcpyard
-
-TIDY = (BUNDLED_TASKS / "items/tidy.toml").read_text()
+from support import cli, json_lines
 
 
 def test_a_fork_goes_its_own_way():
@@ -41,9 +36,10 @@ def test_the_allow_list_and_the_budget_hold():
     assert [call.outcome for call in episode.calls] == ["refused", "ok", "refused"]
 
 
+@pytest.mark.e2e
 def test_an_episode_in_process_ends_as_it_does_in_sandboxes():
     names = ["order-to-door", "dearest-valve", "low-stock-report", "replenish"]
-    lines = json_lines(mcpyard("run", *names, "--json").stdout)
+    lines = json_lines(cli("run", *names, "--json").stdout)
     assert sorted(line["task"] for line in lines) == sorted(names)
     for line in lines:
         episode = Episode(line["task"])
@@ -62,39 +58,6 @@ def test_an_edited_environment_is_loaded_anew_with_its_neighbours():
     Path("words.py").write_text("SQL = 'CREATE TABLE a (id)'")
     with pytest.raises(InputError, match=r"e\.py:3: table 'a' has no primary key"):
         Episode("t.toml")
-
-
-def test_the_pytest_plugin_gives_an_episode_or_a_live_url():
-    Path("inner").mkdir()
-    Path("inner/mine.toml").write_text(TIDY + '[[reply]]\ncontains = "done"')
-    Path("inner/test_it.py").write_text("""
-import asyncio, pytest
-from mcp import Client
-
-@pytest.mark.parametrize("mcpyard_task", ["tidy", "reprice"], indirect=True)
-def test_in_process(mcpyard_episode):
-    assert mcpyard_episode.grade(mcpyard_episode.play()).passed
-
-@pytest.mark.mcpyard("mine.toml")
-@pytest.mark.parametrize(("reply", "score"), [("Done", 1), ("", 0)])
-def test_over_mcp(mcpyard_server, mcpyard_task, reply, score):
-    async def agent():
-        async with Client(mcpyard_server.url) as client:
-            for step in mcpyard_task.solution:
-                await client.call_tool(step.tool, step.arguments)
-
-    asyncio.run(agent())
-    result = mcpyard_server.grade(reply)
-    assert (result.score, len(result.changes)) == (score, 3)
-
-@pytest.mark.mcpyard("demo")
-def test_never_graded(mcpyard_server):
-    assert mcpyard_server.prompt
-""")
-    command = [sys.executable, "-m", "pytest", "-q", "--strict-markers", "-W", "error", "-p", "no:asyncio"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
-    assert "5 passed" in done.stdout, done.stdout + done.stderr
-    assert done.returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -201,7 +201,7 @@ def test_an_endless_query_is_stopped():
 
 
 def new_store(pages=None):
-    return Store(env.schema, (pages or Pages(SEED.database)).copy(), DEFAULT_CLOCK, SEED.hash)
+    return Store(env.schema, (pages or Pages.of(SEED.database)).copy(), DEFAULT_CLOCK, SEED.hash)
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), statements, st.booleans())))
@@ -218,14 +218,14 @@ def test_episodes_that_share_a_connection_behave_as_if_each_had_its_own(steps):
         search = "SELECT rowid FROM words WHERE words MATCH '1 OR 2 OR 3 OR 4'"
         return store.rows(), store.transact(lambda: store.db.execute(search).fetchall())
 
-    shared = Pages(SEED.database)
+    shared = Pages.of(SEED.database)
     together, apart = [new_store(shared) for _ in range(3)], [new_store() for _ in range(3)]
     for which, statement, undo in steps:
         assert step(together[which], statement, undo) == step(apart[which], statement, undo)
 
 
 def test_a_half_read_query_does_not_leak_into_the_next_episode():
-    shared = Pages(SEED.database)
+    shared = Pages.of(SEED.database)
     first, second = new_store(shared), new_store(shared)
     first.transact(lambda: first.db.execute("UPDATE a SET v = 'private'"))
     cursor, _ = first.transact(lambda: first.db.execute("SELECT * FROM a"))
