@@ -10,7 +10,7 @@ from typing import Any, Self
 from mcpyard.env_server.control import MAX_LINE_BYTES, READY
 from mcpyard.errors import YardError
 from mcpyard.listings import list_program
-from mcpyard.sandboxing import Process, Sandbox
+from mcpyard.sandboxing import Pipe, Sandbox
 
 ANSWER_SECONDS = 900.0
 """Long enough to compile a large seed. A program that is silent for longer counts as lost."""
@@ -29,25 +29,25 @@ async def put_code(sandbox: Sandbox, file: Path) -> str:
 class ControlClient:
     """Sends requests to a program, which answers them in order. Errors call the program by `noun`.
 
-    Output is skipped until the line `ready`, if one is given. Any later line that is no reply ends the
-    program, because the replies after it could no longer be matched with their requests.
+    Output is skipped until the line `READY`. Any later line that is no reply ends the program,
+    because the replies after it could no longer be matched with their requests.
     """
 
-    def __init__(self, sandbox: Sandbox, process: Process, noun: str, ready: bytes | None = None) -> None:
+    def __init__(self, sandbox: Sandbox, channel: Pipe, noun: str) -> None:
         self.sandbox = sandbox
         self.lost = asyncio.Event()
         self._noun = noun
-        self._channel = process.channel
+        self._channel = channel
         self._unanswered: deque[asyncio.Future[dict[str, Any] | None]] = deque()
         self._stray_line: bytes | None = None
-        self._reading = asyncio.create_task(self._read(ready))
+        self._reading = asyncio.create_task(self._read())
 
     @classmethod
     async def start(cls, sandbox: Sandbox, module: str, *arguments: str, noun: str) -> Self:
         """Start one of our modules that serves a `Control`, or raise `OSError`."""
         argv = [sandbox.python, "-m", module, *arguments]
         process = await sandbox.spawn(argv, _REPEATABLE, max_line=MAX_LINE_BYTES)
-        return cls(sandbox, process, noun, READY)
+        return cls(sandbox, process.channel, noun)
 
     async def ask(self, operation: str, **arguments: Any) -> Any:
         """Return the result of an operation, or raise `YardError`."""
@@ -77,21 +77,20 @@ class ControlClient:
             watchdog.cancel()
         return answer
 
-    async def _read(self, ready: bytes | None) -> None:
+    async def _read(self) -> None:
         """Read the program's output. However that ends, no request is left waiting."""
         try:
             with suppress(ValueError, OSError):  # The reader raises `ValueError` for too long a line.
-                if ready is not None:
-                    await self._skip_to(ready)
+                await self._skip_to_ready()
                 await self._read_replies()
         finally:
             self.lost.set()
             while self._unanswered:
                 self._answer_oldest(None)
 
-    async def _skip_to(self, ready: bytes) -> None:
+    async def _skip_to_ready(self) -> None:
         async for line in self._channel.reader:
-            if line.endswith(ready):  # What was printed before may lack its newline.
+            if line.endswith(READY):  # What was printed before may lack its newline.
                 return
 
     async def _read_replies(self) -> None:

@@ -15,6 +15,7 @@ from mcpyard.changes import Change, Row
 from mcpyard.checks import PythonCheck
 from mcpyard.documents import nests_deeper
 from mcpyard.env_server.freezing import freeze
+from mcpyard.env_server.pickled_task import PickledTask
 from mcpyard.env_server.python_checks import run_check
 from mcpyard.env_server.state import State
 from mcpyard.env_server.template import task_template
@@ -159,20 +160,23 @@ class Episode:
 
     def __getstate__(self) -> dict[str, Any]:
         """Return the task and what the episode has done. The environment and the seed are left out."""
-        saved = vars(self) | {"_state": self._state.snapshot()}
+        saved = vars(self) | {"task": PickledTask.of(self.task), "_state": self._state.snapshot()}
         del saved["_template"]
         return saved
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         """Start the task again, and apply what the episode had done."""
         vars(self).update(saved)
+        self.task = saved["task"].load()
         self._template = task_template(self.task)
         self._state = self._template.state.fork()
-        if saved["_state"].seed_fingerprint != self._state.seed_fingerprint:
-            what = "its seed or schema is not the one that this episode was pickled with."
-            fix = "Restore the task's files, and use the same versions of mcpyard and SQLite."
+
+        snapshot = saved["_state"]
+        if snapshot.seed_fingerprint != self._state.seed_fingerprint:
+            what = "its seed compiles to another database than when this episode was pickled."
+            fix = "Use the same versions of mcpyard and SQLite, and a generator that is repeatable."
             raise InputError(Problem(what, fix, self.task.location))
-        self._state.restore(saved["_state"])
+        self._state.restore(snapshot)
 
     def _run(self, call: Call) -> Reply:
         """Apply the task's rules to a call and run it. Fill in the call's record, and return the reply."""

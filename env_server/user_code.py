@@ -103,6 +103,8 @@ class UserPackage(Loader):
         return module
 
     def _import_module(self, name: str, package: str | None = None) -> ModuleType:
+        if package is not None:
+            package = self._real_name(package)
         return importlib.import_module(self._real_name(name), package)
 
     def _importlib(self) -> ModuleType:

@@ -1,5 +1,7 @@
 import os
+import signal
 import subprocess
+import time
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -34,6 +36,19 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def _with_own_alarm_and_time_zone():
+    """Undo `interrupt_slow_tools` and `use_utc`, which a command calls even when it runs in this process."""
+    alarm_handler = signal.getsignal(signal.SIGALRM)
+    time_zone = os.environ.get("TZ")
+    yield
+    signal.signal(signal.SIGALRM, alarm_handler)
+    os.environ.pop("TZ", None)
+    if time_zone is not None:
+        os.environ["TZ"] = time_zone
+    time.tzset()
 
 
 @pytest.fixture(params=["process", "bwrap"])

@@ -10,6 +10,7 @@ from mcpyard import Context, Environment, ToolError
 env = Environment("items", schema="CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT NOT NULL) STRICT")
 
 Name = Annotated[str, "An item's exact name."]
+LOWEST_ID = -(2**63)
 
 
 class Count(TypedDict):
@@ -55,10 +56,10 @@ def list_items(
     ] = "",
 ) -> Page:
     """List the items, oldest first. `next_cursor` is there only when more remain."""
-    rows = ctx.rows(
-        "SELECT id, name FROM items WHERE id > ? AND instr(lower(name), lower(?)) ORDER BY id LIMIT ?",
-        *(int(cursor or -(2**63)), search, limit + 1),
-    )
+    after_id = int(cursor) if cursor else LOWEST_ID
+    sql = "SELECT id, name FROM items WHERE id > ? AND instr(lower(name), lower(?)) ORDER BY id LIMIT ?"
+    rows = ctx.rows(sql, after_id, search, limit + 1)
+
     page: Page = {"items": [row["name"] for row in rows[:limit]]}
     if len(rows) > limit:
         page["next_cursor"] = str(rows[limit - 1]["id"])
@@ -66,6 +67,8 @@ def list_items(
 
 
 def first_id(ctx: Context, item: str) -> int:
-    if row := ctx.row("SELECT id FROM items WHERE name = ? ORDER BY id LIMIT 1", item):
-        return int(row["id"])
-    raise ToolError(f"There is no item called {item!r}.")
+    """Return the id of the first item with a name, or refuse the call."""
+    row = ctx.row("SELECT id FROM items WHERE name = ? ORDER BY id LIMIT 1", item)
+    if row is None:
+        raise ToolError(f"There is no item called {item!r}.")
+    return int(row["id"])

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mcpyard import Episode, InputError
 from mcpyard.seed_files import read_seed
 
-from support import json_lines, mcpyard, need_bwrap, run_one
+from support import cli, json_lines, need_bwrap, run_one
 
 SHOP = '''
 from mcpyard import Context, Environment
@@ -58,12 +58,13 @@ def from_sqlite(sql="CREATE TABLE parts (name, unit_price, sold DEFAULT 0)"):
     return task("s.db", name="sqlite")
 
 
+@pytest.mark.e2e
 def test_every_kind_of_seed_gives_one_hash_in_a_sandbox_and_in_process():
     Path("s.toml").write_text(
         '\ufeffparts = [{ name = "écrou, M6", unit_price = 1.5, sold = true }, "007"]\r\n'
     )
     files = [from_json({"parts": ROWS}), from_csv(CLEAN), from_sqlite(), task("s.toml", name="toml")]
-    lines = json_lines(mcpyard("run", *files, "--agent", "nop", "--json").stdout)
+    lines = json_lines(cli("run", *files, "--agent", "nop", "--json").stdout)
     assert len(lines) == 4
     assert {line["state_hash"] for line in lines} | {Episode(f).state_hash() for f in files} == {
         lines[0]["state_hash"]
@@ -142,11 +143,12 @@ def test_a_seed_that_does_not_fit_is_refused(make, words):
         Episode(make())
 
 
+@pytest.mark.e2e
 def test_a_pinned_seed_may_not_change():
     pin = f'seed_hash = "{Episode(from_json({"parts": ROWS})).seed_hash[:12]}"'
     assert Episode(task("s.json", pin)).state()["parts"]
     from_json({"parts": ROWS[:1]})
-    done = mcpyard("run", "t.toml", "--agent", "nop")
+    done = cli("run", "t.toml", "--agent", "nop")
     assert (done.returncode, done.stderr[:43]) == (2, "t.toml:4: seed_hash: the seed's hash is now")
 
 
@@ -221,6 +223,7 @@ def test_no_count_of_changes_passes_to_another_episode(by_ann):
     assert other.query(asking) == [{"n": 0}]
 
 
+@pytest.mark.e2e
 def test_a_star_import_works_in_a_sandbox(by_ann):
     need_bwrap()
     assert run_one("t.toml", "--agent", "nop", "--sandbox", "bwrap")["status"] == "passed"

@@ -193,6 +193,21 @@ def test_read_only_is_enforced():
     assert episode.changes() == []
 
 
+def test_execute_counts_no_rows_for_a_select_whatever_was_written_before():
+    counter = Environment("counter", schema="CREATE TABLE t (id INTEGER PRIMARY KEY, v)")
+
+    @counter.tool
+    def execute(ctx: Context, statements: list[str]) -> list[int]:
+        """Return each statement's count."""
+        return [ctx.execute(statement) for statement in statements]
+
+    seed = compile_seed(counter.schema, {"t": [{"v": 1}, {"v": 2}]})
+    write, read = "UPDATE t SET v = v", "SELECT * FROM t"
+    assert State(counter, seed).call("execute", {"statements": [write]}).value == {"result": [2]}
+    reply = State(counter, seed).call("execute", {"statements": [read, write, read, f"{write} WHERE 0"]})
+    assert reply.value == {"result": [0, 2, 0, 0]}
+
+
 def test_an_endless_query_is_stopped():
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
     store = new_store()

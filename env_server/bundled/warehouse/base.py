@@ -25,14 +25,22 @@ env = Environment(
 
 
 def one(ctx: Context, table: str, column: str, value: Any) -> Row:
-    """A row by its key. The table and column are ours, never the agent's."""
-    if row := ctx.row(f"SELECT * FROM {table} WHERE {column} = ?", value):
-        return row
-    raise ToolError(f"There is no {table.removesuffix('s')} {value!r:.80}.")
+    """Return a row by its key, or refuse the call. The table and column are ours, never the agent's."""
+    row = ctx.row(f"SELECT * FROM {table} WHERE {column} = ?", value)
+    if row is None:
+        raise ToolError(f"There is no {table.removesuffix('s')} {value!r:.80}.")
+    return row
+
+
+def without_none(**values: Any) -> Row:
+    """Return the optional arguments that the agent gave."""
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def update(ctx: Context, table: str, column: str, value: Any, **given: Any) -> Row:
-    if not (changed := {name: new for name, new in given.items() if new is not None}):
+    """Set a row's columns to those of the given values that are not None, and return the row."""
+    changed = without_none(**given)
+    if not changed:
         raise ToolError(f"Give at least one of: {', '.join(given)}.")
     assignments = ", ".join(f"{name} = ?" for name in changed)
     ctx.execute(f"UPDATE {table} SET {assignments} WHERE {column} = ?", *changed.values(), value)

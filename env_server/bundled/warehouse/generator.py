@@ -20,47 +20,86 @@ _TRADES = ("Joinery", "Marine", "Cycles", "Roofing", "Garage", "Farms")
 _PER_LOCATION = 20
 _TODAY = date(2026, 1, 1)
 
+Rows = Iterator[tuple[str, Row]]
+
 
 @env.generator
-def generate(size: int, random: Random) -> Iterator[tuple[str, Row]]:
-    def below(limit: int) -> int:
-        return int(random.random() * limit)  # Python promises only `random()` to be the same in each version.
-
-    def pick(options: Sequence[T]) -> T:
-        return options[below(len(options))]
-
+def generate(size: int, random: Random) -> Rows:
+    """Yield a warehouse's rows. Tasks pin their seeds' hashes, so the order of the draws must not change."""
     customers = size // 10 + 1
     for number in range(1, customers + 1):
-        yield "customers", {"id": number, "name": f"{pick(_TRADES)} {number}", "on_hold": below(20) == 0}
-    for index in range(size):
-        sku, category, aisle = _sku(index), pick(list(_GOODS)), index // _PER_LOCATION + 1
-        name = f"{pick(_MATERIALS)} {pick(_GOODS[category])} {4 + below(60)} mm"
-        product = {"sku": sku, "name": name, "category": category, "description": f"For {pick(_USES)} work"}
-        yield "products", product | {"price_cents": 10 + below(9000), "reorder_level": 10 * below(12)}
-        shelf, on_shelf = f"P{aisle}", 20 + below(80)
-        for location, kind, quantity in ((shelf, "pick", on_shelf), (f"R{aisle}", "bulk", 1 + below(900))):
-            if index % _PER_LOCATION == 0:
-                yield (
-                    "locations",
-                    {"code": location, "kind": kind, "capacity": 3000 if kind == "pick" else 25_000},
-                )
-            yield "stock", {"sku": sku, "location": location, "quantity": quantity}
+        name = f"{_pick(random, _TRADES)} {number}"
+        yield "customers", {"id": number, "name": name, "on_hold": _below(random, 20) == 0}
 
-        # Each product leads one order, so a reservation can be held to its stock without remembering any.
-        status, placed = (
-            pick(("open", "open", "shipped", "cancelled")),
-            _TODAY - timedelta(days=2 + below(20)),
-        )
-        dates = {"placed_at": f"{placed} 10:30:00", "due_on": str(placed + timedelta(days=7 + below(21)))}
-        closed = None if status == "open" else f"{placed + timedelta(days=1)} 15:30:00"
-        order = {"id": index + 1, "customer_id": 1 + below(customers), "status": status, "closed_at": closed}
-        yield "orders", order | dates
-        line = {"order_id": index + 1, "sku": sku, "quantity": 1 + below(20)}
-        yield "order_lines", line
-        if status == "open" and below(2):
-            yield "reservations", line | {"location": shelf}
-        for other in sorted({below(size), below(size)} - {index}):
-            yield "order_lines", {"order_id": index + 1, "sku": _sku(other), "quantity": 1 + below(20)}
+    for index in range(size):
+        yield "products", _product(random, index)
+        yield from _stock(random, index)
+        yield from _order(random, index, size, customers)
+
+
+def _product(random: Random, index: int) -> Row:
+    category = _pick(random, list(_GOODS))
+    return {
+        "sku": _sku(index),
+        "name": f"{_pick(random, _MATERIALS)} {_pick(random, _GOODS[category])} {4 + _below(random, 60)} mm",
+        "category": category,
+        "description": f"For {_pick(random, _USES)} work",
+        "price_cents": 10 + _below(random, 9000),
+        "reorder_level": 10 * _below(random, 12),
+    }
+
+
+def _stock(random: Random, index: int) -> Rows:
+    """Yield a product's stock on its shelf and in bulk, and those locations if it is their first product."""
+    shelf = f"P{_aisle(index)}"
+    bulk = f"R{_aisle(index)}"
+    if index % _PER_LOCATION == 0:
+        yield "locations", {"code": shelf, "kind": "pick", "capacity": 3000}
+        yield "locations", {"code": bulk, "kind": "bulk", "capacity": 25_000}
+    yield "stock", {"sku": _sku(index), "location": shelf, "quantity": 20 + _below(random, 80)}
+    yield "stock", {"sku": _sku(index), "location": bulk, "quantity": 1 + _below(random, 900)}
+
+
+def _order(random: Random, index: int, size: int, customers: int) -> Rows:
+    """Yield the order whose first line is for one product.
+
+    Only that line is ever reserved, and for no more than a shelf holds, so no stock need be remembered.
+    """
+    order_id = index + 1
+    status = _pick(random, ("open", "open", "shipped", "cancelled"))
+    placed = _TODAY - timedelta(days=2 + _below(random, 20))
+    due = placed + timedelta(days=7 + _below(random, 21))
+    order = {
+        "id": order_id,
+        "customer_id": 1 + _below(random, customers),
+        "status": status,
+        "closed_at": None if status == "open" else f"{placed + timedelta(days=1)} 15:30:00",
+        "placed_at": f"{placed} 10:30:00",
+        "due_on": str(due),
+    }
+    yield "orders", order
+
+    line = {"order_id": order_id, "sku": _sku(index), "quantity": 1 + _below(random, 20)}
+    yield "order_lines", line
+    if status == "open" and _below(random, 2) == 1:
+        yield "reservations", line | {"location": f"P{_aisle(index)}"}
+
+    others = {_below(random, size), _below(random, size)} - {index}
+    for other in sorted(others):
+        yield "order_lines", {"order_id": order_id, "sku": _sku(other), "quantity": 1 + _below(random, 20)}
+
+
+def _below(random: Random, limit: int) -> int:
+    """Return a whole number below a limit. Python promises only `random()` to be the same in each version."""
+    return int(random.random() * limit)
+
+
+def _pick(random: Random, options: Sequence[T]) -> T:
+    return options[_below(random, len(options))]
+
+
+def _aisle(index: int) -> int:
+    return index // _PER_LOCATION + 1
 
 
 def _sku(index: int) -> str:

@@ -6,7 +6,17 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from mcpyard import Context, ToolError
-from mcpyard.env_server.bundled.warehouse.base import MAX_ROWS, Location, Quantity, Row, Sku, env, one, update
+from mcpyard.env_server.bundled.warehouse.base import (
+    MAX_ROWS,
+    Location,
+    Quantity,
+    Row,
+    Sku,
+    env,
+    one,
+    update,
+    without_none,
+)
 from mcpyard.env_server.bundled.warehouse.stock import held, shift
 
 Priority = Literal["normal", "rush"]
@@ -40,12 +50,15 @@ def list_orders(
     cursor: Annotated[str, "The `next_cursor` of the page before.", Field(pattern=r"^[0-9]{0,18}$")] = "",
 ) -> Row:
     """List orders, oldest first, without their lines. `next_cursor` is there only when more remain."""
-    given = {name: v for name, v in {"status": status, "customer_id": customer_id}.items() if v is not None}
+    given = without_none(status=status, customer_id=customer_id)
     filters = "".join(f" AND {name} = ?" for name in given)
     sql = f"SELECT * FROM orders WHERE id > ?{filters} ORDER BY id LIMIT ?"
     found = ctx.rows(sql, int(cursor or 0), *given.values(), MAX_ROWS + 1)
-    more = {"next_cursor": str(found[MAX_ROWS - 1]["id"])} if len(found) > MAX_ROWS else {}
-    return {"orders": found[:MAX_ROWS], **more}
+
+    page: Row = {"orders": found[:MAX_ROWS]}
+    if len(found) > MAX_ROWS:
+        page["next_cursor"] = str(found[MAX_ROWS - 1]["id"])
+    return page
 
 
 @env.tool(read_only=True)
@@ -85,17 +98,21 @@ def set_order_line(
 ) -> Row:
     """Set how many units of a product an open order is for. 0 takes the line off."""
     _open_order(ctx, order_id)
-    product, (ordered, reserved) = one(ctx, "products", "sku", sku), _line(ctx, order_id, sku)
+    product = one(ctx, "products", "sku", sku)
+    ordered, reserved = _line(ctx, order_id, sku)
     if product["status"] != "active" and quantity > ordered:
         raise ToolError(f"{sku} is discontinued.")
     if quantity < reserved:
         raise ToolError(f"{reserved} are reserved. Release them first.")
+
     if quantity:
         upsert = "INSERT INTO order_lines VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET quantity = ?3"
         ctx.execute(upsert, order_id, sku, quantity)
     else:
         ctx.execute("DELETE FROM order_lines WHERE order_id = ? AND sku = ?", order_id, sku)
-    if not (order := get_order(ctx, order_id))["lines"]:
+
+    order = get_order(ctx, order_id)
+    if not order["lines"]:
         raise ToolError("An order needs a line. Cancel it instead.")
     return order
 
@@ -110,16 +127,16 @@ def update_order(
 ) -> Row:
     """Change an open order's priority, due date or note."""
     _open_order(ctx, order_id)
-    return update(
-        ctx, "orders", "id", order_id, priority=priority, due_on=due_on and _due(ctx, due_on), note=note
-    )
+    due = None if due_on is None else _due(ctx, due_on)
+    return update(ctx, "orders", "id", order_id, priority=priority, due_on=due, note=note)
 
 
 @env.tool(destructive=False, keyed=True)
 def reserve_stock(ctx: Context, order_id: int, sku: Sku, location: Location, quantity: Quantity) -> Row:
     """Set available units aside for a line of an open order."""
     _open_order(ctx, order_id)
-    available, (ordered, reserved) = held(ctx, sku, location)["available"], _line(ctx, order_id, sku)
+    available = held(ctx, sku, location)["available"]
+    ordered, reserved = _line(ctx, order_id, sku)
     if quantity > ordered - reserved:
         raise ToolError(f"Order {order_id} needs only {ordered - reserved} more {sku}.")
     if quantity > available:
@@ -162,7 +179,9 @@ def cancel_order(ctx: Context, order_id: int) -> Row:
 
 
 def _open_order(ctx: Context, order_id: int) -> Row:
-    if (order := get_order(ctx, order_id))["status"] != "open":
+    """Return an order, or refuse the call if it is no longer open."""
+    order = get_order(ctx, order_id)
+    if order["status"] != "open":
         raise ToolError(f"Order {order_id} is already {order['status']}.")
     return order
 
@@ -173,15 +192,16 @@ def _close(ctx: Context, order_id: int, status: str) -> Row:
 
 
 def _line(ctx: Context, order_id: int, sku: str) -> tuple[int, int]:
-    """How many units are ordered, and how many are reserved."""
+    """Return how many units are ordered, and how many are reserved."""
     total = "SELECT coalesce(sum(quantity), 0) FROM {} WHERE order_id = ? AND sku = ?"
-    return ctx.value(total.format("order_lines"), order_id, sku), ctx.value(
-        total.format("reservations"), order_id, sku
-    )
+    ordered = ctx.value(total.format("order_lines"), order_id, sku)
+    reserved = ctx.value(total.format("reservations"), order_id, sku)
+    return ordered, reserved
 
 
 def _require_good_standing(ctx: Context, customer_id: int) -> None:
-    if (customer := one(ctx, "customers", "id", customer_id))["on_hold"]:
+    customer = one(ctx, "customers", "id", customer_id)
+    if customer["on_hold"]:
         raise ToolError(f"{customer['name']} is on hold.")
 
 

@@ -17,12 +17,14 @@ Words = Annotated[str, Field(min_length=1, max_length=200)]
 def search_products(ctx: Context, words: Words, limit: Annotated[int, Field(ge=1, le=MAX_ROWS)] = 20) -> Row:
     """Find the products whose code, name, category or description has all of some words, best first."""
     # Each word is quoted, so that nothing in it is read as the index's query language.
-    if not (terms := " ".join(f'"{word}"' for word in re.findall(r"\w+", words))):
+    terms = " ".join(f'"{word}"' for word in re.findall(r"\w+", words))
+    if not terms:
         raise ToolError("Give at least one word.")
     found = ctx.rows(
         "SELECT p.* FROM product_search(?) AS s JOIN products AS p ON p.rowid = s.rowid"
         " ORDER BY s.rank, p.sku LIMIT ?",
-        *(terms, limit + 1),
+        terms,
+        limit + 1,
     )
     return {"products": found[:limit], "truncated": len(found) > limit}
 
@@ -33,10 +35,8 @@ def get_product(ctx: Context, sku: Sku) -> Row:
     stock = ctx.rows(
         "SELECT location, kind, quantity, reserved, available FROM availability WHERE sku = ? ORDER BY 1", sku
     )
-    return one(ctx, "products", "sku", sku) | {
-        "stock": stock,
-        "available": sum(s["available"] for s in stock),
-    }
+    available = sum(row["available"] for row in stock)
+    return one(ctx, "products", "sku", sku) | {"stock": stock, "available": available}
 
 
 @env.tool(destructive=False, keyed=True)

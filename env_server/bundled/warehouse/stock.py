@@ -34,7 +34,8 @@ def adjust_stock(
     reason: Literal["delivery", "damage", "recount"],
 ) -> Row:
     """Book a delivery, write off damage or correct a count. Each adjustment is logged for good."""
-    if change == 0 or (reason == "delivery" and change < 0) or (reason == "damage" and change > 0):
+    has_wrong_sign = (reason == "delivery" and change < 0) or (reason == "damage" and change > 0)
+    if change == 0 or has_wrong_sign:
         raise ToolError("A delivery adds units, damage takes them away, and a recount does either.")
     quantity = shift(ctx, sku, location, change)
     logged = ctx.insert("adjustments", sku=sku, location=location, change=change, reason=reason)
@@ -42,11 +43,13 @@ def adjust_stock(
 
 
 def room(ctx: Context, location: str) -> int:
+    """Return how many more units a location can hold."""
     used = ctx.value("SELECT coalesce(sum(quantity), 0) FROM stock WHERE location = ?", location)
     return int(one(ctx, "locations", "code", location)["capacity"] - used)
 
 
 def held(ctx: Context, sku: str, location: str) -> Row:
+    """Return a product's stock at a location. Refuse the call if either doesn't exist."""
     one(ctx, "products", "sku", sku)
     one(ctx, "locations", "code", location)
     found = ctx.row("SELECT * FROM availability WHERE sku = ? AND location = ?", sku, location)
@@ -54,12 +57,17 @@ def held(ctx: Context, sku: str, location: str) -> Row:
 
 
 def shift(ctx: Context, sku: str, location: str, change: int) -> int:
-    """An empty shelf has no row, so that every way to the same stock ends in the same state."""
+    """Add units to a location or take them away, and return how many it then holds."""
     stock = held(ctx, sku, location)
-    if (quantity := stock["quantity"] + change) < stock["reserved"]:
+    quantity = stock["quantity"] + change
+    if quantity < stock["reserved"]:
         raise ToolError(f"{location} has only {stock['quantity'] - stock['reserved']} unreserved {sku}.")
-    if change > 0 and change > (free := room(ctx, location)):
-        raise ToolError(f"{location} has room for only {free} more units.")
+    if change > 0:
+        free = room(ctx, location)
+        if change > free:
+            raise ToolError(f"{location} has room for only {free} more units.")
+
+    # An empty shelf has no row, so that every way to the same stock ends in the same state.
     if quantity:
         upsert = "INSERT INTO stock VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET quantity = ?3"
         ctx.execute(upsert, sku, location, quantity)

@@ -1,0 +1,66 @@
+import asyncio
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from mcpyard import YardError
+from mcpyard.env_server.control import READY
+from mcpyard.env_server.control_client import ControlClient
+
+from support import PATIENCE, run_one
+
+
+class FakeChannel:
+    """Answers the first request with fixed output, and then ends."""
+
+    def __init__(self, output):
+        self.reader = asyncio.StreamReader()
+        self.is_closed = False
+        self._output = output
+
+    def write(self, data):
+        self.reader.feed_data(self._output)
+        self.reader.feed_eof()
+
+    def close(self):
+        self.is_closed = True
+
+
+async def ask(channel):
+    client = ControlClient(SimpleNamespace(last_words="Killed."), channel, "environment")
+    async with asyncio.timeout(PATIENCE):
+        return await client.ask("describe")
+
+
+@pytest.mark.parametrize("printed", [b"", b"hello\n", b"no newline", b'{"ok": 1}\n', b"\xff\n"])
+async def test_output_before_the_channel_starts_is_skipped(printed):
+    assert await ask(FakeChannel(printed + READY + b'{"ok": 2}\n')) == 2
+
+
+@pytest.mark.parametrize("stray", [b"hello", b"42", b"{}", b"[" * 5000], ids=range(4))
+async def test_a_later_stray_line_stops_the_program_with_an_error(stray):
+    channel = FakeChannel(READY + stray + b'\n{"ok": 2}\n')
+    with pytest.raises(YardError, match="wrote a line that is no reply"):
+        await ask(channel)
+    assert channel.is_closed
+
+
+@pytest.mark.parametrize("output", [b"", READY, READY + b'{"ok": [1,'])
+async def test_a_program_that_dies_is_reported_with_its_last_words(output):
+    with pytest.raises(YardError, match=r"process died, and its state is lost\. Killed\."):
+        await ask(FakeChannel(output))
+
+
+@pytest.mark.e2e
+def test_a_run_survives_a_python_that_prints_at_start_up(tmp_path):
+    Path("site").mkdir()
+    Path("site/sitecustomize.py").write_text(
+        "import pathlib, sys\n"
+        "if 'mcpyard.env_server.worker' in sys.orig_argv:\n"
+        "    print('hello', flush=True)\n"
+        f"    pathlib.Path({str(tmp_path / 'printed')!r}).touch()"
+    )
+    result = run_one("demo", "--sandbox", "process", env={"PYTHONPATH": str(tmp_path / "site")})
+    assert Path("printed").exists()
+    assert result["status"] == "passed"
