@@ -13,51 +13,70 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 MAX_TEXT_BYTES = 2**20
 MAX_ROWS = 1_000_000
+FILE_COLUMNS = ["path", "kind", "text", "sha256", "mode"]
+FILE_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+SCHEMA_QUERY = "SELECT name, type, sql FROM sqlite_master WHERE name NOT GLOB 'sqlite_*'"
 
 
 def read(files: str | None, sqlite: str | None) -> list[dict[str, Any]]:
-    parts = [_database(Path(sqlite))] if sqlite and os.path.lexists(sqlite) else []
+    """Return the tables of a database and those of a folder, as separate parts."""
+    parts = []
+    database_files: set[Path] = set()
+    if sqlite:
+        database_files = {Path(sqlite + suffix) for suffix in ("", "-wal", "-shm", "-journal")}
+        if os.path.lexists(sqlite):
+            parts.append(_database_tables(Path(sqlite)))
     if files:
-        skipped = {Path(sqlite + end) for end in ("", "-wal", "-shm", "-journal")} if sqlite else set()
-        if Path(files).is_symlink():
-            raise ValueError("its folder has become a link")
-        rows = _at_most(_file(path, Path(files)) for path in _below(Path(files)) if path not in skipped)
-        columns = ["path", "kind", "text", "sha256", "mode"]
-        parts.append({"files": {"rows": rows, "key": ["path"], "columns": columns}})
+        parts.append({"files": _files_table(Path(files), skipped=database_files)})
     return parts
 
 
-def _at_most(rows: Iterator[dict[str, Any]]) -> list[dict[str, Any]]:
-    found = [row for _, row in zip(range(MAX_ROWS), rows)]  # noqa: B905
-    if next(rows, None):
+def _limited(rows: Iterator[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return the rows as a list, or raise `ValueError` if there are too many."""
+    found = list(islice(rows, MAX_ROWS + 1))
+    if len(found) > MAX_ROWS:
         raise ValueError(f"a table has more than {MAX_ROWS} rows")
     return found
 
 
-def _below(folder: Path) -> Iterator[Path]:
+def _files_table(folder: Path, skipped: set[Path]) -> dict[str, Any]:
+    if folder.is_symlink():
+        raise ValueError("its folder has become a link")
+    rows = _limited(_file_row(path, folder) for path in _walk(folder) if path not in skipped)
+    return {"rows": rows, "key": ["path"], "columns": FILE_COLUMNS}
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """Yield all that is under a folder, without following links."""
     for path in sorted(folder.iterdir()):
         yield path
         if stat.S_ISDIR(path.lstat().st_mode):
-            yield from _below(path)
+            yield from _walk(path)
 
 
-def _file(path: Path, folder: Path) -> dict[str, Any]:
-    facts, text, digest = path.lstat(), None, None
-    kinds = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
-    kind = kinds.get(stat.S_IFMT(facts.st_mode), "other")
+def _file_row(path: Path, folder: Path) -> dict[str, Any]:
+    """Return a file's row. A file that is large or isn't UTF-8 has a hash in place of its text."""
+    status = path.lstat()
+    kind = FILE_KINDS.get(stat.S_IFMT(status.st_mode), "other")
+    text = None
+    digest = None
     if kind == "link":
         text = _text(os.readlink(os.fsencode(path)))  # noqa: PTH115
     elif kind == "file":
-        if facts.st_size <= MAX_TEXT_BYTES:
+        if status.st_size <= MAX_TEXT_BYTES:
             with suppress(UnicodeDecodeError):
                 text = path.read_bytes().decode()
-        digest = _sha256(path) if text is None else None
-    name, mode = _text(os.fsencode(path.relative_to(folder))), f"{stat.S_IMODE(facts.st_mode):o}"
+        if text is None:
+            digest = _sha256(path)
+
+    name = _text(os.fsencode(path.relative_to(folder)))
+    mode = f"{stat.S_IMODE(status.st_mode):o}"
     return {"path": name, "kind": kind, "text": text, "sha256": digest, "mode": mode}
 
 
@@ -73,38 +92,54 @@ def _text(data: bytes) -> str:
     return data.decode(errors="backslashreplace")
 
 
-def _database(path: Path) -> dict[str, Any]:
+def _database_tables(path: Path) -> dict[str, Any]:
+    """Return each table of a database, and its schema as a table too."""
     # Not `ro`, under which the journal of a server that was killed can't be rolled back.
     with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=2, uri=True)) as db:
         db.text_factory = _text
         db.executescript("PRAGMA query_only = ON; PRAGMA trusted_schema = OFF; BEGIN")
-        listing = "SELECT name, type, sql FROM sqlite_master WHERE name NOT GLOB 'sqlite_*'"
-        tables = {"sqlite_schema": _selected(db, listing, ["name"])}
+        tables = {"sqlite_schema": _select(db, SCHEMA_QUERY, ["name"])}
         shadows = {name for _, name, kind, *_ in db.execute("PRAGMA table_list") if kind == "shadow"}
-        for name, kind, sql in db.execute(listing).fetchall():
+
+        for name, kind, sql in db.execute(SCHEMA_QUERY).fetchall():
             if kind != "table" or name in shadows:
                 continue
             try:
-                key = db.execute("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", [name])
-                query = 'SELECT * FROM "{}"'.format(name.replace('"', '""'))
-                tables[name] = _selected(db, query, [column for (column,) in key])
+                tables[name] = _whole_table(db, name)
             except sqlite3.OperationalError as error:
                 # Without its module, a virtual table's shadow tables count as plain ones, and show its rows.
-                if "no such module" not in str(error) or not sql.upper().startswith("CREATE VIRTUAL"):
+                lacks_module = "no such module" in str(error) and sql.upper().startswith("CREATE VIRTUAL")
+                if not lacks_module:
                     raise
         return tables
 
 
-def _selected(db: sqlite3.Connection, query: str, key: list[str]) -> dict[str, Any]:
+def _whole_table(db: sqlite3.Connection, name: str) -> dict[str, Any]:
+    key_rows = db.execute("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", [name])
+    key = [column for (column,) in key_rows]
+    escaped = name.replace('"', '""')
+    return _select(db, f'SELECT * FROM "{escaped}"', key)
+
+
+def _select(db: sqlite3.Connection, query: str, key: list[str]) -> dict[str, Any]:
     cursor = db.execute(query)
     columns = [column[0] for column in cursor.description]
-    return {"rows": _at_most(dict(zip(columns, row)) for row in cursor), "key": key, "columns": columns}  # noqa: B905
+    rows = _limited(dict(zip(columns, row)) for row in cursor)  # noqa: B905
+    return {"rows": rows, "key": key, "columns": columns}
 
 
-if __name__ == "__main__":
+def _blob_as_json(blob: bytes) -> dict[str, str]:
+    return {"blob": blob.hex()}
+
+
+def main() -> None:
     for line in sys.stdin:
         try:
-            answer = json.dumps({"ok": read(**json.loads(line))}, default=lambda blob: {"blob": blob.hex()})
+            answer = json.dumps({"ok": read(**json.loads(line))}, default=_blob_as_json)
         except (OSError, ValueError, RecursionError, sqlite3.Error) as error:
             answer = json.dumps({"error": str(error)})
         print(answer, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -12,7 +12,7 @@ from typing import Any
 
 from mcpyard import jsonrpc
 from mcpyard.calls import Reply
-from mcpyard.env_server.data_plane import serve_with_plane
+from mcpyard.env_server.data_plane import OPERATION_FAILED, OPERATIONS, serve_with_plane
 from mcpyard.env_server.deadline import interrupt_slow_tools
 from mcpyard.env_server.episode import Episode
 from mcpyard.env_server.mcp_server import mcp_server
@@ -21,29 +21,41 @@ from mcpyard.errors import YardError
 
 
 def dispatch(episode: Episode, key: str, request: dict[str, Any]) -> dict[str, Any]:
+    """Return the data plane's answer to a request. Only `data/get` with the verifier's key does anything."""
+    method = request["method"]
+    if method not in OPERATIONS:
+        return jsonrpc.error(jsonrpc.METHOD_NOT_FOUND, "Method not found")
+    if method == "data/reset" and not episode.calls:
+        return jsonrpc.result({})  # The state is the seed already.
+
     match request:
-        case {"method": "data/get", "params": {"key": str(given), "reply": str(reply)}} if (
-            given.isascii() and hmac.compare_digest(given, key)
-        ):
-            try:
-                verdict = episode.grade(reply)
-            except YardError as error:
-                return jsonrpc.error(-32000, str(error), data={"code": "get_failed"})
-            data = {"passed": verdict.passed, "score": verdict.score, "reasons": verdict.reasons}
-            return {"result": {"parts": [{"kind": "data", "data": data}]}}
-        case {"method": "data/reset"} if not episode.calls:
-            return {"result": {}}
-        case {"method": "data/reset" | "data/add" | "data/get" as method}:
-            code = f"{method.removeprefix('data/')}_failed"
-            return jsonrpc.error(-32000, "This environment holds a graded episode.", data={"code": code})
-    return jsonrpc.error(-32601, "Method not found")
+        case {"method": "data/get", "params": {"key": str(given), "reply": str(reply)}}:
+            if given.isascii() and hmac.compare_digest(given, key):
+                return _verdict(episode, reply)
+    return _failure(method, "This environment holds a graded episode.")
+
+
+def _verdict(episode: Episode, reply: str) -> dict[str, Any]:
+    try:
+        verdict = episode.grade(reply)
+    except YardError as error:
+        return _failure("data/get", str(error))
+    data = {"passed": verdict.passed, "score": verdict.score, "reasons": verdict.reasons}
+    return jsonrpc.result({"parts": [{"kind": "data", "data": data}]})
+
+
+def _failure(method: str, message: str) -> dict[str, Any]:
+    code = f"{method.removeprefix('data/')}_failed"
+    return jsonrpc.error(OPERATION_FAILED, message, data={"code": code})
 
 
 def main(task: str, key: str) -> None:
+    """Serve the episode until the container stops. A container that has restarted refuses to serve."""
     try:
         Path(tempfile.gettempdir(), f"mcpyard-started-{key[:8]}").touch(exist_ok=False)
     except FileExistsError:
         sys.exit("This container has run before, and its episode's state is lost.")
+
     episode = Episode(task)
 
     async def call(request: object, tool: str, arguments: dict[str, Any]) -> Reply:

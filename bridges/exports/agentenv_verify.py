@@ -11,8 +11,8 @@ MAX_REPLY = 2**20
 
 
 async def verify(mcp_url: str, run: Any) -> list[dict[str, Any]]:
-    reply = run.turns[-1].reply if SETTINGS["reply"] and run.turns else None
-    params = {"key": SETTINGS["key"], "reply": reply.text[:MAX_REPLY] if reply else ""}
+    """Return the one check that AgentEnv records."""
+    params = {"key": SETTINGS["key"], "reply": _last_reply(run)}
     body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "data/get", "params": params}).encode()
     url = mcp_url.rstrip("/").removesuffix("/mcp") + "/agentenv"
     request = urllib.request.Request(url, body, {"content-type": "application/json"})
@@ -20,8 +20,19 @@ async def verify(mcp_url: str, run: Any) -> list[dict[str, Any]]:
         answer = json.load(response)
     if "error" in answer:
         raise RuntimeError(answer["error"]["message"])
+
     verdict = answer["result"]["parts"][0]["data"]
     description = " ".join(verdict["reasons"]) or "Every check passed, and nothing else changed."
     return [
         {"id": "state", "result": verdict["passed"], "score": verdict["score"], "description": description}
     ]
+
+
+def _last_reply(run: Any) -> str:
+    """Return the agent's last reply, if the task's checks read it."""
+    if not SETTINGS["reply"] or not run.turns:
+        return ""
+    reply = run.turns[-1].reply
+    if not reply:
+        return ""
+    return str(reply.text[:MAX_REPLY])

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from mcpyard.bridges.exports import harbor_sidecar as sidecar
 from mcpyard.bridges.exports.contexts import (
-    program,
+    EpisodeProgram,
     reads_reply,
+    standalone_script,
     write_files,
     write_graded_environment,
 )
@@ -15,6 +16,8 @@ from mcpyard.runner.sandboxes.config import Images
 from mcpyard.task import Task
 
 URL = f"http://{sidecar.SERVICE}:{sidecar.PORT}/mcp"
+
+_SIDECAR = EpisodeProgram(sidecar.__name__, ("agent", "bridges", "gateway", "images", "runner"))
 
 _COMPOSE = f"""\
 services:
@@ -52,40 +55,48 @@ pathlib.Path("/logs/verifier/reward.txt").write_text(str(score))
 """
 
 
-def export_harbor(tasks: list[Task], output: Path, images: Images) -> None:
+def export_harbor(task: Task, output: Path, images: Images) -> None:
+    """Write a task's folder under `output`."""
+    instruction = f"{task.prompt.rstrip()}\n"
+    if reads_reply(task):
+        instruction += f"\nWhen you are done, write your reply to {sidecar.REPLY}.\n"
+
     # Harbor keeps a container up with a `sleep` that ignores SIGTERM, so each stop would take ten seconds.
     base = f"ARG BASE={images.base}\nFROM ${{BASE}}\nSTOPSIGNAL SIGKILL\n"
-    for task in tasks:
-        folder = output / task.name
-        ask_for_reply = f"\nWhen you are done, write your reply to {sidecar.REPLY}.\n" * reads_reply(task)
-        files = {
-            "instruction.md": f"{task.prompt.rstrip()}\n{ask_for_reply}",
-            "task.toml": _settings(task),
-            "environment/Dockerfile": f"{base}RUN mkdir -m 1777 {sidecar.REPLY.parent}\nWORKDIR /app\n",
-            "environment/.dockerignore": "*\n",
-            "environment/docker-compose.yaml": _COMPOSE,
-            "tests/Dockerfile": f"{base}COPY test.sh /tests/test.sh\n",
-            "tests/test.sh": _TEST,
-        }
-        files |= _solution(task) if task.script else {}
-        write_files(folder, files)
-        write_graded_environment(folder / "environment" / sidecar.SERVICE, images, task, sidecar.__name__)
+    files = {
+        "instruction.md": instruction,
+        "task.toml": _task_toml(task),
+        "environment/Dockerfile": f"{base}RUN mkdir -m 1777 {sidecar.REPLY.parent}\nWORKDIR /app\n",
+        "environment/.dockerignore": "*\n",
+        "environment/docker-compose.yaml": _COMPOSE,
+        "tests/Dockerfile": f"{base}COPY test.sh /tests/test.sh\n",
+        "tests/test.sh": _TEST,
+    }
+    if task.script is not None:
+        files |= _solution_files(task)
+
+    folder = output / task.name
+    write_files(folder, files)
+    write_graded_environment(folder / "environment" / sidecar.SERVICE, images, task, _SIDECAR)
 
 
-def _solution(task: Task) -> dict[str, str]:
-    """Episodes are repeatable, so the calls that the solution makes here are the ones that it makes there."""
+def _solution_files(task: Task) -> dict[str, str]:
+    """Return a solution that repeats the calls which the task's solution makes here.
+
+    Episodes are repeatable, so the solution would make the same calls there.
+    """
     episode = Episode(task)
     reply = episode.play()
     calls = [{"name": call.tool, "arguments": call.arguments} for call in episode.calls]
+    solve = standalone_script("harbor_solve.py", url=URL, calls=calls, reply=reply, to=str(sidecar.REPLY))
     return {
         "solution/solve.sh": '#!/bin/sh\nexec python3 "$(dirname "$0")/solve.py"\n',
-        "solution/solve.py": program(
-            "harbor_solve.py", url=URL, calls=calls, reply=reply, to=str(sidecar.REPLY)
-        ),
+        "solution/solve.py": solve,
     }
 
 
-def _settings(task: Task) -> str:
+def _task_toml(task: Task) -> str:
+    """Return Harbor's settings. Their collect hook ends the episode, and waits for its result."""
     wait = f"touch {sidecar.STOP}; until [ -e {sidecar.RESULT} ]; do sleep 0.2; done"
     return f"""\
 schema_version = "1.4"

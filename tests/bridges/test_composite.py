@@ -26,3 +26,14 @@ async def test_a_clash_between_environments_is_refused():
     assert "environment[2]: environment[1] has a tool 'sql' too." in message
     assert "has a table 'notes' too. Give one of them a `prefix`." in message
     assert "none of our own environments" in await refusal([LEDGER], seed={"notes": []})
+
+
+async def test_a_prefix_renames_the_tables_of_a_single_server():
+    expect = [EXPECT[0] | {"changed": "books.notes"}]
+    result = await played(task_with(LEDGER | {"prefix": "books."}, expect=expect), SOLVE)
+    assert (result.status, result.reasons) == ("passed", [])
+
+
+async def test_a_mistake_in_a_member_names_its_place():
+    message = await refusal(["items", LEDGER | {"hide": ["dmp"]}])
+    assert "environment[2].hide[1]: there is no tool 'dmp'." in message

@@ -8,14 +8,14 @@ import pytest
 from mcp import Client, MCPError
 from mcp.client.sse import sse_client
 
-from mcpyard import InputError, load_task
+from mcpyard import InputError, Task, load_task
 from mcpyard.agent.nop import Nop
 from mcpyard.bridges import foreign
 from mcpyard.runner.episode import run_episode
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import Providers
 
-from foreign_tasks import LEDGER, SOLVE, opened, played, refusal, task_with
+from foreign_tasks import EXPECT, LEDGER, SOLVE, opened, played, refusal, task_with
 from support import agent_command, need_bwrap, run_one
 
 pytestmark = pytest.mark.e2e
@@ -71,6 +71,18 @@ async def test_no_change_is_hidden_and_no_breakage_voids_the_episode(tool, argum
     assert {change.table for change in result.changes} == {"notes", table}
 
 
+async def test_an_empty_cursor_does_not_end_the_list_of_tools():
+    async with opened(task_with(LEDGER | {"env": {"CURSOR": ""}})) as episode:
+        names = [tool["name"] for tool in (await episode.listing()).tools]
+    assert (names[0], names[-1]) == ("sql", "corrupt")
+
+
+async def test_a_task_made_in_memory_runs():
+    task_with()
+    result = await played(Task(name="made", prompt="p", environment=LEDGER, expect=EXPECT), SOLVE)
+    assert (result.task, result.status) == ("made", "passed")
+
+
 async def test_a_crash_through_a_resource_is_the_agents_too():
     async def visit(client):
         with pytest.raises(MCPError):
@@ -112,14 +124,6 @@ async def test_a_server_that_does_not_start_is_an_error(keys, words):
 @pytest.mark.parametrize(
     ("keys", "words"),
     [
-        ({"comand": []}, "environment.comand: unknown key. Did you mean 'command'?"),
-        ({"state": {}}, "say how its state is read"),
-        ({"env": {"A": "{stat}"}}, "Did you mean 'state'?"),
-        ({"url": "http://example.com/mcp"}, "not an address in the sandbox"),
-        ({"mounts": ["nope"]}, "there is no 'nope' beside the task"),
-        ({"seed": {"files": {"../x": ""}}}, "not inside the state folder"),
-        ({"seed": {"files": {"a": "", "a/b": ""}}}, "is a file and a folder"),
-        ({"seed": {"fixture": "f"}}, "goes only with"),
         ({"seed": {"calls": [{"tool": "sqll"}]}}, "seed.calls[1].tool: there is no tool 'sqll'"),
         ({"seed": {"calls": [{"tool": "sql"}]}}, "seed.calls: call 1 (sql) failed"),
         ({"hide": ["dmp"]}, "Did you mean 'dump'?"),
@@ -130,7 +134,7 @@ async def test_a_server_that_does_not_start_is_an_error(keys, words):
         ({"tables": {"notes": {"ignore": ["bdy"]}}}, "Did you mean 'body'?"),
     ],
 )
-async def test_a_mistake_in_the_servers_keys_is_refused(keys, words):
+async def test_a_mistake_that_only_the_running_server_shows_is_refused(keys, words):
     message = await refusal(LEDGER | keys)
     assert message.startswith("t.json:")
     assert words in message

@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 import engines
-from support import PATIENCE, ROOT, json_lines, mcpyard, need_bwrap, peer
+from support import PATIENCE, ROOT, cli, json_lines, mcpyard, need_bwrap, peer
+
+pytestmark = pytest.mark.e2e
 
 
 def example(name, **replacements):
@@ -69,7 +71,7 @@ def test_a_server_on_agentenvs_protocol():
     task = example("agentenv/helpdesk", **{".venv/bin": peer("agentenv")})
     assert "id = 2" in statuses(task, eager=[*task["solution"], call("close_ticket", number=2)])["eager"]
     Path("hidden.json").write_text(json.dumps(task | {"solution": [call("purge")]}))
-    assert "there is no tool 'purge'" in mcpyard("run", "hidden.json").stderr
+    assert "there is no tool 'purge'" in cli("run", "hidden.json").stderr
 
 
 MORE_TOOLS = '''
@@ -129,7 +131,7 @@ def test_a_worlds_log_is_folded_into_whole_rows(world):
     assert '"nut"' in reasons["drops"]
     world["environment"]["seed"]["fixture"] = "stok"
     Path("wrong.json").write_text(json.dumps(world))
-    refused = mcpyard("run", "wrong.json")
+    refused = cli("run", "wrong.json")
     assert (refused.returncode, "stok" in refused.stderr) == (2, True)
 
 

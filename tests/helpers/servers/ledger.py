@@ -12,7 +12,8 @@ db = sqlite3.connect("ledger.db", isolation_level=None)
 db.executescript(
     "PRAGMA journal_mode = WAL; CREATE TABLE IF NOT EXISTS notes (id INTEGER PRIMARY KEY, body TEXT)"
 )
-memory, unsaved = {"tags": [], "owner": "ada"}, []
+memory = {"tags": [], "owner": "ada"}
+unsaved = []
 
 
 def crash():
@@ -43,17 +44,27 @@ TOOLS = {
 }
 
 
+def list_tools(params):
+    """Give one page or, if the variable CURSOR is set, two with that cursor between them."""
+    tools = [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]
+    if "CURSOR" not in os.environ:
+        return {"tools": tools}
+    if "cursor" in params:
+        return {"tools": tools[1:]}
+    return {"tools": tools[:1], "nextCursor": os.environ["CURSOR"]}
+
+
 def answer(method, params):
     if method == "initialize":
         info = {"name": "ledger", "version": "1"}
         capabilities = {"tools": {}, "resources": {}}
         return {"protocolVersion": "2024-11-05", "capabilities": capabilities, "serverInfo": info}
     if method == "tools/list":
-        return {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]}
+        return list_tools(params)
     if method == "resources/read":
-        return (
-            crash() if "crash" in params["uri"] else {"contents": [{"uri": params["uri"], "text": "hello"}]}
-        )
+        if "crash" in params["uri"]:
+            crash()
+        return {"contents": [{"uri": params["uri"], "text": "hello"}]}
     if params["name"] == "entries":
         return {"content": [{"type": "text", "text": "{}"}] * 2}
     try:

@@ -1,0 +1,53 @@
+"""Export tasks in another harness's format, after checking that they would work there."""
+
+from pathlib import Path
+
+from mcpyard.bridges.exports.agentenv import export_agentenv
+from mcpyard.bridges.exports.harbor import export_harbor
+from mcpyard.env_server.episode import Episode
+from mcpyard.errors import InputError, Mistake, Problem, ScriptError
+from mcpyard.files import new_folder, undone_if_refused, writing
+from mcpyard.runner.sandboxes.config import load_config
+from mcpyard.task import Task
+
+FORMATS = {"agentenv": export_agentenv, "harbor": export_harbor}
+"""By name, the function that adds one task to an export's folder."""
+
+
+def export_tasks(format_name: str, tasks: list[Task], output: Path) -> None:
+    """Write the tasks to a new folder. Raise `InputError`, and leave no folder, if any would not work."""
+    images = load_config().images
+
+    problems: list[Problem] = []
+    for task in tasks:
+        try:
+            _check_exportable(task)
+        except InputError as error:
+            problems += error.problems
+    if problems:
+        raise InputError(*dict.fromkeys(problems))
+
+    folder = new_folder(output, "export")
+    with undone_if_refused(folder), writing(folder):
+        for task in tasks:
+            FORMATS[format_name](task, folder, images)
+
+
+def _check_exportable(task: Task) -> None:
+    """Raise `InputError` for what would otherwise show only in someone else's harness."""
+    if task.own_environment is None:
+        what = "only a task with one environment, of our own, can be exported."
+        raise task.error([Mistake(("environment",), what, "Leave it out.")])
+
+    for name in (task.environment, task.seed, *(check.file for check in task.python)):
+        if isinstance(name, str) and Path(name).is_absolute():
+            what = f"names {name}, which would not exist in an image."
+            raise InputError(Problem(what, "Write the path from the task's folder.", task.location))
+
+    episode = Episode(task)  # This checks the seed, and each name of a table, column or tool.
+    if task.script is not None:
+        try:
+            episode.play()
+        except ScriptError as error:
+            what = str(error).rstrip(".") + "."
+            raise task.error([Mistake(("solution",), what, "Correct it.")]) from None
