@@ -52,7 +52,7 @@ class Backend(Protocol):
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult: ...
 
     async def poll_changes(self, *, final: bool = False) -> list[Change]:
-        """Read the state, and return what has changed since the last poll. A final poll may stop the server."""
+        """Return what has changed in the state since the last poll. A final poll may stop the server."""
 
     def changes(self) -> list[Change]:
         """Return the net changes from the seed to the last poll."""

@@ -51,7 +51,7 @@ class ForeignDeployment:
 
     @classmethod
     async def discover(cls, run: RunContext, task: Task) -> Self:
-        """Start and seed the server once, to learn its tools and tables. Raise `Mistakes` for a wrong name."""
+        """Start the server once, to learn its tools and tables. Raise `Mistakes` for a wrong name."""
         async with _started_server(run.sandboxes, task) as (_, backend):
             try:
                 unasked_changes = await backend.poll_changes(final=True)

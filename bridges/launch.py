@@ -195,7 +195,7 @@ def _is_free(port: int) -> bool:
 
 
 def _find_program(word: str, folder: Path) -> str:
-    """Return a program's path. A word with a slash is relative to the task's folder, and others are on PATH."""
+    """Return a program's path: from the task's folder if the word has a slash, and from PATH if not."""
     if "/" in word:
         return os.path.normpath(folder / word)
     return shutil.which(word) or word
@@ -213,7 +213,7 @@ def _grants(server: ForeignServer, folder: Path) -> Grants:
 
 
 def _installation(program: Path) -> Iterator[Path]:
-    """Yield what a program needs in order to run: the folders beside its `bin`, and those of what it links to."""
+    """Yield what a program needs: the folders beside its `bin`, and the same for what it links to."""
     if not program.is_absolute() or not program.exists():
         return
 

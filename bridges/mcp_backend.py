@@ -1,4 +1,4 @@
-"""Any MCP server as a backend. Its whole state is read after each call, and compared with the last reading."""
+"""Any MCP server as a backend. Its whole state is read after each call, and compared with the last."""
 
 from collections.abc import AsyncIterator, Collection
 from contextlib import AsyncExitStack, asynccontextmanager

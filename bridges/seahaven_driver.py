@@ -55,7 +55,7 @@ class WorldDriver:
             return {"refusal": {"code": "internal", "message": "internal error"}}
 
     def log(self) -> list[dict[str, Any]]:
-        """Return the change log's new records, with whole rows. Seahaven logs only an update's own columns."""
+        """Return the change log's new records, with whole rows. Seahaven logs only changed columns."""
         records = [record.to_dict() for record in self._instance.change_log()[self._records_sent :]]
 
         # Whole rows exist only in the present, so go backwards from there.

@@ -19,7 +19,7 @@ MAX_STATE_BYTES = 64 * 2**20
 
 
 class ForeignServerError(McpyardError):
-    """A foreign server failed, or its state can't be read. The agent is to blame once it has used the server."""
+    """A foreign server or its state is broken. The agent is to blame once it has used the server."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def decode_json(data: str | bytes) -> Any:
 
 
 def as_table(value: Any) -> StateTable:
-    """Return a table with a row for each entry of a list or field of an object. Any other value is one row."""
+    """Return a table with a row for each entry of a list or field of an object, or else with one row."""
     if isinstance(value, list):
         return StateTable([as_row(entry) for entry in value])
     if not isinstance(value, dict):

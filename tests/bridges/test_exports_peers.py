@@ -39,7 +39,7 @@ def running(argv, port_variable, **options):
 
 
 def only_the_code_in(context):
-    """Return the variables under which `python -S` finds a build context's mcpyard, and not the installed one."""
+    """Return the variables under which `python -S` finds only a build context's copy of mcpyard."""
     return {"PYTHONPATH": f"{context.absolute()}:{sysconfig.get_path('purelib')}"}
 
 

@@ -1,6 +1,5 @@
 """Someone else's server as a task's environment, on a server of our own making that can misbehave."""
 
-import json
 import sys
 from pathlib import Path
 

@@ -23,7 +23,9 @@ def facade(runtime, token):
 
 
 async def who(endpoint):
-    async with connected_over(partial(over_http, endpoint.dial, f"http://localhost{endpoint.path}")) as client:
+    async with connected_over(
+        partial(over_http, endpoint.dial, f"http://localhost{endpoint.path}")
+    ) as client:
         return (await call_tool(client, "who", {})).text
 
 

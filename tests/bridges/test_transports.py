@@ -65,7 +65,9 @@ async def test_a_body_has_a_size_limit_and_an_event_stream_has_none(monkeypatch)
     assert not server.is_open
 
 
-@pytest.mark.parametrize("answer", [b"", b"nonsense\r\n\r\n", b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\ncut"])
+@pytest.mark.parametrize(
+    "answer", [b"", b"nonsense\r\n\r\n", b"HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\ncut"]
+)
 async def test_a_broken_answer_is_an_error_that_the_sdk_knows(answer):
     server = CannedServer(answer)
     with pytest.raises(httpx2.ReadError, match="the connection broke"):
