@@ -26,7 +26,7 @@ class PickledTask:
     def of(cls, task: Task) -> Self:
         origin = task.origin
         is_long = origin.document is not None and len(origin.document.text) > MAX_COPIED_FILE_LENGTH
-        if is_long and origin.file is not None and not origin.is_edited:
+        if is_long and origin.file is not None and not origin.changed_keys:
             return cls(task.checksum, origin.file)
         return cls(task.checksum, pickle.dumps((origin, task.given_keys())))
 

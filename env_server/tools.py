@@ -61,11 +61,12 @@ class Tool:
         self._arguments = _arguments_adapter(name, parameters[1:], hints, keyed=keyed)
 
         # MCP's structured content is always an object, so any other result is wrapped in one.
-        self._result: TypeAdapter[Any] = TypeAdapter(hints["return"])
+        return_type = hints["return"]
+        self._result: TypeAdapter[Any] = TypeAdapter(return_type)
         output_schema = _schema(self._result, "serialization")
         self._wraps_result = output_schema.get("type") != "object"
         if self._wraps_result:
-            wrapper = create_model(name, result=(hints["return"], ...))
+            wrapper = create_model(name, result=(return_type, ...))
             output_schema = _schema(TypeAdapter(wrapper), "serialization")
 
         self.listing: dict[str, Any] = {
