@@ -1,3 +1,5 @@
+"""`mcpyard report`."""
+
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
@@ -6,11 +8,11 @@ from mcpyard.cli.display import Display
 from mcpyard.cli.numbers import counted, headline
 from mcpyard.cli.options import add_json
 from mcpyard.cli.text import brief, inert
-from mcpyard.files import write_export
-from mcpyard.reports.exports import csv_table, junit_report
-from mcpyard.reports.plan import Plan
+from mcpyard.reports.exports import export_runs
+from mcpyard.reports.intervals import Interval
 from mcpyard.reports.run_folder import RunFolder
-from mcpyard.reports.statistics import Comparison, Statistics, Tally, compare, statistics
+from mcpyard.reports.run_report import RunReport
+from mcpyard.reports.statistics import Comparison, Statistics, Tally, compare
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,57 +26,63 @@ def configure(parser: ArgumentParser) -> None:
 def main(options: Namespace) -> int:
     display = Display(as_json=options.json)
     folders = [RunFolder.open(path) for path in (options.folder, options.other) if path]
-    for file, export in ((options.csv, csv_table), (options.junit, junit_report)):
-        if file:
-            write_export(file, export(folders), *(folder.path for folder in folders))
-    runs = [folder.summaries() for folder in folders]
-    numbers = list(map(statistics, runs))
-    for folder, rows, each in zip(folders, runs, numbers, strict=True):
-        plan = Plan.saved_in(folder.path)
-        agent = plan.agent if plan else "".join(row.agent for row in rows[:1])
-        unrun = sum(1 for _ in plan.lacks(rows)) if plan else 0
-        if options.json:
-            display.json_line(
-                {"format": 1, "run": str(folder.path), "agent": agent, "missing": unrun} | asdict(each)
-            )
-        display.say(f"{folder.path}: {brief(agent)}, {counted(len(rows), 'episode')}", "bold")
-        if unrun:
-            display.say(f"Unfinished: {counted(unrun, 'episode')} still to run with --resume", "yellow")
-        for line in headline(each):
-            display.say(line)
-        display.say("")
-    if not options.other:
-        _show_tasks(display, numbers[0])
-    elif options.json:
-        display.json_line({"format": 1, "comparison": asdict(compare(*runs))})
-    else:
-        _show_comparison(display, compare(*runs), *numbers)
+    export_runs(folders, csv_file=options.csv, junit_file=options.junit)
+
+    runs = [RunReport.of(folder) for folder in folders]
+    for run in runs:
+        _show_run(display, run)
+    if len(runs) == 1:
+        _show_tasks(display, runs[0].statistics)
+        return 0
+
+    first, second = runs
+    _show_comparison(display, compare(first.rows, second.rows), first.statistics, second.statistics)
     return 0
 
 
+def _show_run(display: Display, run: RunReport) -> None:
+    if display.as_json:
+        display.json_line(run.line())
+        return
+
+    display.say(f"{run.path}: {brief(run.agent)}, {counted(len(run.rows), 'episode')}", "bold")
+    if run.missing:
+        display.say(f"Unfinished: {counted(run.missing, 'episode')} still to run with --resume", "yellow")
+    for line in headline(run.statistics):
+        display.say(line)
+    display.say("")
+
+
 def _show_tasks(display: Display, numbers: Statistics) -> None:
-    rows = [
-        [
-            name,
-            _figure(tally.score, ".3f"),
-            "{:.2f} to {:.2f}".format(*tally.interval) if tally.interval else "-",
-            *_counts(tally),
-            _figure(tally.calls, ".1f"),
-            _figure(tally.seconds, ".2f"),
-        ]
-        for name, tally in numbers.tasks.items()
+    rows = [_task_row(name, tally) for name, tally in numbers.tasks.items()]
+    _show_table(display, ["task", "score", "95% interval", "passed", "errors", "calls", "seconds"], rows)
+
+
+def _task_row(name: str, tally: Tally) -> list[str]:
+    return [
+        name,
+        _figure(tally.score, ".3f"),
+        _interval(tally.interval),
+        *_counts(tally),
+        _figure(tally.calls, ".1f"),
+        _figure(tally.seconds, ".2f"),
     ]
-    _table(display, ["task", "score", "95% interval", "passed", "errors", "calls", "seconds"], rows)
 
 
 def _show_comparison(display: Display, comparison: Comparison, first: Statistics, second: Statistics) -> None:
+    if display.as_json:
+        display.json_line({"format": 1, "comparison": asdict(comparison)})
+        return
+
+    worst_first = sorted(comparison.differences.items(), key=lambda item: item[1])
     rows = [
         [name, *_counts(first.tasks[name]), *_counts(second.tasks[name]), f"{difference:+.3f}"]
-        for name, difference in sorted(comparison.differences.items(), key=lambda item: item[1])
+        for name, difference in worst_first
     ]
-    _table(display, ["task", "first", "errors", "second", "errors", "score"], rows)
+    _show_table(display, ["task", "first", "errors", "second", "errors", "score"], rows)
     for name, why in comparison.left_out.items():
         display.say(f"Left out, {name}: {why}", "yellow")
+
     if comparison.interval:
         low, high = comparison.interval
         same = len(rows) - comparison.better - comparison.worse
@@ -86,15 +94,27 @@ def _show_comparison(display: Display, comparison: Comparison, first: Statistics
 
 
 def _counts(tally: Tally) -> list[str]:
-    return [f"{tally.passed}/{tally.passed + tally.failed}", str(tally.errors)]
+    return [f"{tally.passed}/{tally.graded}", str(tally.errors)]
 
 
 def _figure(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def _table(display: Display, header: list[str], rows: list[list[str]]) -> None:
-    lines = [header, *([inert(cell) for cell in row] for row in rows)]
-    first, *widths = (max(map(len, column)) for column in zip(*lines, strict=True))
+def _interval(interval: Interval | None) -> str:
+    if interval is None:
+        return "-"
+    low, high = interval
+    return f"{low:.2f} to {high:.2f}"
+
+
+def _show_table(display: Display, header: list[str], rows: list[list[str]]) -> None:
+    """Print a table, with its first column aligned left and the others right."""
+    lines = [header]
+    for row in rows:
+        lines.append([inert(cell) for cell in row])
+
+    name_width, *widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for name, *cells in lines:
-        display.say("  ".join([name.ljust(first), *map(str.rjust, cells, widths)]))
+        figures = [cell.rjust(width) for cell, width in zip(cells, widths, strict=True)]
+        display.say("  ".join([name.ljust(name_width), *figures]))

@@ -1,3 +1,6 @@
+"""`mcpyard view`."""
+
+import asyncio
 import os
 import sys
 import threading
@@ -7,10 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from mcpyard.cli.display import Display
-from mcpyard.errors import InputError, Problem
-from mcpyard.files import write_export
-from mcpyard.reports.viewer.page import page_for
-from mcpyard.reports.viewer.server import ViewServer
+from mcpyard.cli.options import run_async
+from mcpyard.reports.viewer.page import export_page
+from mcpyard.reports.viewer.server import serving_viewer
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -27,22 +29,24 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(options: Namespace) -> int:
     display = Display()
-    page = page_for(options.folder, whole=bool(options.output))  # A wrong folder is refused here either way.
     if options.output:
-        write_export(options.output, page, options.folder)
+        export_page(options.folder, options.output)
         display.say(f"Saved {options.output}")
         return 0
-    try:
-        server = ViewServer(options.folder, options.port)
-    except (OSError, OverflowError) as error:
-        problem = Problem(f"Can't listen on port {options.port}: {error}.", "Choose another with --port.")
-        raise InputError(problem) from None
-    with server, suppress(KeyboardInterrupt):
-        display.say(server.url)
-        display.say("Press Ctrl-C to stop.")
-        if sys.stdout.isatty() and (
-            sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}
-        ):
-            threading.Thread(target=webbrowser.open, args=[server.url], daemon=True).start()
-        server.serve_forever()
+
+    with suppress(KeyboardInterrupt):
+        run_async(_serve(options, display))
     return 0
+
+
+async def _serve(options: Namespace, display: Display) -> None:
+    async with serving_viewer(options.folder, options.port) as url:
+        display.say(url)
+        display.say("Press Ctrl-C to stop.")
+        if sys.stdout.isatty() and _has_desktop():
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        await asyncio.Event().wait()
+
+
+def _has_desktop() -> bool:
+    return sys.platform == "darwin" or "DISPLAY" in os.environ or "WAYLAND_DISPLAY" in os.environ

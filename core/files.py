@@ -14,7 +14,6 @@ from pydantic_core import to_json
 from mcpyard.errors import InputError, Problem, YardError
 
 RUNS = Path("mcpyard-runs")
-_RECORD = ("run.json", "interop.json", "resources.json", "index.sqlite", "episodes", "objects")
 
 
 @contextmanager
@@ -42,24 +41,6 @@ def write_bytes(path: Path, data: bytes, *, durable: bool = False) -> None:
 def write_json(path: Path, value: Any, *, durable: bool = False) -> None:
     """Write a value as indented JSON, atomically."""
     write_bytes(path, to_json(value, indent=2) + b"\n", durable=durable)
-
-
-def write_export(path: Path, data: bytes, *runs: Path) -> None:
-    """Write a file that the user named, unless it is part of the record of one of the `runs`.
-
-    The write is not atomic, because the user may name a pipe or a link.
-    """
-    for run in runs:
-        if any(path.resolve().is_relative_to((run / name).resolve()) for name in _RECORD):
-            raise InputError(Problem("is part of the run's record.", "Name another file.", str(path)))
-
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
-    except OSError as error:
-        raise InputError(
-            Problem(f"can't be written: {error.strerror}.", "Name another.", str(path))
-        ) from None
 
 
 def append_json_line(path: Path, value: Any) -> None:

@@ -15,16 +15,18 @@ Json = dict[str, Any]
 
 
 def trajectory(result: Result) -> Json:
-    """A model's steps are its messages. Of any other agent we know the calls and the reply."""
-    steps = [{"source": "system", "message": result.instructions}] if result.instructions else []
-    steps.append({"source": "user", "message": result.prompt, "timestamp": result.started.isoformat()})
-    steps += (_model_step(m, result) for m in result.messages) if result.messages else _gateway_steps(result)
+    """Return an episode's trajectory."""
+    steps = _steps(result)
+
     agent = {"name": result.agent, "version": result.mcpyard_version}
     if result.agent.startswith("model:"):
         agent["model_name"] = result.agent.removeprefix("model:")
+
     totals = {"total_steps": len(steps)}
     if tokens := result.tokens:
-        totals |= {"total_prompt_tokens": tokens["input"], "total_completion_tokens": tokens["output"]}
+        totals["total_prompt_tokens"] = tokens["input"]
+        totals["total_completion_tokens"] = tokens["output"]
+
     verdict = {"task", "attempt", "status", "score", "reasons", "ending", "state_hash"}
     return {
         "schema_version": "ATIF-v1.8",
@@ -34,6 +36,20 @@ def trajectory(result: Result) -> Json:
         "final_metrics": totals,
         "extra": result.model_dump(mode="json", include=verdict),
     }
+
+
+def _steps(result: Result) -> list[Json]:
+    """Return the prompt, followed by a model's messages or by any other agent's calls and reply."""
+    steps: list[Json] = []
+    if result.instructions:
+        steps.append({"source": "system", "message": result.instructions})
+    steps.append({"source": "user", "message": result.prompt, "timestamp": result.started.isoformat()})
+
+    if result.messages:
+        steps += [_model_step(message, result) for message in result.messages]
+    else:
+        steps += _gateway_steps(result)
+    return steps
 
 
 def _gateway_steps(result: Result) -> Iterator[Json]:
@@ -56,14 +72,20 @@ def _model_step(message: Message, result: Result) -> Json:
         step["reasoning_content"] = message.reasoning
     if message.input_tokens is not None:
         step["metrics"] = {"prompt_tokens": message.input_tokens, "completion_tokens": message.output_tokens}
-    if requests := message.requests:
-        step["tool_calls"] = [_tool_call(each.id, each.tool, _arguments(each)) for each in requests]
-        observed = [_observed(r.id, r.answer, result.calls[r.call - 1] if r.call else None) for r in requests]
-        step["observation"] = {"results": observed}
-    return step
+    if not message.requests:
+        return step
+
+    tool_calls = []
+    observations = []
+    for request in message.requests:
+        call = result.calls[request.call - 1] if request.call else None
+        tool_calls.append(_tool_call(request.id, request.tool, _arguments(request)))
+        observations.append(_observed(request.id, request.answer, call))
+    return step | {"tool_calls": tool_calls, "observation": {"results": observations}}
 
 
 def _arguments(request: ToolRequest) -> Any:
+    """Return a request's arguments parsed, or as the model wrote them if they are malformed."""
     try:
         arguments = from_json(request.arguments or "{}", allow_inf_nan=False)
     except ValueError:
@@ -72,18 +94,21 @@ def _arguments(request: ToolRequest) -> Any:
 
 
 def _tool_call(name: str, tool: str, arguments: Any) -> Json:
-    """ATIF's arguments must be an object, and an agent's may be anything."""
+    """Return a tool call. ATIF's arguments must be an object, and an agent's may be anything."""
     kept = arguments if isinstance(arguments, dict) else {"$malformed": arguments}
     return {"tool_call_id": name, "function_name": tool, "arguments": kept}
 
 
 def _observed(name: str, content: str | None, call: Call | None) -> Json:
-    extra = {"is_error": not call or call.outcome != "ok", "changes": call.changes if call else []}
+    """Return a call's observation. The call is None if the request never reached the gateway."""
+    extra: Json = {"is_error": True, "changes": []}
+    if call is not None:
+        extra = {"is_error": call.outcome != "ok", "changes": call.changes}
     return {"source_call_id": name, "content": content, "extra": extra}
 
 
 def answer_text(call: Call) -> str:
-    """What the agent was told, as text."""
+    """Return what the agent was told, as text."""
     if call.result is None:
         return call.error or ""
     match call.result.get("content"):

@@ -1,25 +1,54 @@
-"""A run's episodes as CSV and as JUnit XML."""
+"""Export a run's episodes as CSV and as JUnit XML."""
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+from mcpyard.errors import InputError, Problem
 from mcpyard.reports.junit import Case, junit_xml
 from mcpyard.reports.plan import Plan
-from mcpyard.reports.run_folder import RunFolder
+from mcpyard.reports.run_folder import RunFolder, is_part_of_record
 from mcpyard.reports.run_index import Summary
 from mcpyard.results import episode_name
 
 MAX_CELL = 32_000
-"""Spreadsheets hold no more."""
+"""The most characters that a spreadsheet's cell holds."""
 
-# Also after each separator that another locale splits at, because there our quotes protect nothing.
+# Where a spreadsheet would see a formula begin: at the start of a cell, or after a character at which
+# another locale splits cells. Our quotes protect nothing in such a locale.
 _FORMULA = re.compile(r"""(?:\A|(?<=[;\t\r\n]))(?=[ "]*[=+\-@\uff1d\uff0b\uff0d\uff20])|\A(?=[\t\r\n])""")
 
 
+def export_runs(folders: Sequence[RunFolder], *, csv_file: Path | None, junit_file: Path | None) -> None:
+    """Write the runs' episodes to each file that is named."""
+    runs = [folder.path for folder in folders]
+    if csv_file:
+        write_export(csv_file, csv_table(folders), *runs)
+    if junit_file:
+        write_export(junit_file, junit_report(folders), *runs)
+
+
+def write_export(path: Path, data: bytes, *runs: Path) -> None:
+    """Write a file that the user named, unless it is part of the record of one of the `runs`.
+
+    The write is not atomic, because the user may name a pipe or a link.
+    """
+    if any(is_part_of_record(path, run) for run in runs):
+        raise InputError(Problem("is part of the run's record.", "Name another file.", str(path)))
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+    except OSError as error:
+        problem = Problem(f"can't be written: {error.strerror}.", "Name another.", str(path))
+        raise InputError(problem) from None
+
+
 def csv_table(folders: Iterable[RunFolder]) -> bytes:
+    """Return a CSV file with a row for each episode."""
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(["run", *Summary._fields, "reply"])
@@ -27,24 +56,34 @@ def csv_table(folders: Iterable[RunFolder]) -> bytes:
         for result in folder.results():
             row = Summary.of(result)._replace(reason="\n".join(result.reasons))
             writer.writerow(map(_cell, [str(folder.path), *row, result.reply]))
-    return text.getvalue().encode("utf-8-sig", errors="replace")  # Excel needs the mark to read UTF-8.
+    return text.getvalue().encode("utf-8-sig", errors="replace")  # Excel needs the BOM to read UTF-8.
 
 
 def _cell(value: Any) -> Any:
-    return _FORMULA.sub("'", value.replace("\0", "\ufffd"))[:MAX_CELL] if isinstance(value, str) else value
+    """Return a value in a form that a spreadsheet shows, and never runs as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = value.replace("\0", "\ufffd")
+    return _FORMULA.sub("'", text)[:MAX_CELL]
 
 
 def junit_report(folders: Iterable[RunFolder]) -> bytes:
-    return junit_xml(case for folder in folders for case in _cases(folder))
+    """Return JUnit XML with a suite for each run and a case for each episode."""
+    cases: list[Case] = []
+    for folder in folders:
+        cases += _cases(folder)
+    return junit_xml(cases)
 
 
 def _cases(folder: RunFolder) -> Iterator[Case]:
-    def case(task: str, attempt: int, *outcome: Any) -> Case:
-        return Case(str(folder.path), episode_name(task, attempt), *outcome)
-
+    suite = str(folder.path)
     for result in folder.results():
-        message, detail = "".join(result.reasons[:1]), "\n".join([*result.reasons, *result.diff])
-        yield case(result.task, result.attempt, result.seconds, result.status, message, detail)
-    if plan := Plan.saved_in(folder.path):  # Or a run that was cut short would look green.
+        name = episode_name(result.task, result.attempt)
+        message = result.reasons[0] if result.reasons else ""
+        detail = "\n".join([*result.reasons, *result.diff])
+        yield Case(suite, name, result.seconds, result.status, message, detail)
+
+    # Episodes that have not run are errors, or a run that was cut short would look green.
+    if plan := Plan.saved_in(folder.path):
         for task, attempt in plan.lacks(folder.summaries()):
-            yield case(task, attempt, 0, "error", "It has not run. Go on with --resume.")
+            yield Case(suite, episode_name(task, attempt), 0, "error", "It has not run. Go on with --resume.")

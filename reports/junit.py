@@ -10,6 +10,8 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Case(NamedTuple):
+    """One test case."""
+
     suite: str
     name: str
     seconds: float
@@ -19,22 +21,28 @@ class Case(NamedTuple):
 
 
 def junit_xml(cases: Iterable[Case]) -> bytes:
+    """Return a JUnit file. A character that XML can't hold is written as Python's escape for it."""
+    all_cases = list(cases)
     suites: dict[str, list[Case]] = {}
-    for case in cases:
+    for case in all_cases:
         suites.setdefault(case.suite, []).append(case)
-    root = Element("testsuites", _totals("mcpyard", [case for suite in suites.values() for case in suite]))
+
+    root = Element("testsuites", _totals("mcpyard", all_cases))
     for name, members in suites.items():
         suite = SubElement(root, "testsuite", _totals(name, members))
         for case in members:
-            element = SubElement(
-                suite, "testcase", classname=name, name=case.name, time=f"{case.seconds:.3f}"
-            )
-            if case.status != "passed":
-                SubElement(element, _TAGS[case.status], message=case.message).text = case.detail
+            _add_case(suite, case)
     indent(root)
-    text = tostring(root, "unicode")
-    legal = _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], text)
-    return f'<?xml version="1.0" encoding="utf-8"?>\n{legal}\n'.encode()
+
+    text = _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], tostring(root, "unicode"))
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'.encode()
+
+
+def _add_case(suite: Element, case: Case) -> None:
+    element = SubElement(suite, "testcase", classname=case.suite, name=case.name, time=f"{case.seconds:.3f}")
+    if case.status != "passed":
+        problem = SubElement(element, _TAGS[case.status], message=case.message)
+        problem.text = case.detail
 
 
 def _totals(name: str, cases: Sequence[Case]) -> dict[str, str]:

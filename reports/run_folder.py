@@ -1,6 +1,7 @@
 """A run's folder is its record. An episode is saved at the moment that its result.json appears.
 
 run.json                     what the run set out to do
+resources.json               the sandboxes that it started
 index.sqlite                 a row for each episode
 episodes/TASK/ATTEMPT/       result.json, trajectory.json, calls.jsonl, earlier/N.json
 objects/result.json          in a demo's folder, its one episode
@@ -18,32 +19,42 @@ from pydantic import BaseModel, ValidationError
 from mcpyard.calls import Call
 from mcpyard.errors import InputError, Problem, format_path
 from mcpyard.files import append_json_line, write_bytes, write_json, writing
+from mcpyard.interop.results import FILE as INTEROP_FILE
 from mcpyard.reports.atif import trajectory
-from mcpyard.reports.run_index import Index, Summary
+from mcpyard.reports.run_index import RunIndex, Summary
 from mcpyard.results import Result
 
 PLAN = "run.json"
+EPISODES = "episodes"
+_INDEX = "index.sqlite"
+_DEMO = "objects"
+_RESULT = "result.json"
+_CALLS = "calls.jsonl"
+_RECORD = (PLAN, EPISODES, _INDEX, _DEMO, INTEROP_FILE, "resources.json")
+
 Record = TypeVar("Record", bound=BaseModel)
 
 
 class RunFolder:
+    """Saves and reads the episodes of a run or a demo."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._index = Index(path / "index.sqlite")
-        self._demo = path / "objects" if (path / "objects" / "result.json").is_file() else None
+        self._index = RunIndex(path / _INDEX)
+        self._is_demo = (path / _DEMO / _RESULT).is_file()
 
     @classmethod
     def open(cls, path: Path) -> Self:
-        """The folder of an earlier `run` or `demo`."""
+        """Return the folder of an earlier `run` or `demo`, or raise `InputError`."""
         folder = cls(path)
-        if not (folder._demo or (path / PLAN).is_file() or (path / "episodes").is_dir()):
-            what = "is not the folder of a run." if path.exists() else "doesn't exist."
-            raise InputError(Problem(what, "Name a folder that `mcpyard run` saved.", str(path)))
-        return folder
+        if folder._is_demo or (path / PLAN).is_file() or (path / EPISODES).is_dir():
+            return folder
+        what = "is not the folder of a run." if path.exists() else "doesn't exist."
+        raise InputError(Problem(what, "Name a folder that `mcpyard run` saved.", str(path)))
 
     @contextmanager
     def locked(self) -> Iterator[Self]:
-        """Be its only writer. The system lets go of the lock however this process ends."""
+        """Lock the folder against other writers. The system releases the lock however this process ends."""
         descriptor = os.open(self.path, os.O_RDONLY)
         try:
             try:
@@ -57,54 +68,65 @@ class RunFolder:
             os.close(descriptor)
 
     def place(self, task: str, attempt: int) -> Path:
-        return self._demo or self.path / "episodes" / task / str(attempt)
+        """Return the folder of one episode."""
+        if self._is_demo:
+            return self.path / _DEMO
+        return self.path / EPISODES / task / str(attempt)
 
     def begin(self, task: str, attempt: int) -> None:
-        """Drop the calls of a try that never ended."""
-        with writing(calls := self.place(task, attempt) / "calls.jsonl"):
+        """Make an episode's folder, and drop the calls of an earlier try that never ended."""
+        calls = self.place(task, attempt) / _CALLS
+        with writing(calls):
             calls.unlink(missing_ok=True)
 
     def note(self, task: str, attempt: int, call: Call) -> None:
-        append_json_line(self.place(task, attempt) / "calls.jsonl", call)
+        """Append a call to the log of a running episode."""
+        append_json_line(self.place(task, attempt) / _CALLS, call)
 
     def save(self, result: Result) -> None:
-        """A result that is there already moves to `earlier`."""
-        file = self.place(result.task, result.attempt) / "result.json"
+        """Save an episode's result. One that is there already moves to `earlier`."""
+        file = self.place(result.task, result.attempt) / _RESULT
         if file.exists():
-            write_bytes(self._next_earlier(file.parent), file.read_bytes(), durable=True)
+            write_bytes(_next_earlier_file(file.parent), file.read_bytes(), durable=True)
         write_json(file.with_name("trajectory.json"), trajectory(result))
         write_json(file, result, durable=True)
-        self._index.write({self._stamp(file): Summary.of(result)})
+        self._index.write({_stamp(file): Summary.of(result)})
 
     def set_aside(self, result: Result) -> None:
         """Keep a try that ended in an error, without making it the episode's result."""
-        write_json(self._next_earlier(self.place(result.task, result.attempt)), result)
+        write_json(_next_earlier_file(self.place(result.task, result.attempt)), result)
 
     def load(self, task: str, attempt: int) -> Result:
-        return self._read(self.place(task, attempt) / "result.json")
+        """Return one episode's result, or raise `InputError`."""
+        return self._read(self.place(task, attempt) / _RESULT)
 
     def earlier(self, task: str, attempt: int) -> list[Result]:
-        """The verdicts and errors that the episode's result took the place of, oldest first."""
+        """Return the verdicts and errors that the episode's result has replaced, oldest first."""
         return [read_record(file, Result) for file in _earlier_files(self.place(task, attempt))]
 
     def results(self) -> Iterator[Result]:
-        """Every saved result, by task and attempt, read one at a time."""
-        return map(self._read, self._files())
+        """Return every saved result, by task and attempt. They are read one at a time."""
+        return map(self._read, self._result_files())
 
     def summaries(self) -> list[Summary]:
-        """The same episodes from the index, which this brings up to date."""
-        known, files = self._index.read(), {self._stamp(file): file for file in self._files()}
-        new = {stamp: Summary.of(self._read(file)) for stamp, file in files.items() if stamp not in known}
-        if new or len(known) != len(files):
-            self._index.write(new, drop=known.keys() - files.keys())
-        self._index.close()
-        return [known.get(stamp) or new[stamp] for stamp in files]
+        """Return a summary of every saved result, by task and attempt, and bring the index up to date."""
+        indexed = self._index.read()
+        files = {_stamp(file): file for file in self._result_files()}
 
-    def _files(self) -> list[Path]:
-        if self._demo:
-            return [self._demo / "result.json"]
-        found = (file for file in self.path.glob("episodes/*/*/result.json") if file.parts[-2].isdecimal())
-        return sorted(found, key=lambda file: (file.parts[-3], int(file.parts[-2])))
+        new = {stamp: Summary.of(self._read(file)) for stamp, file in files.items() if stamp not in indexed}
+        stale = indexed.keys() - files.keys()
+        if new or stale:
+            self._index.write(new, drop=stale)
+        self._index.close()
+
+        rows = indexed | new
+        return [rows[stamp] for stamp in files]
+
+    def _result_files(self) -> list[Path]:
+        if self._is_demo:
+            return [self.path / _DEMO / _RESULT]
+        files = (file for file in self.path.glob(f"{EPISODES}/*/*/{_RESULT}") if file.parts[-2].isdecimal())
+        return sorted(files, key=_task_and_attempt)
 
     def _read(self, file: Path) -> Result:
         result = read_record(file, Result)
@@ -113,13 +135,45 @@ class RunFolder:
             raise InputError(Problem(what, "Move it out of the run.", str(file)))
         return result
 
-    def _stamp(self, file: Path) -> str:
-        status = file.stat()
-        return f"{'/'.join(file.parts[-3:-1])}:{status.st_size}:{status.st_mtime_ns}"
 
-    def _next_earlier(self, place: Path) -> Path:
-        last = max((int(file.stem) for file in _earlier_files(place)), default=0)
-        return place / "earlier" / f"{last + 1}.json"
+def is_part_of_record(path: Path, run: Path) -> bool:
+    """Return whether writing to a path would alter what a run, a demo or an interop run has saved."""
+    return any(path.resolve().is_relative_to((run / name).resolve()) for name in _RECORD)
+
+
+def read_record(file: Path, kind: type[Record]) -> Record:
+    """Read a JSON file that we wrote, or raise `InputError`."""
+    try:
+        return kind.model_validate_json(file.read_bytes())
+    except OSError as error:
+        raise InputError(Problem(f"can't be read: {error.strerror}.", "Check the path.", str(file))) from None
+    except ValidationError as error:
+        raise InputError(_invalid_record(file, error)) from None
+
+
+def _invalid_record(file: Path, error: ValidationError) -> Problem:
+    first = error.errors()[0]
+    if first["loc"] == ("format",):
+        return Problem(f"has format {first['input']!r:.20}, which is too new.", "Upgrade mcpyard.", str(file))
+
+    detail = f"{format_path(first['loc'])} {first['msg']}".lstrip()
+    if file.name == PLAN:
+        fix = "Restore it, or delete it to read the results. The run can't go on without it."
+    else:
+        fix = "Restore it, or delete it and run again with --resume."
+    return Problem(f"is damaged: {detail}.", fix, str(file))
+
+
+def _task_and_attempt(result_file: Path) -> tuple[str, int]:
+    task, attempt, _ = result_file.parts[-3:]
+    return task, int(attempt)
+
+
+def _stamp(result_file: Path) -> str:
+    """Return a name for this version of a result's file, which changes when the file does."""
+    status = result_file.stat()
+    episode = "/".join(result_file.parts[-3:-1])
+    return f"{episode}:{status.st_size}:{status.st_mtime_ns}"
 
 
 def _earlier_files(place: Path) -> list[Path]:
@@ -127,21 +181,6 @@ def _earlier_files(place: Path) -> list[Path]:
     return sorted(files, key=lambda file: int(file.stem))
 
 
-def read_record(file: Path, kind: type[Record]) -> Record:
-    """Read a file that we wrote."""
-    try:
-        return kind.model_validate_json(file.read_bytes())
-    except OSError as error:
-        what, fix = f"can't be read: {error.strerror}.", "Check the path."
-    except ValidationError as error:
-        first = error.errors()[0]
-        if first["loc"] == ("format",):
-            what, fix = f"has format {first['input']!r:.20}, which is too new.", "Upgrade mcpyard."
-        else:
-            what = f"is damaged: {format_path(first['loc'])} {first['msg']}.".replace(":  ", ": ")
-            fix = "Restore it, or delete it" + (
-                " to read the results. The run can't go on without it."
-                if file.name == PLAN
-                else " and run again with --resume."
-            )
-    raise InputError(Problem(what, fix, str(file)))
+def _next_earlier_file(place: Path) -> Path:
+    last = max((int(file.stem) for file in _earlier_files(place)), default=0)
+    return place / "earlier" / f"{last + 1}.json"

@@ -52,15 +52,15 @@ class Summary(NamedTuple):
 _COLUMNS = ", ".join([*Summary._fields, "stamp"])
 
 
-class Index:
-    """Only a cache, so an index that is locked, read-only or damaged costs time and never a result."""
+class RunIndex:
+    """A cache of a run's summaries. One that is locked, read-only or damaged costs time, never a result."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
         self._connection: apsw.Connection | None = None
 
     def read(self) -> dict[str, Summary]:
-        """Each row by its stamp, which names one version of one result's file."""
+        """Return each row by its stamp, which names one version of one result's file."""
         try:
             rows = self._open().execute(f"SELECT {_COLUMNS} FROM episodes")
             return {row[-1]: Summary(*row[:-1]) for row in rows}
@@ -73,6 +73,7 @@ class Index:
         return {}
 
     def write(self, rows: dict[str, Summary], drop: Iterable[str] = ()) -> None:
+        """Add rows by their stamps, and delete those whose stamps are in `drop`."""
         marks = ", ".join("?" * (len(Summary._fields) + 1))
         with suppress(apsw.Error), self._open() as database:
             for stamp in drop:

@@ -8,43 +8,61 @@ from typing import Any
 from mcpyard.calls import Call
 from mcpyard.changes import Change
 from mcpyard.reports.atif import answer_text
-from mcpyard.reports.plan import Plan
-from mcpyard.reports.run_folder import RunFolder
 from mcpyard.reports.run_index import Summary
-from mcpyard.reports.statistics import by_task, statistics
-from mcpyard.results import Result
+from mcpyard.reports.run_report import RunReport
+from mcpyard.reports.statistics import Tally, by_task
+from mcpyard.results import Result, ToolRequest
 
 MAX_TEXT = 20_000
 MAX_CHANGES = 100
 
+_SHOWN_AS_SAVED = {
+    "task",
+    "attempt",
+    "status",
+    "score",
+    "reasons",
+    "prompt",
+    "ending",
+    "ending_detail",
+    "seconds",
+    "checks",
+    "diff",
+    "retried",
+}
+
 Json = dict[str, Any]
 
 
-def overview(folder: RunFolder, rows: Sequence[Summary]) -> Json:
-    numbers, plan = statistics(rows), Plan.saved_in(folder.path)
+def overview(run: RunReport) -> Json:
+    """Return a run's figures, and its grid of tasks by attempts."""
+    numbers = run.statistics
+    groups = by_task(run.rows)
     return {
-        "name": folder.path.resolve().name,
-        "agent": plan.agent[:500] if plan else "".join(row.agent for row in rows[:1]),
-        "started": plan and plan.started,
-        "missing": sum(1 for _ in plan.lacks(rows)) if plan else 0,
+        "name": run.path.resolve().name,
+        "agent": run.agent[:500],
+        "started": run.started,
+        "missing": run.missing,
         "overall": asdict(numbers.overall),
         "passAtK": numbers.pass_at_k,
         "passHatK": numbers.pass_hat_k,
-        "tasks": [
-            {
-                "name": name,
-                "score": numbers.tasks[name].score,
-                "episodes": [[row.attempt, row.status, row.score] for row in attempts],
-                "reason": next((row.reason[:200] for row in attempts if row.reason), ""),
-            }
-            for name, attempts in by_task(rows).items()
-        ],
+        "tasks": [_grid_row(name, numbers.tasks[name], attempts) for name, attempts in groups.items()],
+    }
+
+
+def _grid_row(name: str, tally: Tally, attempts: Sequence[Summary]) -> Json:
+    first_reason = next((row.reason for row in attempts if row.reason), "")
+    return {
+        "name": name,
+        "score": tally.score,
+        "episodes": [[row.attempt, row.status, row.score] for row in attempts],
+        "reason": first_reason[:200],
     }
 
 
 def detail(result: Result) -> Json:
-    shown = {"task", "attempt", "status", "score", "reasons", "prompt", "ending", "ending_detail"}
-    return result.model_dump(mode="json", include={*shown, "seconds", "checks", "diff", "retried"}) | {
+    """Return all that the page shows of one episode."""
+    return result.model_dump(mode="json", include=_SHOWN_AS_SAVED) | {
         "reply": _text(result.reply),
         "calls": len(result.calls),
         "tokens": result.tokens,
@@ -62,20 +80,29 @@ def detail(result: Result) -> Json:
 
 
 def _steps(result: Result) -> Iterator[Json]:
-    """The calls in order, with what a model said between them and the calls that never left it."""
-    unshown = {call.number: call for call in result.calls}
+    """Yield the calls in order, with a model's words between them and its requests that were malformed."""
+    remaining = {call.number: call for call in result.calls}
     for message in result.messages:
         if message.reasoning:
             yield {"said": _text(message.reasoning)}
         if message.text.strip() and message.requests:
             yield {"said": _text(message.text)}
         for request in message.requests:
-            if request.call in unshown:
-                yield _call(unshown.pop(request.call))
+            if request.call in remaining:
+                yield _call(remaining.pop(request.call))
             elif request.answer is not None:
-                written = {"tool": _text(request.tool, 200), "arguments": _text(request.arguments)}
-                yield written | {"outcome": "malformed", "answer": _text(request.answer), **_changes([])}
-    yield from map(_call, unshown.values())
+                yield _malformed_call(request)
+    yield from map(_call, remaining.values())
+
+
+def _malformed_call(request: ToolRequest) -> Json:
+    return {
+        "tool": _text(request.tool, 200),
+        "arguments": _text(request.arguments),
+        "outcome": "malformed",
+        "answer": _text(request.answer),
+        **_changes([]),
+    }
 
 
 def _call(call: Call) -> Json:
@@ -94,20 +121,27 @@ def _call(call: Call) -> Json:
 
 
 def _changes(changes: Sequence[Change]) -> Json:
-    shown = [{"kind": c.kind, "table": c.table, "cells": list(_cells(c))} for c in changes[:MAX_CHANGES]]
+    shown = [
+        {"kind": change.kind, "table": change.table, "cells": list(_cells(change))}
+        for change in changes[:MAX_CHANGES]
+    ]
     return {"changes": shown, "moreChanges": len(changes) - len(shown)}
 
 
 def _cells(change: Change) -> Iterator[list[str]]:
-    """Each as its column and value, and then its new value if it has one."""
-    row, differing = change.before or change.after or {}, change.columns
+    """Yield each cell's column and value, followed by its new value if it was edited."""
+    row = change.before or change.after or {}
+    edited_columns = change.columns
     for column, value in row.items():
-        if change.before and change.after and column in differing:
+        if change.before and change.after and column in edited_columns:
             yield [column, _text(value, 500), _text(change.after.get(column), 500)]
         elif change.kind != "changed" or column in change.key:
             yield [column, _text(value, 500)]
 
 
 def _text(value: Any, limit: int = MAX_TEXT) -> str:
+    """Return a value as text, cut to `limit` characters."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= limit else f"{text[:limit]}… ({len(text):,} characters in result.json)"
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}… ({len(text):,} characters in result.json)"

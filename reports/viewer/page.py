@@ -3,55 +3,75 @@
 import base64
 import gzip
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_json
 
 from mcpyard.interop.results import FILE, InteropReport
+from mcpyard.reports.exports import write_export
 from mcpyard.reports.run_folder import RunFolder, read_record
+from mcpyard.reports.run_index import Summary
+from mcpyard.reports.run_report import RunReport
 from mcpyard.reports.viewer.data import detail, overview
 
 BATCH = 50
-"""An export packs episodes by so many, and the page unpacks only those that are looked at."""
+"""How many episodes an export compresses together. The page unpacks only the batches that it shows."""
 
 _SCRIPTS = ("dom.js", "episode.js", "run.js", "matrix.js", "main.js")
 
 
+def export_page(path: Path, file: Path) -> None:
+    """Write a folder's page as one HTML file, with every episode inside."""
+    write_export(file, page_for(path, whole=True), path)
+
+
 def page_for(path: Path, *, whole: bool) -> bytes:
-    """Unless it is `whole`, the page asks its server for each episode."""
+    """Return the page of a run, demo or interop run. Unless `whole`, it fetches episodes from its server."""
     if (path / FILE).is_file():
         return _page({"name": path.resolve().name, "interop": read_record(path / FILE, InteropReport)})
+
     folder = RunFolder.open(path)
-    rows = folder.summaries()
+    run = RunReport.of(folder)
     if not whole:
-        return _page(overview(folder, rows))
-    batches = (rows[start : start + BATCH] for start in range(0, len(rows), BATCH))
-    packs = (to_json([detail(folder.load(row.task, row.attempt)) for row in batch]) for batch in batches)
-    return _page(overview(folder, rows) | {"batch": BATCH}, packs)
+        return _page(overview(run))
+    return _page(overview(run) | {"batch": BATCH}, _packed_batches(folder, run.rows))
 
 
-def _page(data: dict[str, Any], packs: Iterable[bytes] = ()) -> bytes:
+def _packed_batches(folder: RunFolder, rows: Sequence[Summary]) -> Iterator[str]:
+    """Yield each batch of episodes as JSON, compressed with gzip and encoded in base64."""
+    for start in range(0, len(rows), BATCH):
+        episodes = [detail(folder.load(row.task, row.attempt)) for row in rows[start : start + BATCH]]
+        compressed = gzip.compress(to_json(episodes), 4, mtime=0)
+        yield base64.b64encode(compressed).decode()
+
+
+def _page(data: dict[str, Any], packs: Iterable[str] = ()) -> bytes:
     here = Path(__file__).parent
     style = (here / "page.css").read_text("utf-8")
     script = "\n".join((here / name).read_text("utf-8") for name in _SCRIPTS)
+    escaped_data = to_json(data).decode().replace("<", "\\u003c")
+
     # The script writes only text. Should it ever slip, this policy lets nothing else run or load.
-    policy = f"default-src 'none'; connect-src 'self'; script-src {_pin(script)}; style-src {_pin(style)}"
-    inert = to_json(data).decode().replace("<", "\\u003c")
-    packed = (base64.b64encode(gzip.compress(pack, 4, mtime=0)).decode() for pack in packs)
-    return "\n".join(
-        [
-            '<!doctype html><html lang="en"><meta charset="utf-8">',
-            f'<meta http-equiv="Content-Security-Policy" content="{policy}; img-src data:">',
-            '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            f'<title>mcpyard</title><link rel="icon" href="data:,"><style>{style}</style><body>',
-            f'<script type="application/json" id="data">{inert}</script>',
-            *(f'<script type="text/plain" id="pack-{n}">{pack}</script>' for n, pack in enumerate(packed)),
-            f'<script type="module">{script}</script></html>',
-        ]
-    ).encode()
+    policy = (
+        f"default-src 'none'; connect-src 'self'; script-src {_hash_source(script)}; "
+        f"style-src {_hash_source(style)}; img-src data:"
+    )
+    lines = [
+        '<!doctype html><html lang="en"><meta charset="utf-8">',
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f'<title>mcpyard</title><link rel="icon" href="data:,"><style>{style}</style><body>',
+        f'<script type="application/json" id="data">{escaped_data}</script>',
+    ]
+    for number, pack in enumerate(packs):
+        lines.append(f'<script type="text/plain" id="pack-{number}">{pack}</script>')
+    lines.append(f'<script type="module">{script}</script></html>')
+    return "\n".join(lines).encode()
 
 
-def _pin(text: str) -> str:
-    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
+def _hash_source(text: str) -> str:
+    """Return the source expression by which a Content Security Policy allows exactly this text."""
+    digest = hashlib.sha256(text.encode()).digest()
+    return f"'sha256-{base64.b64encode(digest).decode()}'"

@@ -1,14 +1,19 @@
-"""The page on loopback, under a path that other users and other sites can't guess."""
+"""Serve the page on loopback, under a path that other users and other sites can't guess."""
 
 import secrets
-import sys
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote
 
 from pydantic_core import to_json
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
 
+from mcpyard import asgi_server
 from mcpyard.access import Access
 from mcpyard.errors import InputError
 from mcpyard.reports.run_folder import RunFolder
@@ -16,48 +21,38 @@ from mcpyard.reports.viewer.data import detail
 from mcpyard.reports.viewer.page import page_for
 
 
-class ViewServer(ThreadingHTTPServer):
-    def __init__(self, folder: Path, port: int) -> None:
-        super().__init__(("127.0.0.1", port), _Handler)
-        self.folder, self.token = folder, secrets.token_hex(16)
-        self.url = f"http://127.0.0.1:{self.server_port}/{self.token}/"
+@asynccontextmanager
+async def serving_viewer(folder: Path, port: int = 0) -> AsyncIterator[str]:
+    """Serve a folder's page for as long as the context lasts, and give its URL."""
+    page_for(folder, whole=False)  # Refuses a wrong folder before anything listens.
 
-    def handle_error(self, *arguments: Any) -> None:
-        if not isinstance(sys.exception(), ConnectionError):
-            super().handle_error(*arguments)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: ViewServer
-
-    def do_GET(self) -> None:
-        if refusal := Access().refusal(lambda name: self.headers.get(name, "")):
-            self._send(refusal[0], "text/plain", refusal[1].encode())
-            return
-        folder = self.server.folder
-        try:
-            match [unquote(part) for part in self.path.split("/")]:
-                case ["", self.server.token, ""]:
-                    self._send(200, "text/html", page_for(folder, whole=False))
-                case ["", self.server.token, task, attempt] if _is_name(task) and attempt.isdecimal():
-                    result = RunFolder.open(folder).load(task, int(attempt))
-                    self._send(200, "application/json", to_json(detail(result)))
-                case _:
-                    self._send(404, "text/plain", b"Use the whole URL that `mcpyard view` printed.")
-        except InputError as error:
-            self._send(404, "text/plain", str(error).encode(errors="replace"))
-
-    def _send(self, status: int, kind: str, body: bytes) -> None:
-        self.send_response(status)
-        self.send_header("Content-Type", f"{kind}; charset=utf-8")
-        self.send_header("Content-Length", str(len(body)))
-        self.send_header("X-Content-Type-Options", "nosniff")
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_: Any) -> None:
-        pass
+    token = secrets.token_hex(16)
+    listener = asgi_server.listen("127.0.0.1", port)
+    headers = [("x-content-type-options", "nosniff")]
+    async with asgi_server.serving(_viewer_app(folder, token), listener, headers=headers):
+        yield f"{asgi_server.url_of(listener)}/{token}/"
 
 
-def _is_name(text: str) -> bool:
-    return text != ".." and not {"/", "\0"} & set(text)
+def _viewer_app(folder: Path, token: str) -> ASGIApp:
+    # These two read files. They are not async, so Starlette runs them in threads.
+    def page(request: Request) -> Response:
+        return Response(page_for(folder, whole=False), media_type="text/html")
+
+    def episode(request: Request) -> Response:
+        task = request.path_params["task"]  # The route lets no slash through.
+        if task == ".." or "\0" in task:
+            raise HTTPException(404)
+        result = RunFolder.open(folder).load(task, request.path_params["attempt"])
+        return Response(to_json(detail(result)), media_type="application/json; charset=utf-8")
+
+    routes = [Route(f"/{token}/", page), Route(f"/{token}/{{task}}/{{attempt:int}}", episode)]
+    app = Starlette(routes=routes, exception_handlers={404: _wrong_url, InputError: _unreadable})
+    return Access().guarding(app)
+
+
+async def _wrong_url(request: Request, error: Exception) -> Response:
+    return Response("Use the whole URL that `mcpyard view` printed.", 404, media_type="text/plain")
+
+
+async def _unreadable(request: Request, error: Exception) -> Response:
+    return Response(str(error).encode(errors="replace"), 404, media_type="text/plain")

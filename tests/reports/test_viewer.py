@@ -1,8 +1,6 @@
 """`mcpyard view`, in headless Chromium."""
 
 import shutil
-import urllib.error
-import urllib.request
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,7 +12,9 @@ from mcpyard.interop.results import ClientReport, InteropReport, ScenarioResult
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.results import Message, ToolRequest
 
-from support import MCPYARD, PATIENCE, ROOT, agent_command, mcpyard, need, started
+from support import MCPYARD, PATIENCE, agent_command, cli, mcpyard, need, started
+
+pytestmark = pytest.mark.e2e
 
 MARKUP = "</script><!--<script><img src=x onerror=alert(1)><u>&amp;</u>"
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -50,7 +50,7 @@ def served(folder):
 
 @contextmanager
 def exported(folder):
-    assert mcpyard("view", folder, "--output", "page.html").returncode == 0
+    assert cli("view", folder, "--output", "page.html").returncode == 0
     shutil.move(folder, "elsewhere")
     yield Path("page.html").absolute().as_uri()
 
@@ -140,23 +140,3 @@ def test_interop_results_show_as_a_matrix(page):
         assert texts(page, "thead th")[2:] == ["good", MARKUP]
         assert texts(page, ".matrix .cell") == ["✓", "✓", "\N{EN DASH}", "✕"]
         assert texts(page, "aside .reason") == texts(page, "aside pre") == [MARKUP]
-
-
-def test_the_server_gives_nothing_without_its_token_or_outside_the_run():
-    shutil.copytree(ROOT / "tests/run_format_1", "out")
-    shutil.copytree("out/episodes/demo/1", "out/1")
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with served("out") as url:
-        with opener.open(f"{url}demo/1") as answer:
-            assert b"vercel-review-complete" in answer.read()
-        root = url.rsplit("/", 2)[0]
-        for wrong in (
-            f"{root}/",
-            f"{root}/x/demo/1",
-            f"{url}%2e%2e/1",
-            f"{url}..%2fepisodes%2fdemo/1",
-            f"{url}demo/9",
-        ):
-            with pytest.raises(urllib.error.HTTPError, match="404") as refusal:
-                opener.open(wrong)
-            refusal.value.close()

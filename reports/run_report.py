@@ -1,0 +1,42 @@
+"""What `mcpyard report` and the viewer say about one run."""
+
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+from mcpyard.reports.plan import Plan
+from mcpyard.reports.run_folder import RunFolder
+from mcpyard.reports.run_index import Summary
+from mcpyard.reports.statistics import Statistics, statistics
+
+
+@dataclass(frozen=True)
+class RunReport:
+    """A run's episodes and their statistics."""
+
+    path: Path
+    agent: str
+    started: datetime | None
+    """None if the folder has no plan, as a demo's doesn't."""
+    missing: int
+    """How many planned episodes have not run."""
+    rows: list[Summary]
+    statistics: Statistics
+
+    @classmethod
+    def of(cls, folder: RunFolder) -> Self:
+        """Read a run's folder, as it is now."""
+        rows = folder.summaries()
+        plan = Plan.saved_in(folder.path)
+        if plan is None:
+            agent = rows[0].agent if rows else ""
+            return cls(folder.path, agent, None, 0, rows, statistics(rows))
+
+        missing = sum(1 for _ in plan.lacks(rows))
+        return cls(folder.path, plan.agent, plan.started, missing, rows, statistics(rows))
+
+    def line(self) -> dict[str, Any]:
+        """Return what `report --json` prints for the run."""
+        run = {"format": 1, "run": str(self.path), "agent": self.agent, "missing": self.missing}
+        return run | asdict(self.statistics)
