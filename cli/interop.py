@@ -10,11 +10,11 @@ from mcpyard.cli.options import add_json, add_output, positive, run_async
 from mcpyard.cli.sandbox_options import add_sandbox, sandbox_choice
 from mcpyard.errors import InputError, Problem
 from mcpyard.interop.ready_drivers import DRIVERS
-from mcpyard.interop.results import ClientReport, ScenarioResult
 from mcpyard.interop.run import InteropSettings, run_interop
 from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.scenarios import GROUP_OF, select
 from mcpyard.interop.suite import JOBS, TIMEOUT_SECONDS, ClientCommand
+from mcpyard.reports.interop_results import ClientReport, ScenarioResult
 
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "dim", "known": "yellow"}
 

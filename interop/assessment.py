@@ -6,10 +6,10 @@ from dataclasses import replace
 from mcpyard.interop.defects import Defect, find_defects
 from mcpyard.interop.exchange_text import exchange_lines
 from mcpyard.interop.observation import Observation
-from mcpyard.interop.results import ScenarioResult, ScenarioVerdict
 from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.scenarios import GROUP_OF
 from mcpyard.interop.server_state import ServerState
+from mcpyard.reports.interop_results import ScenarioResult, ScenarioVerdict
 
 MAX_REASONS = 8
 

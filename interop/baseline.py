@@ -7,8 +7,8 @@ from typing import Literal
 from mcpyard.documents import Document, StrictModel
 from mcpyard.errors import Mistake, suggest
 from mcpyard.files import write_bytes
-from mcpyard.interop.results import ScenarioResult
 from mcpyard.interop.scenarios import SCENARIOS
+from mcpyard.reports.interop_results import ScenarioResult
 
 
 class Baseline(StrictModel):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mcpyard.files import write_bytes
-from mcpyard.interop.results import ScenarioResult
+from mcpyard.reports.interop_results import ScenarioResult
 from mcpyard.reports.junit import Case, junit_xml
 
 

@@ -12,12 +12,12 @@ from mcpyard.errors import InputError, Problem, suggest
 from mcpyard.interop.assessment import assess, make_result, why_not_applicable
 from mcpyard.interop.defects import Defect
 from mcpyard.interop.observation import Observation
-from mcpyard.interop.results import ScenarioResult
 from mcpyard.interop.scenario import CallStep, Scenario
 from mcpyard.interop.scenario_episode import OpenScenario, open_scenario
 from mcpyard.interop.scenarios import SCENARIOS
 from mcpyard.interop.serving import ServeListener, ServeSettings, catch_interrupts
 from mcpyard.jsonrpc import Json
+from mcpyard.reports.interop_results import ScenarioResult
 from mcpyard.waiting import race
 
 _FEATURES_THAT_NEED_A_DRIVER = ("stdio", "timeout", "progress", "tool-checks")

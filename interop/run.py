@@ -9,9 +9,9 @@ from mcpyard.errors import Notify
 from mcpyard.files import new_folder, undone_if_refused, write_json
 from mcpyard.interop.baseline import load_baseline, save_baseline
 from mcpyard.interop.junit import save_junit
-from mcpyard.interop.results import FILE, ClientReport, InteropReport, ScenarioResult
 from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.suite import JOBS, ClientCommand, Suite
+from mcpyard.reports.interop_results import FILE, ClientReport, InteropReport, ScenarioResult
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 

@@ -7,10 +7,10 @@ from typing import Literal
 from mcpyard.faults import Fault
 from mcpyard.interop.observation import Observation
 from mcpyard.interop.responder import Responder
-from mcpyard.interop.results import Level
 from mcpyard.interop.revisions import FIRST, MODERN
 from mcpyard.interop.server_state import ServerConfig
 from mcpyard.jsonrpc import Json
+from mcpyard.reports.interop_results import Level
 
 Feature = Literal["sse", "stdio", "token", "timeout", "progress", "tool-checks"]
 """Something optional that a driver says that it can do."""

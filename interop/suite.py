@@ -12,10 +12,10 @@ from mcpyard.interop.defects import find_defects
 from mcpyard.interop.driver_process import DriverProcess
 from mcpyard.interop.observation import Observation
 from mcpyard.interop.ready_drivers import driver_file
-from mcpyard.interop.results import ClientReport, ScenarioResult
 from mcpyard.interop.scenario import Scenario, answer
 from mcpyard.interop.scenario_episode import open_scenario
 from mcpyard.interop.scenarios import PLAIN, SCENARIOS
+from mcpyard.reports.interop_results import ClientReport, ScenarioResult
 from mcpyard.runner.runtime import Runtime
 from mcpyard.waiting import cancel_all, race
 

@@ -19,8 +19,8 @@ from pydantic import BaseModel, ValidationError
 from mcpyard.calls import Call
 from mcpyard.errors import InputError, Problem, format_path
 from mcpyard.files import append_json_line, write_bytes, write_json, writing
-from mcpyard.interop.results import FILE as INTEROP_FILE
 from mcpyard.reports.atif import trajectory
+from mcpyard.reports.interop_results import FILE as INTEROP_FILE
 from mcpyard.reports.run_index import RunIndex, Summary
 from mcpyard.results import Result
 

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from typing import get_args
 
 from mcpyard.errors import InputError, Problem, suggest
-from mcpyard.interop.results import Level
 from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.scenarios import (
     content,
@@ -16,6 +15,7 @@ from mcpyard.interop.scenarios import (
     streams,
     transport,
 )
+from mcpyard.reports.interop_results import Level
 
 GROUPS = {
     "transport": transport.SCENARIOS,

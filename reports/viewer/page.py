@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from mcpyard.interop.results import FILE, InteropReport
 from mcpyard.reports.exports import write_export
+from mcpyard.reports.interop_results import FILE, InteropReport
 from mcpyard.reports.run_folder import RunFolder, read_record
 from mcpyard.reports.run_index import Summary
 from mcpyard.reports.run_report import RunReport

@@ -12,8 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from mcpyard.files import new_folder, write_json
-from mcpyard.interop.results import FILE, Report
 from mcpyard.interop.scenarios import SCENARIOS
+from mcpyard.reports.interop_results import FILE, Report
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGE, MARK = ROOT / "docs/compatibility.md", "<!-- tests/helpers/compatibility.py writes the rest. -->\n"

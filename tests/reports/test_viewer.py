@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from mcpyard import Call, Change, Result
-from mcpyard.interop.results import ClientReport, InteropReport, ScenarioResult
+from mcpyard.reports.interop_results import ClientReport, InteropReport, ScenarioResult
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.results import Message, ToolRequest
 
