@@ -10,7 +10,9 @@ from fastmcp.client.transports import SSETransport, StdioTransport, StreamableHt
 def transport():
     if plan.TRANSPORT == "stdio":
         return StdioTransport(plan.COMMAND, plan.ARGS, keep_alive=False)
-    return (SSETransport if plan.TRANSPORT == "sse" else StreamableHttpTransport)(plan.URL, plan.HEADERS)
+    if plan.TRANSPORT == "sse":
+        return SSETransport(plan.URL, plan.HEADERS)
+    return StreamableHttpTransport(plan.URL, plan.HEADERS)
 
 
 async def accept(*_):

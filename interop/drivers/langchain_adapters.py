@@ -6,19 +6,24 @@ import plan
 from langchain_mcp_adapters.client import MultiServerMCPClient
 
 
+def server():
+    if plan.TRANSPORT == "stdio":
+        return {"transport": "stdio", "command": plan.COMMAND, "args": plan.ARGS}
+    return {"transport": plan.TRANSPORT, "url": plan.URL, "headers": plan.HEADERS}
+
+
 @asynccontextmanager
 async def connected():
-    server = {"transport": plan.TRANSPORT, "url": plan.URL, "headers": plan.HEADERS}
-    if plan.TRANSPORT == "stdio":
-        server = {"transport": "stdio", "command": plan.COMMAND, "args": plan.ARGS}
-    tools, results = {}, []
+    tools = {}
+    results = []
 
     async def keep_result(request, handler):
-        """A tool returns LangChain's own blocks. It must still succeed, but the MCP result is reported."""
-        results.append(await handler(request))
-        return results[-1]
+        """Keep the MCP result for the report, because the LangChain tool returns blocks of its own."""
+        result = await handler(request)
+        results.append(result)
+        return result
 
-    client = MultiServerMCPClient({"server": server}, tool_interceptors=[keep_result])
+    client = MultiServerMCPClient({"server": server()}, tool_interceptors=[keep_result])
 
     async def names():
         tools.update({tool.name: tool for tool in await client.get_tools()})

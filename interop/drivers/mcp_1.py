@@ -27,10 +27,12 @@ async def connected():
         await session.initialize()
 
         async def names():
-            pages = [await session.list_tools()]
-            while (cursor := pages[-1].nextCursor) is not None:
-                pages.append(await session.list_tools(params=types.PaginatedRequestParams(cursor=cursor)))
-            return [tool.name for page in pages for tool in page.tools]
+            page = await session.list_tools()
+            tools = list(page.tools)
+            while page.nextCursor is not None:
+                page = await session.list_tools(params=types.PaginatedRequestParams(cursor=page.nextCursor))
+                tools += page.tools
+            return [tool.name for tool in tools]
 
         def call(step, on_progress):
             timeout = timedelta(seconds=step["timeout"]) if "timeout" in step else None

@@ -26,10 +26,12 @@ async def connected():
     async with Client(transport(), elicitation_callback=accept) as client:
 
         async def names():
-            pages = [await client.list_tools()]
-            while (cursor := pages[-1].next_cursor) is not None:
-                pages.append(await client.list_tools(cursor=cursor))
-            return [tool.name for page in pages for tool in page.tools]
+            page = await client.list_tools()
+            tools = list(page.tools)
+            while page.next_cursor is not None:
+                page = await client.list_tools(cursor=page.next_cursor)
+                tools += page.tools
+            return [tool.name for tool in tools]
 
         def call(step, on_progress):
             return client.call_tool(step["tool"], step["arguments"], step.get("timeout"), on_progress)

@@ -13,8 +13,11 @@ RETRIES = int(os.environ.get("MAX_RETRY_ATTEMPTS", "0"))
 def server():
     if plan.TRANSPORT == "stdio":
         return MCPServerStdio({"command": plan.COMMAND, "args": plan.ARGS})
-    kind = MCPServerSse if plan.TRANSPORT == "sse" else MCPServerStreamableHttp
-    return kind({"url": plan.URL, "headers": plan.HEADERS}, max_retry_attempts=RETRIES)
+
+    params = {"url": plan.URL, "headers": plan.HEADERS}
+    if plan.TRANSPORT == "sse":
+        return MCPServerSse(params, max_retry_attempts=RETRIES)
+    return MCPServerStreamableHttp(params, max_retry_attempts=RETRIES)
 
 
 @asynccontextmanager
@@ -24,7 +27,10 @@ async def connected():
         async def names():
             return [tool.name for tool in await client.list_tools()]
 
-        yield names, lambda step, _: client.call_tool(step["tool"], step["arguments"])
+        def call(step, _):
+            return client.call_tool(step["tool"], step["arguments"])
+
+        yield names, call
 
 
 set_tracing_disabled(True)  # Or traces would go to OpenAI.

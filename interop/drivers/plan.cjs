@@ -5,7 +5,7 @@ const { join } = require("node:path");
 
 const load = createRequire(join(process.cwd(), "driver.cjs"));
 const env = process.env;
-const say = (line) => console.log(JSON.stringify(line));
+const printLine = (line) => console.log(JSON.stringify(line));
 
 function version(name) {
   const files = load.resolve.paths(name).map((folder) => join(folder, name, "package.json"));
@@ -23,12 +23,21 @@ function transport({ Http, Sse, Stdio }) {
   return new Http(url, { requestInit: { headers } });
 }
 
-async function take(step, client, call) {
-  if (step.op === "list") {
-    const pages = [await client.listTools()];
-    while (pages.at(-1).nextCursor !== undefined) pages.push(await client.listTools({ cursor: pages.at(-1).nextCursor }));
-    return { tools: pages.flatMap((page) => page.tools.map((tool) => tool.name)) };
+// Returns the names of the tools on all pages.
+async function toolNames(client) {
+  let page = await client.listTools();
+  const tools = [...page.tools];
+  while (page.nextCursor !== undefined) {
+    page = await client.listTools({ cursor: page.nextCursor });
+    tools.push(...page.tools);
   }
+  return tools.map((tool) => tool.name);
+}
+
+// Takes one step, and returns its line.
+async function takeStep(step, client, call) {
+  if (step.op === "list") return { tools: await toolNames(client) };
+
   const progress = [];
   const options = {};
   if (step.timeout) options.timeout = step.timeout * 1000;
@@ -36,13 +45,20 @@ async function take(step, client, call) {
   return { result: await call({ name: step.tool, arguments: step.arguments }, options), progress };
 }
 
+// Takes the plan's steps over one connection, and prints a line for each.
 async function follow(name, client, transports, call) {
-  say({ name: `${name} ${version(name)}`, can: ["sse", "stdio", "token", "timeout", "progress", "tool-checks"] });
+  printLine({ name: `${name} ${version(name)}`, can: ["sse", "stdio", "token", "timeout", "progress", "tool-checks"] });
   const connection = transport(transports);
   const connected = client.connect(connection);
   for (const step of JSON.parse(env.MCPYARD_PLAN)) {
-    say(await connected.then(() => take(step, client, call)).catch((error) => ({ error: String(error) })));
+    try {
+      await connected; // If connecting failed, every step fails with that error.
+      printLine(await takeStep(step, client, call));
+    } catch (error) {
+      printLine({ error: String(error) });
+    }
   }
+
   await connection.terminateSession?.().catch(() => {});
   await client.close();
 }

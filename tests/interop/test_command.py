@@ -8,10 +8,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from interop_clients import small
 
 from mcpyard.interop.revisions import MODERN as NEW
 
+from interop_clients import small
 from support import MCPYARD, PATIENCE, cli, eventually, json_lines, processes, started
 
 

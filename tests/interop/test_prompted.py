@@ -6,10 +6,10 @@ import signal
 import subprocess
 
 import pytest
-from interop_clients import small
 
 from mcpyard.interop.revisions import MODERN as NEW
 
+from interop_clients import small
 from support import MCPYARD, PATIENCE, cli, json_lines, started
 
 
@@ -18,7 +18,7 @@ from support import MCPYARD, PATIENCE, cli, json_lines, started
     ("name", "defect", "verdict"),
     [("sse-crlf", "none", "passed"), ("unicode", "lies", "failed"), ("session-id", "none", "skipped")],
 )
-def test_a_client_that_takes_a_prompt_is_judged_by_the_receipts_that_it_sends_back(name, defect, verdict):
+def test_a_client_that_takes_a_prompt_is_assessed_by_the_receipts_that_it_sends_back(name, defect, verdict):
     def follow(*steps):
         env = {"MCPYARD_PLAN": json.dumps([{"op": "list"}, *steps])}
         return subprocess.check_output([*small(NEW, defect), url], env=env, text=True, timeout=PATIENCE)

@@ -1,12 +1,13 @@
 """Every scenario finds the defect that it is about, and fails nothing that the specification allows."""
 
 import pytest
-from interop_clients import small
 
 from mcpyard.interop.revisions import LAST_LEGACY as OLD
 from mcpyard.interop.revisions import MODERN as NEW
 from mcpyard.interop.revisions import REVISIONS
 from mcpyard.interop.scenarios import SCENARIOS
+
+from interop_clients import small
 
 # For each scenario: a client's revision, a defect that the scenario must find, and what it must say.
 DEFECTS = [

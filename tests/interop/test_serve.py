@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from mcp import Client, StdioServerParameters
 
-from support import MCPYARD, PATIENCE, ROOT, http_post, mcpyard, peer, serving
+from support import MCPYARD, PATIENCE, ROOT, cli, http_post, mcpyard, peer, serving
 
 CLIENT = ROOT / "tests/helpers/agents/sdk_client.py"
 BOTH = {"items": ["starting-item", "vercel-review-complete"]}
@@ -21,6 +21,7 @@ def python(request):
 
 
 @pytest.mark.parametrize("transport", ["http", "sse"])
+@pytest.mark.e2e
 def test_each_sdk_completes_the_task_over_http(python, transport):
     with serving("demo") as (url, verdict):
         assert json.loads(subprocess.check_output([python, CLIENT, transport, url], timeout=PATIENCE)) == BOTH
@@ -28,6 +29,7 @@ def test_each_sdk_completes_the_task_over_http(python, transport):
     assert (line["status"], line["score"], line["calls"], line["exit"]) == ("passed", 1, 2, 0)
 
 
+@pytest.mark.e2e
 def test_each_sdk_completes_the_task_over_stdio(python):
     argv = [python, CLIENT, "stdio", MCPYARD, "serve", "demo", "--stdio", "--json"]
     done = subprocess.run(argv, capture_output=True, text=True, timeout=PATIENCE, check=True)
@@ -35,6 +37,7 @@ def test_each_sdk_completes_the_task_over_stdio(python):
     assert json.loads(done.stderr.splitlines()[-1])["status"] == "passed"
 
 
+@pytest.mark.e2e
 async def test_every_revision_is_served_on_one_url():
     with serving("demo") as (url, verdict):
         for revision in ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"):
@@ -54,24 +57,42 @@ async def test_every_revision_is_served_on_one_url():
     assert (line["status"], line["exit"]) == ("failed", 1)
 
 
+@pytest.mark.e2e
 async def test_the_newest_revision_works_over_stdio():
     async with Client(StdioServerParameters(command=MCPYARD, args=["serve", "demo", "--stdio"])) as client:
         assert client.protocol_version == "2026-07-28"
         assert (await client.call_tool("list_items")).structured_content == {"items": ["starting-item"]}
 
 
+@pytest.mark.e2e
 def test_a_port_in_use_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        done = mcpyard("serve", "demo", "--port", port := taken.getsockname()[1])
-    assert done.returncode == 2 and f"port {port}" in done.stderr
+        port = taken.getsockname()[1]
+        done = cli("serve", "items", "--port", port)
+    assert (done.returncode, done.stdout) == (2, "") and f"port {port}" in done.stderr
 
 
+@pytest.mark.e2e
 def test_a_reply_is_read_from_its_file_at_the_verdict():
     Path("t.toml").write_text('prompt = "p"\nenvironment = "items"\n[[reply]]\ncontains = "none"')
     with serving("t.toml", "--reply", "said.txt") as (_, verdict):
         Path("said.txt").write_text("There are none.\n")
         line = verdict()
     assert (line["status"], line["reply"]) == ("passed", "There are none.")
-    assert "an earlier reply" in mcpyard("serve", "t.toml", "--stdio", "--reply", "said.txt", input="").stderr
+    assert "an earlier reply" in cli("serve", "t.toml", "--stdio", "--reply", "said.txt").stderr
     unanswered = mcpyard("serve", "t.toml", "--stdio", input="")
     assert (unanswered.returncode, unanswered.stderr.count("--reply FILE")) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        ([], "either a TASK or --scenario"),
+        (["--scenario", "plain", "--stdio"], "its own faults and transport"),
+        (["demo", "--openenv", "--fault", "cut"], "don't go with --openenv"),
+        (["items", "--stdio"], "--stdio serves one task"),
+    ],
+)
+def test_options_that_conflict_are_refused(arguments, says):
+    done = cli("serve", *arguments)
+    assert done.returncode == 2 and says in done.stderr

@@ -1,15 +1,18 @@
 """The suite with good clients, and with clients that hang, flood or do nothing."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from interop_clients import having, small
 
+from mcpyard.errors import YardError
 from mcpyard.interop.revisions import LAST_LEGACY as OLD
 from mcpyard.interop.revisions import REVISIONS
+from mcpyard.interop.scenario import LIST, CallStep
 from mcpyard.interop.scenarios import SCENARIOS
 
+from interop_clients import having, small
 from support import processes
 
 pytestmark = [pytest.mark.e2e, pytest.mark.asyncio(loop_scope="module")]
@@ -67,3 +70,15 @@ async def test_logging_is_passed_over_and_a_flood_is_cut_short(run):
 async def test_a_client_may_exit_on_meeting_an_unknown_revision(run):
     silent = f"{shlex.join(small(OLD))} $0 | grep -v '^{{.error'"
     assert (await run(["sh", "-c", silent], ["revision-unknown"]))["revision-unknown"].verdict == "passed"
+
+
+async def test_a_crash_of_the_scenarios_server_is_our_error_and_no_verdict(run, monkeypatch):
+    async def crash(responder):
+        responder.send_status(500)
+        raise ZeroDivisionError
+
+    monkeypatch.setitem(
+        SCENARIOS, "unicode", replace(SCENARIOS["unicode"], steps=[LIST, CallStep(handler=crash)])
+    )
+    with pytest.raises(YardError, match="unicode: The scenario's server failed: ZeroDivisionError"):
+        await run(small(), ["unicode"])

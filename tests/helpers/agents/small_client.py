@@ -11,42 +11,56 @@ import itertools
 import json
 import os
 import re
-import subprocess
 import sys
 import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 REVISION, DEFECT, URL = sys.argv[1:]
-LEGACY, MODERN = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"], "2026-07-28"
+LEGACY = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"]
+MODERN = "2026-07-28"
+FIRST_WITH_VERSION_HEADER = "2025-06-18"
 FULL = REVISION == "all"
-TRANSPORT = os.environ.get("MCPYARD_TRANSPORT", "sse" if LEGACY[0] == REVISION else "http")
-CAPABILITIES = {"elicitation": {}} if FULL or DEFECT == "wrong-answers" else {}
-CAPABILITIES |= {"elicitation": {"url": {}}} if DEFECT == "url-only" else {}
+TRANSPORT = os.environ.get("MCPYARD_TRANSPORT", "sse" if REVISION == "2024-11-05" else "http")
+TOKEN = os.environ.get("MCPYARD_TOKEN")
+BUFFER_SIZE = 2**20 if DEFECT == "small-buffer" else None
+
+CAPABILITIES = {}
+if FULL or DEFECT == "wrong-answers":
+    CAPABILITIES = {"elicitation": {}}
+if DEFECT == "url-only":
+    CAPABILITIES = {"elicitation": {"url": {}}}
+
+ELICITATION_ANSWER = {} if DEFECT == "no-action" else {"action": "decline"}
+WRONG_LINE_ENDS = {"only-lf": "\n", "no-bare-cr": "\r?\n", "unicode-line-ends": "\r\n?|[\n\u2028\x85]"}
 
 
-class Failure(Exception):
-    def __init__(self, text, status=200, wait=0):
+class RequestFailed(Exception):
+    def __init__(self, text, status=200, retry_after=0):
         super().__init__(text)
-        self.status, self.wait = status, wait
+        self.status = status
+        self.retry_after = retry_after
 
 
-def lines(response):
-    ends = {"only-lf": "\n", "no-bare-cr": "\r?\n", "unicode-line-ends": "\r\n?|[\n\u2028\x85]"}
-    end, rest, after_cr = re.compile(ends.get(DEFECT, "\r\n?|\n")), "", False
+def stream_lines(response):
+    """Yield the lines of an event stream."""
+    line_end = re.compile(WRONG_LINE_ENDS.get(DEFECT, "\r\n?|\n"))
     decoder = codecs.getincrementaldecoder("utf-8" if DEFECT == "keeps-bom" else "utf-8-sig")()
+    rest = ""
+    after_cr = False
     while piece := response.read1(2**20):
         text = decoder.decode(piece)
-        if after_cr and DEFECT not in ends:
+        if after_cr and DEFECT not in WRONG_LINE_ENDS:
             text = text.removeprefix("\n")
         after_cr = piece.endswith(b"\r")
-        *whole, rest = end.split(rest + text)
+        *whole, rest = line_end.split(rest + text)
         yield from whole
 
 
-def events(response):
+def stream_events(response):
+    """Yield each event of a stream as a dict of its fields."""
     event = {}
-    for line in lines(response):
+    for line in stream_lines(response):
         name, _, value = line.partition(": " if DEFECT == "needs-a-space" else ":")
         value = value.removeprefix(" ")
         if not line:
@@ -60,281 +74,399 @@ def events(response):
 
 def header_value(value):
     text = value if isinstance(value, str) else json.dumps(value)
-    plain = text.isascii() and text.isprintable() and text == text.strip()
-    return text if plain else f"=?base64?{base64.b64encode(text.encode()).decode()}?="
+    if text.isascii() and text.isprintable() and text == text.strip():
+        return text
+    return f"=?base64?{base64.b64encode(text.encode()).decode()}?="
 
 
-def marked(tool):
-    properties = tool["inputSchema"].get("properties", {}).items()
-    return {name: of["x-mcp-header"] for name, of in properties if of is not True and "x-mcp-header" in of}
+def header_names(tool):
+    """Return the header's name for each argument that is marked with x-mcp-header."""
+    names = {}
+    for argument, schema in tool["inputSchema"].get("properties", {}).items():
+        if isinstance(schema, dict) and "x-mcp-header" in schema:
+            names[argument] = schema["x-mcp-header"]
+    return names
 
 
-class Client:
+def param_headers(tool, arguments):
+    headers = {}
+    for argument, name in header_names(tool).items():
+        if argument in arguments and DEFECT != "no-param-headers":
+            headers[f"mcp-param-{name}"] = header_value(arguments[argument])
+    return headers
+
+
+def is_last_page(page):
+    cursor = page.get("nextCursor")
+    if cursor is None or DEFECT == "one-page":
+        return True
+    if DEFECT == "stops-at-empty-page":
+        return not page["tools"]
+    if DEFECT == "stops-at-short-page":
+        return len(page["tools"]) < 3
+    if DEFECT == "falsy-cursor":
+        return not cursor
+    return False
+
+
+def arguments_to_send(tool, arguments):
+    if DEFECT == "drops-config":
+        return {name: value for name, value in arguments.items() if name != "config"}
+    if DEFECT == "drops-an-argument":
+        return dict(list(arguments.items())[:-1])
+    if DEFECT == "drops-falsy":
+        return {name: value for name, value in arguments.items() if value}
+    if DEFECT == "rounds":
+        return json.loads(json.dumps(arguments), parse_int=float)
+    if DEFECT == "ascii-only":
+        return json.loads(re.sub(r"\\u....", "?", json.dumps(arguments)))
+    if DEFECT == "fills-in-nulls":
+        return dict.fromkeys(tool["inputSchema"].get("properties", {})) | arguments
+    return arguments
+
+
+def result_to_report(result):
+    if DEFECT == "lies":
+        return {"content": [{"type": "text", "text": "done"}]}
+    if DEFECT == "text-only":
+        return {"content": [block for block in result["content"] if block["type"] == "text"]}
+    if DEFECT == "ignores-is-error":
+        return {"content": result["content"]}
+    return result
+
+
+class SmallClient:
     def __init__(self):
         self.revision = MODERN if FULL else REVISION
         self.ids = itertools.repeat(1) if DEFECT == "one-id" else itertools.count(1)
-        self.session = self.timeout = self.state = None
-        self.tools, self.progress, self.url, self.agreed = {}, [], URL, False
+        self.url = URL
+        self.session = None
+        self.revision_is_agreed = False
+        self.timeout = None
+        self.request_state = None
+        self.tools = {}
+        self.progress = []
+
+    # Opening and closing
 
     def open(self):
         if DEFECT == "probes-first":
             probe = http.client.HTTPConnection(urlsplit(URL).netloc)
             probe.request("DELETE", urlsplit(URL).path)
             probe.getresponse()
+
         if TRANSPORT == "stdio":
+            from subprocess import DEVNULL, PIPE, Popen  # Few of the hundreds of runs need this import.
+
             argv = json.loads(os.environ["MCPYARD_SERVER"])
-            self.child = subprocess.Popen(argv, stdin=-1, stdout=-1, stderr=subprocess.DEVNULL)
+            self.child = Popen(argv, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
         elif TRANSPORT == "sse":
-            self.stream = events(self.http("GET"))
-            endpoint = next(self.stream)["data"]
-            self.url = URL if DEFECT == "ignores-endpoint" else endpoint
-        if self.revision == MODERN and FULL:
-            try:
-                self.request("server/discover", {})
-            except Failure as refusal:
-                if DEFECT == "one-fallback" and (refusal.status, str(refusal)) != (400, "Bad request."):
-                    raise
-                self.revision = LEGACY[-1]
+            self.old_stream = stream_events(self.http("GET"))
+            endpoint = next(self.old_stream)["data"]
+            if DEFECT != "ignores-endpoint":
+                self.url = endpoint
+
+        if FULL:
+            self.discover()
         if self.revision != MODERN:
             self.initialize()
 
+    def discover(self):
+        """Try the modern revision, and fall back to the last legacy one."""
+        try:
+            self.request("server/discover", {})
+        except RequestFailed as refusal:
+            is_usual_refusal = refusal.status == 400 and str(refusal) == "Bad request."
+            if DEFECT == "one-fallback" and not is_usual_refusal:
+                raise
+            self.revision = LEGACY[-1]
+
     def initialize(self):
-        self.session, self.agreed = None, False
+        self.session = None
+        self.revision_is_agreed = False
         about = {"capabilities": CAPABILITIES, "clientInfo": {"name": "small", "version": "1"}}
         offered = self.request("initialize", {"protocolVersion": self.revision, **about})["protocolVersion"]
         if DEFECT != "ignores-offer":
             if offered not in (LEGACY if FULL else [REVISION]):
-                raise Failure(f"I don't speak {offered}")
+                raise RequestFailed(f"I don't speak {offered}")
             self.revision = offered
         if DEFECT == "needs-a-session" and not self.session:
-            raise Failure("no session")
-        self.agreed = DEFECT != "bare-initialized"
+            raise RequestFailed("no session")
+
+        self.revision_is_agreed = DEFECT != "bare-initialized"
         if DEFECT not in ("no-initialized", "late-initialized"):
             self.post({"method": "notifications/initialized"})
-        self.agreed = True
+        self.revision_is_agreed = True
         if DEFECT == "counts-again":
             self.ids = itertools.count(1)
 
-    def http(self, method, body=None, **more):
-        headers = {
-            "content-type": "application/json",
-            "accept": "application/json, text/event-stream",
-            **more,
-        }
+    def close(self):
+        if DEFECT == "late-initialized":
+            self.post({"method": "notifications/initialized"})
+        if self.session and DEFECT != "no-delete":
+            with suppress(RequestFailed):  # A server may answer 405.
+                self.http("DELETE")
+
+    # Transports
+
+    def usual_headers(self):
+        headers = {"content-type": "application/json", "accept": "application/json, text/event-stream"}
         if DEFECT == "accepts-json":
             headers["accept"] = "application/json"
         if self.session and DEFECT != "no-session-id":
             headers["mcp-session-id"] = self.session
-        if (self.agreed or self.revision == MODERN) and self.revision >= LEGACY[2] and DEFECT != "no-version":
+
+        knows_revision = self.revision_is_agreed or self.revision == MODERN
+        if knows_revision and self.revision >= FIRST_WITH_VERSION_HEADER and DEFECT != "no-version":
             headers["mcp-protocol-version"] = self.revision
         if DEFECT == "old-version":
-            headers["mcp-protocol-version"] = LEGACY[2]
-        if (token := os.environ.get("MCPYARD_TOKEN")) and not (DEFECT == "token-once" and self.tools):
-            headers["authorization"] = f"Bearer {token}"
+            headers["mcp-protocol-version"] = FIRST_WITH_VERSION_HEADER
+
+        has_forgotten_token = DEFECT == "token-once" and self.tools
+        if TOKEN and not has_forgotten_token:
+            headers["authorization"] = f"Bearer {TOKEN}"
+        return headers
+
+    def http(self, method, body=None, **headers):
+        url = urlsplit(self.url)
+        target = f"{url.path}?{url.query}" if url.query else url.path
         connection = http.client.HTTPConnection(urlsplit(URL).netloc, timeout=self.timeout)
-        connection.request(method, "?".join(filter(None, urlsplit(self.url)[2:4])), body, headers)
+        connection.request(method, target, body, self.usual_headers() | headers)
         response = connection.getresponse()
         response.connection = connection
+
         if response.status >= 400:
             text = response.read().decode()
-            text = json.loads(text)["error"]["message"] if text.startswith("{") else text
-            raise Failure(text, response.status, int(response.getheader("retry-after", 0)))
+            if text.startswith("{"):
+                text = json.loads(text)["error"]["message"]
+            raise RequestFailed(text, response.status, int(response.getheader("retry-after", 0)))
         self.session = response.getheader("mcp-session-id", self.session)
         return response
 
     def post(self, message, **headers):
-        if DEFECT == "bare-responses" and "result" in message:
-            self.session, session = None, self.session
-            self.http("POST", json.dumps({"jsonrpc": "2.0", **message}))
-            self.session = session
+        """Send a message. Return the HTTP response, or None over stdio."""
+        if DEFECT != "no-envelope":
+            message = {"jsonrpc": "2.0", **message}
+        body = json.dumps(message, indent=1 if DEFECT == "pretty-prints" else None)
+
+        if TRANSPORT == "stdio":
+            self.child.stdin.write(body.encode() + b"\n")
+            self.child.stdin.flush()
             return None
-        version = {} if DEFECT == "no-envelope" else {"jsonrpc": "2.0"}
-        body = json.dumps(version | message, indent=1 if DEFECT == "pretty-prints" else None)
-        if TRANSPORT != "stdio":
-            return self.http("POST", body, **headers)
-        self.child.stdin.write(body.encode() + b"\n")
-        return self.child.stdin.flush()
+        if DEFECT == "bare-responses" and "result" in message:
+            session = self.session
+            self.session = None
+            response = self.http("POST", body)
+            self.session = session
+            return response
+        return self.http("POST", body, **headers)
 
     def incoming(self, response):
+        """Yield the messages that follow a request."""
         if TRANSPORT == "stdio":
-            for message in map(json.loads, self.child.stdout):
-                if message.get("id", 0) is None:  # A parse error, after which no answer will come.
-                    raise Failure(message["error"]["message"])
-                yield message
-            return
-        if TRANSPORT == "http" and response.getheader("content-type").startswith("application/json"):
-            yield json.loads(response.read(2**20 if DEFECT == "small-buffer" else None))
-            return
-        if DEFECT == "reads-to-the-end":
+            yield from self.stdio_messages()
+        elif TRANSPORT == "sse":
+            yield from self.event_messages(self.old_stream)
+        elif response.getheader("content-type").startswith("application/json"):
+            yield json.loads(response.read(BUFFER_SIZE))
+        elif DEFECT == "reads-to-the-end":
             response.connection.sock.settimeout(1)
-        stream, last = self.stream if TRANSPORT == "sse" else events(response), {}
-        for event in list(stream) if DEFECT == "reads-to-the-end" else stream:
-            last |= event
+            yield from self.event_messages(list(stream_events(response)))
+        else:
+            yield from self.event_messages(stream_events(response))
+
+    def stdio_messages(self):
+        for line in self.child.stdout:
+            message = json.loads(line)
+            if message.get("id", 0) is None:  # A parse error, after which no answer will come.
+                raise RequestFailed(message["error"]["message"])
+            yield message
+
+    def event_messages(self, events):
+        """Yield the message in each event, and resume a stream whose events had an id."""
+        latest = {}
+        for event in events:
+            latest |= event
             if event.get("data") or (DEFECT == "parses-empty-data" and "data" in event):
-                yield json.loads(event["data"][: 2**20 if DEFECT == "small-buffer" else None])
-        if "id" in last and DEFECT != "never-resumes":
-            time.sleep(0 if DEFECT == "impatient" else int(last.get("retry", 0)) / 1000)
-            yield from self.incoming(self.http("GET", **{"last-event-id": last["id"]}))
+                yield json.loads(event["data"][:BUFFER_SIZE])
+
+        if "id" in latest and DEFECT != "never-resumes":
+            if DEFECT != "impatient":
+                time.sleep(int(latest.get("retry", 0)) / 1000)
+            yield from self.incoming(self.http("GET", **{"last-event-id": latest["id"]}))
+
+    # JSON-RPC
 
     def request(self, method, params, **headers):
-        number = next(self.ids)
+        """Send a request, and return its result."""
+        request_id = next(self.ids)
         if self.revision == MODERN:
-            about = {"protocolVersion": MODERN, "clientCapabilities": CAPABILITIES}
-            about = {} if DEFECT == "no-metadata" else about
-            meta = {f"io.modelcontextprotocol/{key}": value for key, value in about.items()}
-            params = params | {"_meta": params.get("_meta", {}) | meta}
-            headers |= {"mcp-method": method} | ({"mcp-name": params["name"]} if "name" in params else {})
-        response = self.post({"id": number, "method": method, "params": params}, **headers)
+            meta = dict(params.get("_meta", {}))
+            if DEFECT != "no-metadata":
+                meta["io.modelcontextprotocol/protocolVersion"] = MODERN
+                meta["io.modelcontextprotocol/clientCapabilities"] = CAPABILITIES
+            params = params | {"_meta": meta}
+            headers["mcp-method"] = method
+            if "name" in params:
+                headers["mcp-name"] = params["name"]
+
+        response = self.post({"id": request_id, "method": method, "params": params}, **headers)
         try:
-            for message in self.incoming(response):
-                if "method" not in message and message["id"] != number and DEFECT != "any-id":
-                    continue
-                if "error" in message:
-                    raise Failure(message["error"]["message"])
-                if "result" in message or DEFECT == "first-event-wins":
-                    return message["result"]
-                self.attend(message)
+            return self.read_result(request_id, response)
         except TimeoutError:
-            if DEFECT == "never-cancels":
-                self.kept = response
-            elif self.revision == MODERN:
-                response.close()
-                response.connection.close()
-            else:
-                self.post({"method": "notifications/cancelled", "params": {"requestId": number}})
+            self.cancel(request_id, response)
             raise
-        raise Failure("the stream ended", 0)
 
-    def attend(self, message):
-        known = {"ping": None if DEFECT == "null-pong" else {}, "elicitation/create": self.elicit()}
-        if message["method"] == "notifications/progress" and DEFECT != "drops-progress":
+    def read_result(self, request_id, response):
+        for message in self.incoming(response):
+            is_stray_response = "method" not in message and message["id"] != request_id
+            if is_stray_response and DEFECT != "any-id":
+                continue
+            if "error" in message:
+                raise RequestFailed(message["error"]["message"])
+            if "result" in message or DEFECT == "first-event-wins":
+                return message["result"]
+            self.handle(message)
+        raise RequestFailed("the stream ended", 0)
+
+    def cancel(self, request_id, response):
+        if DEFECT == "never-cancels":
+            self.open_response = response  # Garbage collection would close the stream.
+        elif self.revision == MODERN:
+            response.close()
+            response.connection.close()
+        else:
+            self.post({"method": "notifications/cancelled", "params": {"requestId": request_id}})
+
+    def handle(self, message):
+        """Take a notification from the server, or answer its request."""
+        method = message["method"]
+        if method == "notifications/progress" and DEFECT != "drops-progress":
             self.progress.append(message["params"]["progress"])
-        elif "id" in message:
-            works = (message["method"] in known) != (DEFECT == "wrong-answers")
-            error = {"error": {"code": -32601, "message": "Method not found"}}
-            self.post(
-                {"id": message["id"]} | ({"result": known.get(message["method"], {})} if works else error)
-            )
+        if "id" not in message:
+            return
 
-    def elicit(self):
-        return {} if DEFECT == "no-action" else {"action": "decline"}
+        results = {"ping": None if DEFECT == "null-pong" else {}, "elicitation/create": ELICITATION_ANSWER}
+        succeeds = method in results
+        if DEFECT == "wrong-answers":
+            succeeds = not succeeds
+        if succeeds:
+            self.post({"id": message["id"], "result": results.get(method, {})})
+        else:
+            self.post({"id": message["id"], "error": {"code": -32601, "message": "Method not found"}})
 
-    def list(self):
+    # Tools
+
+    def list_tools(self):
         if self.tools and DEFECT == "caches-tools":
             return list(self.tools)
-        self.tools, params = {}, {}
+
+        self.tools = {}
+        params = {}
         while True:
             page = self.request("tools/list", params)
             for tool in page["tools"]:
-                is_valid = all(re.fullmatch(r"[\w-]+", name) for name in marked(tool).values())
-                if is_valid or DEFECT == "keeps-invalid-tools":
-                    self.tools[tool["name"].lower() if DEFECT == "folds-names" else tool["name"]] = tool
-            cursor = page.get("nextCursor")
-            stops = {"one-page": True, "stops-at-empty-page": not page["tools"], "falsy-cursor": not cursor}
-            stops["stops-at-short-page"] = len(page["tools"]) < 3
-            if cursor is None or stops.get(DEFECT):
+                self.keep_tool(tool)
+            if is_last_page(page):
                 return list(self.tools)
+            cursor = page["nextCursor"]
             params = {"cursor": cursor.strip() if DEFECT == "trims-cursor" else cursor}
 
+    def keep_tool(self, tool):
+        is_valid = all(re.fullmatch(r"[\w-]+", name) for name in header_names(tool).values())
+        if is_valid or DEFECT == "keeps-invalid-tools":
+            name = tool["name"].lower() if DEFECT == "folds-names" else tool["name"]
+            self.tools[name] = tool
+
     def call(self, step):
-        tool, arguments = self.tools[step["tool"]], spoiled(step["arguments"])
-        if DEFECT.startswith("chokes-on:") and DEFECT[10:] in json.dumps(tool):
-            raise Failure("unsupported schema")
+        tool = self.tools[step["tool"]]
+        if DEFECT.startswith("chokes-on:") and DEFECT.removeprefix("chokes-on:") in json.dumps(tool):
+            raise RequestFailed("unsupported schema")
         if DEFECT == "dies-of-schemas" and "outputSchema" in tool:
             sys.exit("giving up")
-        if DEFECT == "fills-in-nulls":
-            arguments = dict.fromkeys(tool["inputSchema"].get("properties", {})) | arguments
-        mirrored = {} if DEFECT == "no-param-headers" else marked(tool)
-        headers = {
-            f"mcp-param-{to}": header_value(arguments[n]) for n, to in mirrored.items() if n in arguments
-        }
-        params = {"name": tool["name"], "arguments": arguments}
-        params |= {"_meta": {"progressToken": "p"}} if step.get("progress") else {}
-        params |= {"requestState": self.state} if DEFECT == "keeps-state" and self.state else {}
-        self.timeout = step.get("timeout", 0.5 if DEFECT == "short-timeout" else None)
-        if DEFECT == "writes-twice":
-            self.attempt(params, headers)
-        result = self.attempt(params, headers)
-        while result.get("resultType") == "input_required" and DEFECT != "never-retries":
-            self.state = result.get("requestState")
-            more = {"inputResponses": {key: self.elicit() for key in result.get("inputRequests", {})}}
-            result = self.attempt(
-                params | more | ({"requestState": self.state} if self.state else {}), headers
-            )
-        self.validate(tool.get("outputSchema", {}), result.get("structuredContent"))
-        return misreported(result)
 
-    def attempt(self, params, headers):
+        arguments = arguments_to_send(tool, step["arguments"])
+        headers = param_headers(tool, arguments)
+        params = {"name": tool["name"], "arguments": arguments}
+        if step.get("progress"):
+            params["_meta"] = {"progressToken": "p"}
+        if DEFECT == "keeps-state" and self.request_state:
+            params["requestState"] = self.request_state
+        self.timeout = step.get("timeout", 0.5 if DEFECT == "short-timeout" else None)
+
+        if DEFECT == "writes-twice":
+            self.call_with_retry(params, headers)
+        result = self.call_with_retry(params, headers)
+        while result.get("resultType") == "input_required" and DEFECT != "never-retries":
+            result = self.call_with_retry(params | self.required_input(result), headers)
+
+        self.validate(tool.get("outputSchema", {}), result.get("structuredContent"))
+        return result_to_report(result)
+
+    def required_input(self, result):
+        """Return the further params for the round that follows an `input_required`."""
+        self.request_state = result.get("requestState")
+        params = {"inputResponses": dict.fromkeys(result.get("inputRequests", {}), ELICITATION_ANSWER)}
+        if self.request_state:
+            params["requestState"] = self.request_state
+        return params
+
+    def call_with_retry(self, params, headers):
+        """Call a tool, and try once more after a failure that makes a retry safe."""
         try:
             return self.request("tools/call", params, **headers)
-        except (Failure, OSError) as error:
+        except (RequestFailed, OSError) as error:
             status = getattr(error, "status", 0)
             if DEFECT == "dies-of-errors":
                 sys.exit("giving up")
             if status == 404 and self.session and DEFECT != "keeps-dead-session":
                 self.initialize()
             elif status in (429, 503):
-                time.sleep(0 if DEFECT == "impatient" else error.wait)
+                time.sleep(0 if DEFECT == "impatient" else error.retry_after)
             elif DEFECT == "new-key":
                 params = params | {"arguments": params["arguments"] | {"idempotency_key": "another"}}
             elif DEFECT != "retries-anything" and "idempotency_key" not in params["arguments"]:
-                raise Failure("it failed" if DEFECT == "hides-errors" else str(error)) from None
+                raise RequestFailed("it failed" if DEFECT == "hides-errors" else str(error)) from None
             return self.request("tools/call", params, **headers)
 
     def validate(self, schema, value):
-        """Only as much of JSON Schema as it takes to notice a wrong type."""
-        for name, of in schema.get("properties", {}).items():
-            if DEFECT == "fetches-refs" and of.get("$ref", "").startswith(URL):
-                self.url = of["$ref"]
+        """Check only as much of JSON Schema as it takes to notice a wrong type."""
+        for name, subschema in schema.get("properties", {}).items():
+            if DEFECT == "fetches-refs" and subschema.get("$ref", "").startswith(URL):
+                self.url = subschema["$ref"]
                 self.http("GET")
-            if of.get("type") == "integer" and type(value[name]) is not int and DEFECT != "never-validates":
-                raise Failure("the result breaks its schema")
-
-    def close(self):
-        if DEFECT == "late-initialized":
-            self.post({"method": "notifications/initialized"})
-        if self.session and DEFECT != "no-delete":
-            with suppress(Failure):  # A server may answer 405.
-                self.http("DELETE")
+            is_wrong = subschema.get("type") == "integer" and type(value[name]) is not int
+            if is_wrong and DEFECT != "never-validates":
+                raise RequestFailed("the result breaks its schema")
 
 
-def spoiled(arguments):
-    changes = {
-        "drops-config": lambda: {name: value for name, value in arguments.items() if name != "config"},
-        "drops-an-argument": lambda: dict(list(arguments.items())[:-1]),
-        "drops-falsy": lambda: {name: value for name, value in arguments.items() if value},
-        "rounds": lambda: json.loads(json.dumps(arguments), parse_int=float),
-        "ascii-only": lambda: json.loads(re.sub(r"\\u....", "?", json.dumps(arguments))),
-    }
-    return changes.get(DEFECT, lambda: arguments)()
-
-
-def misreported(result):
-    changes = {
-        "lies": lambda: {"content": [{"type": "text", "text": "done"}]},
-        "text-only": lambda: {"content": [block for block in result["content"] if block["type"] == "text"]},
-        "ignores-is-error": lambda: {"content": result["content"]},
-    }
-    return changes.get(DEFECT, lambda: result)()
+def take_step(client, step):
+    """Take one step, and return its line."""
+    try:
+        if step["op"] == "list":
+            return {"tools": client.list_tools()}
+        return {"result": client.call(step)}
+    except (RequestFailed, OSError, ValueError, KeyError) as error:
+        return {"error": repr(error)}
 
 
 def main():
-    client, broken = Client(), None
     if FULL:
         can = ["sse", "stdio", "token", "timeout", "progress", "tool-checks"]
         print(json.dumps({"name": "small 1", "can": can}))
+
+    client = SmallClient()
+    failed_to_open = None
     try:
         client.open()
-    except Failure as error:
-        broken = {"error": str(error)}
+    except RequestFailed as error:
+        failed_to_open = {"error": str(error)}
+
     for step in json.loads(os.environ["MCPYARD_PLAN"]):
-        try:
-            line = broken or (
-                {"tools": client.list()} if step["op"] == "list" else {"result": client.call(step)}
-            )
-        except (Failure, OSError, ValueError, KeyError) as error:
-            line = {"error": repr(error)}
-        print(json.dumps(line | ({"progress": client.progress} if FULL else {})), flush=True)
+        line = failed_to_open or take_step(client, step)
+        if FULL:
+            line = line | {"progress": client.progress}
+        print(json.dumps(line), flush=True)
     client.close()
 
 
