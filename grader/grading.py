@@ -1,7 +1,7 @@
-"""Every check must pass, and nothing may change that the task doesn't expect or allow."""
+"""Grade evidence. Every check must pass, and nothing may change that the task doesn't expect or allow."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from mcpyard.changes import Change
@@ -15,69 +15,113 @@ from mcpyard.task import Task
 from mcpyard.verdict import Check, Evidence, Verdict
 
 MAX_SHOWN = 20
+MAX_COMPARISONS = 20_000
+"""How many unexpected rows are compared with unmet expectations, in all, to name the nearest row of each."""
+MAX_COMPARISONS_EACH = 1000
+
+_NOTHING_ELSE = "nothing else changed"
 
 
 def grade(task: Task, evidence: Evidence) -> Verdict:
-    reading = read_changes(task, evidence.changes)
-    taken = list(zip(evidence.changes, reading.takers, reading.fits, strict=True))
-    strays = [change for change, taker, _ in taken if taker is None]
-    surplus = [bool(fit) for _, taker, fit in taken if taker is None]
-    found = Counter(reading.takers)
+    """Return the score, and each check's outcome. This runs nothing: the findings are in the evidence."""
+    matching = read_changes(task, evidence.changes)
+    taken_by_rule = Counter(matching.takers)
 
-    checks = [_met(each, found[index], strays, reading.named) for index, each in enumerate(task.expect)]
-    checks += _nothing_else(strays, surplus)
+    taken = []
+    unexpected = []
+    is_surplus = []
+    for change, taker, fits in zip(evidence.changes, matching.takers, matching.fits, strict=True):
+        if taker is None:
+            unexpected.append(change)
+            is_surplus.append(bool(fits))
+        else:
+            taken.append(change)
+
+    counts = [taken_by_rule[rule] for rule in range(len(task.expect))]
+    checks = _check_expectations(task, counts, unexpected, matching.named)
+    checks += _check_nothing_else(unexpected, is_surplus)
     checks += other_checks(task, evidence)
-    wanted = [change for change, taker, _ in taken if taker is not None]
-    return Verdict(
-        _score(checks, task.partial_credit), checks, partial(_whole_diff, task, wanted, found, strays)
-    )
 
-
-def _whole_diff(
-    task: Task, wanted: list[Change], found: Counter[int | None], strays: list[Change]
-) -> list[str]:
-    diff = _diff(wanted, "ok")
-    for index, expectation in enumerate(task.expect):
-        if (short := expectation.count.min - found[index]) > 0:
-            line = f"missing     {SIGNS[expectation.kind]} {expectation.table} {show_rule(expectation)}"
-            diff.append(f"{line} ({short} times)" if short > 1 else line)
-    return diff + _diff(strays, "unexpected")
+    write_diff = partial(_diff, task, counts, taken, unexpected)
+    return Verdict(_score(checks, task.partial_credit), checks, write_diff)
 
 
 def _score(checks: list[Check], partial_credit: bool) -> float:
     failed = [check for check in checks if not check.passed]
     if not failed:
         return 1.0
-    if not partial_credit or not all(check.weight for check in failed):
+
+    failed_a_required_check = any(check.weight == 0 for check in failed)
+    if not partial_credit or failed_a_required_check:
         return 0.0
-    return sum(check.weight for check in checks if check.passed) / sum(check.weight for check in checks)
+
+    earned = sum(check.weight for check in checks if check.passed)
+    return earned / sum(check.weight for check in checks)
 
 
-def _met(expectation: Expectation, found: int, strays: list[Change], named: Named) -> Check:
-    rows = rows_in_words(show_count(expectation.count), expectation.kind, expectation.table)
-    asked = f"{rows}: {show_rule(expectation)}"
-    if found >= expectation.count.min:
-        return Check(expectation.name or asked, True, weight=expectation.credit)
-    reason = f"Expected {asked}, but found {found or 'none'}."
-    alike = [c for c in strays[:1000] if (c.kind, c.table) == (expectation.kind, expectation.table)]
-    if nearest := min((list(differences(expectation, c, named)) for c in alike), key=len, default=None):
-        reason += f" In the nearest row, {' and '.join(nearest)}."
-    return Check(expectation.name or asked, False, reason, expectation.credit)
+def _check_expectations(task: Task, counts: list[int], unexpected: list[Change], named: Named) -> list[Check]:
+    """Return a check for each expectation, given how many changes each has taken."""
+    unmet = sum(found < each.count.min for each, found in zip(task.expect, counts, strict=True))
+    comparisons_each = min(MAX_COMPARISONS_EACH, MAX_COMPARISONS // max(unmet, 1))
+    compared = unexpected[:comparisons_each]
+
+    checks = []
+    for expectation, found in zip(task.expect, counts, strict=True):
+        rows = rows_in_words(show_count(expectation.count), expectation.kind, expectation.table)
+        asked = f"{rows}: {show_rule(expectation)}"
+        is_met = found >= expectation.count.min
+
+        reason = ""
+        if not is_met:
+            reason = f"Expected {asked}, but found {found or 'none'}."
+            if nearest := _nearest_differences(expectation, compared, named):
+                reason += f" In the nearest row, {' and '.join(nearest)}."
+        checks.append(Check(expectation.name or asked, is_met, reason, expectation.credit))
+    return checks
 
 
-def _nothing_else(strays: list[Change], surplus: list[bool]) -> Iterator[Check]:
-    name = "nothing else changed"
-    if not strays:
-        yield Check(name, True)
-    for change, is_surplus in zip(strays[:MAX_SHOWN], surplus, strict=False):
-        what = f"{rows_in_words('1', change.kind, change.table)}: {show_change(change)}"
-        yield Check(
-            name, False, f"Unexpected: {what}{', one more than the task asks for' if is_surplus else ''}."
-        )
-    if len(strays) > MAX_SHOWN:
-        yield Check(name, False, f"There are {len(strays) - MAX_SHOWN} more unexpected changes.")
+def _nearest_differences(expectation: Expectation, changes: list[Change], named: Named) -> list[str]:
+    """Return how the change that comes nearest to an expectation differs from it."""
+    of_each = []
+    for change in changes:
+        if change.kind == expectation.kind and change.table == expectation.table:
+            of_each.append(differences(expectation, change, named))
+    return min(of_each, key=len, default=[])
 
 
-def _diff(changes: Sequence[Change], label: str) -> list[str]:
+def _check_nothing_else(unexpected: list[Change], is_surplus: list[bool]) -> list[Check]:
+    """Return a failed check for each of the first unexpected changes, or one that passed."""
+    if not unexpected:
+        return [Check(_NOTHING_ELSE, True)]
+
+    reasons = []
+    for change, fits_a_rule in zip(unexpected[:MAX_SHOWN], is_surplus, strict=False):
+        reason = f"Unexpected: {rows_in_words('1', change.kind, change.table)}: {show_change(change)}"
+        if fits_a_rule:
+            reason += ", one more than the task asks for"
+        reasons.append(f"{reason}.")
+    if len(unexpected) > MAX_SHOWN:
+        reasons.append(f"There are {len(unexpected) - MAX_SHOWN} more unexpected changes.")
+    return [Check(_NOTHING_ELSE, False, reason) for reason in reasons]
+
+
+def _diff(task: Task, counts: list[int], taken: list[Change], unexpected: list[Change]) -> list[str]:
+    """Return the lines that list the right changes, the missing ones and the unexpected ones."""
+    lines = _change_lines(taken, "ok")
+    for expectation, found in zip(task.expect, counts, strict=True):
+        missing = expectation.count.min - found
+        if missing <= 0:
+            continue
+
+        line = f"missing     {SIGNS[expectation.kind]} {expectation.table} {show_rule(expectation)}"
+        if missing > 1:
+            line += f" ({missing} times)"
+        lines.append(line)
+    return lines + _change_lines(unexpected, "unexpected")
+
+
+def _change_lines(changes: Sequence[Change], label: str) -> list[str]:
     lines = [f"{label:<12}{change_line(change)}" for change in changes[:MAX_SHOWN]]
-    return lines + [f"{label:<12}… and {len(changes) - MAX_SHOWN} more"] * (len(changes) > MAX_SHOWN)
+    if len(changes) > MAX_SHOWN:
+        lines.append(f"{label:<12}… and {len(changes) - MAX_SHOWN} more")
+    return lines

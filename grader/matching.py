@@ -1,124 +1,143 @@
-"""Find the reading of an episode's changes that is best for the agent.
+"""Find the matching of an episode's changes to a task's row rules that is best for the agent.
 
-Without references it is a maximum flow. With them, each named row is tried in turn, and the flow with the
-other names left open is the most that a choice can lead to.
+Without refs that is a maximum flow. With refs, each named expectation must first be paired with a row.
+`Candidates` settles most pairs from the rows' children, and a branch-and-bound search settles the rest.
+The search for the score is exact, or else it raises `SearchTooLong`.
 """
 
-from collections import Counter
+import heapq
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from itertools import count
 
 from mcpyard.changes import Change
-from mcpyard.checks import Rows
-from mcpyard.grader.assignment import Fits, assign, can_fill
-from mcpyard.grader.rows import fits
-from mcpyard.grader.values import Named
+from mcpyard.grader.candidates import Candidates
+from mcpyard.grader.greedy import pair_greedily
+from mcpyard.grader.row_index import RowIndex
+from mcpyard.grader.searching import SearchTooLong, WorkLimit
+from mcpyard.grader.sharing import Merit, RowMatching, share_out
+from mcpyard.grader.symmetry import interchangeable
 from mcpyard.task import Task
 
-MAX_WORK = 500_000
-"""Steps of search, after which the best reading so far stands. An agent can't stall the grader."""
-
-Chosen = dict[int, int | None]
-"""For each expectation that others refer to, the change that it takes."""
-
-
-@dataclass(frozen=True)
-class Reading:
-    takers: list[int | None]
-    """For each change, the rule that takes it. Allowances are numbered after expectations."""
-    fits: list[Fits]
-    named: Named
-    merit: tuple[int, float]
-    """First the fewest changes left over, then the most weight met."""
+MAX_STEPS = 50_000_000
+"""The limit on the search for the score, so that an agent can't stall the grader."""
+GUESS_STEPS = 5_000_000
+REFINING_STEPS = 500_000
+"""The limits on the two searches for the best way to explain a score of 0. The score is known by then."""
 
 
-def read_changes(task: Task, changes: Sequence[Change]) -> Reading:
-    return _Search(task, changes).best
+def read_changes(task: Task, changes: Sequence[Change]) -> RowMatching:
+    """Return the matching that gives the best score. If all give 0, return one that shows what is wrong."""
+    index = RowIndex(task, changes)
+    work = WorkLimit(MAX_STEPS)
+    if not index.parents:
+        return share_out(index, index.fitting, {}, work)
+
+    expectations = range(len(task.expect))
+    matching = _best_scoring(index, expectations, work)
+    if matching is None and task.partial_credit:
+        required = [rule for rule in expectations if not task.expect[rule].credit]
+        matching = _best_scoring(index, required, work)
+    return matching or _nearest_miss(index)
 
 
-class _Search:
-    def __init__(self, task: Task, changes: Sequence[Change]) -> None:
-        self._changes, self._work, self._weighs = changes, MAX_WORK, task.partial_credit
-        self._expected = task.expect
-        rules: list[Rows] = [*task.expect, *task.allow]
-        self._rules = rules
-        self._least = [expectation.count.min for expectation in task.expect] + [0] * len(task.allow)
-        above_all = 1 + sum(expectation.credit for expectation in task.expect)
-        self._weights = [expectation.credit or above_all for expectation in task.expect]
-        self._open = [tuple(i for i, rule in enumerate(rules) if fits(rule, c, {})) for c in changes]
-        referred = {name for rule in rules for name in rule.refers_to}
-        self._named = [i for i, expectation in enumerate(task.expect) if expectation.name in referred]
-        tied = {*self._named, *(i for i, rule in enumerate(rules) if rule.refers_to)}
-        self._tied = [position for position, fit in enumerate(self._open) if tied.intersection(fit)]
-        self.best = self._read(dict.fromkeys(self._named))
-        if self._named:
-            self._descend({}, self._read({}))
+def _best_scoring(index: RowIndex, required: Sequence[int], work: WorkLimit) -> RowMatching | None:
+    """Return the best matching that takes every change and meets the required expectations, if any does."""
+    required_weight = sum(index.weights[rule] for rule in required)
+    search = _PairingSearch(index, to_beat=Merit(len(index.changes), required_weight - 1))
+    search.run(Candidates(index, required, work, takes_all=True))
+    return search.best
 
-    def _descend(self, chosen: Chosen, bound: Reading) -> None:
-        if len(chosen) == len(self._named):
-            self.best = max(self.best, bound, key=lambda reading: reading.merit)
-            return
-        rule, worse = self._named[len(chosen)], []
-        for position in [*(p for p in self._tied if rule in bound.fits[p]), None]:
-            if self._work < 0 or self.best.merit >= bound.merit:
+
+def _nearest_miss(index: RowIndex) -> RowMatching:
+    """Return a matching with few changes left over and few expectations unmet, for a score of 0."""
+    try:
+        guess = _guess_despite_conflicts(index)
+    except SearchTooLong:
+        guess = _with_no_parents(index)
+
+    search = _PairingSearch(index, to_beat=guess.merit)
+    with suppress(SearchTooLong):
+        search.run(Candidates(index, [], WorkLimit(REFINING_STEPS), takes_all=False))
+    return search.best or guess
+
+
+def _guess_despite_conflicts(index: RowIndex) -> RowMatching:
+    """Pair the parents as if the episode were right, and then give those that have no row what is left."""
+    work = WorkLimit(GUESS_STEPS)
+    hopeful = Candidates(index, range(len(index.weights)), work, takes_all=True)
+    pair_greedily(hopeful, despite_conflicts=True)
+
+    actual = Candidates(index, [], work, takes_all=False)
+    for parent, change in hopeful.paired.items():
+        if change is not None:
+            actual.pair(parent, change)
+    pair_greedily(actual, despite_conflicts=True)
+    return actual.upper_bound()
+
+
+def _with_no_parents(index: RowIndex) -> RowMatching:
+    """Return the matching in which no parent takes a row."""
+    candidates = Candidates(index, [], WorkLimit(MAX_STEPS), takes_all=False)
+    for parent in index.parents.values():
+        candidates.pair(parent, None)
+    candidates.narrow()
+    return candidates.upper_bound()
+
+
+class _PairingSearch:
+    """A best-first branch and bound. Each branch either pairs a parent with a row, or rules that pair out."""
+
+    def __init__(self, index: RowIndex, to_beat: Merit) -> None:
+        self.best: RowMatching | None = None
+        self._index = index
+        self._to_beat = to_beat
+        self._branches: list[tuple[int, int, int, Candidates, RowMatching]] = []
+        self._order = count()
+
+    def run(self, start: Candidates) -> None:
+        """Search until no branch can beat the best matching found."""
+        self._add_branch(start)
+        while self._branches:
+            *_, candidates, bound = heapq.heappop(self._branches)
+            if bound.merit <= self._to_beat:
                 return
-            reading = self._read(choice := chosen | {rule: position})
-            if reading.merit >= bound.merit:
-                self._descend(choice, reading)
-            else:
-                worse.append((reading.merit, choice))
-        for merit, choice in sorted(worse, key=lambda entry: entry[0], reverse=True):
-            if self._work >= 0 and merit > self.best.merit:
-                self._descend(choice, self._read(choice))
 
-    def _read(self, chosen: Chosen) -> Reading:
-        self._work -= 1 + len(self._tied) + len(self._changes) // 20
-        named = {
-            str(self._expected[rule].name): None
-            if at is None
-            else self._changes[at].after or self._changes[at].before
-            for rule, at in chosen.items()
-        }
-        owners, fitting = {at: rule for rule, at in chosen.items()}, list(self._open)
-        for at in self._tied:
-            offered = [owners[at]] if at in owners else [rule for rule in fitting[at] if rule not in chosen]
-            fitting[at] = tuple(
-                rule
-                for rule in offered
-                if not self._rules[rule].refers_to or fits(self._rules[rule], self._changes[at], named)
-            )
-        met = self._most_that_can_be_met(Counter(fitting))
-        takers = assign(fitting, self._only(met), self._least, [rule.count.max for rule in self._rules])
-        return Reading(takers, fitting, named, (-takers.count(None), self._weigh(met)))
+            # A greedy pairing nearly always reaches the bound, which ends the search at its first branch.
+            greedy = candidates.branch()
+            if pair_greedily(greedy, bound):
+                self._add_branch(greedy)
+            if bound.merit > self._to_beat:
+                self._split(candidates, bound)
 
-    def _most_that_can_be_met(self, groups: Counter[Fits]) -> list[int]:
-        """Where expectations compete for rows, the weightiest set that can all have theirs."""
-        offered = [0] * len(self._rules)
-        for group, size in groups.items():
-            for rule in group:
-                offered[rule] += size
-        rivals = [rule for rule in range(len(self._expected)) if offered[rule] >= self._least[rule]]
-        if all(len(group) < 2 for group in groups) or can_fill(groups, self._only(rivals)):
-            return rivals
-        rivals.sort(key=self._weights.__getitem__, reverse=True)
-        # The first set found takes the heaviest first, which is the best when each wants one row.
-        first_will_do = not self._weighs or max(self._least) == 1
-        best: list[int] = []
-        stack: list[tuple[list[int], int]] = [([], 0)]
-        while stack and not (best and (first_will_do or self._work < 0)):
-            taken, decided = stack.pop()
-            self._work -= len(groups)
-            if decided == len(rivals):
-                best = max(best, taken, key=self._weigh)
-            elif self._weigh(taken + rivals[decided:]) > self._weigh(best):
-                stack.append((taken, decided + 1))
-                if can_fill(groups, self._only(more := [*taken, rivals[decided]])):
-                    stack.append((more, decided + 1))
-        return best
+    def _split(self, candidates: Candidates, bound: RowMatching) -> None:
+        """Branch on the parent that has the fewest candidates."""
+        parent = min(candidates.undecided(), key=lambda rule: len(candidates.of_rule[rule]))
+        change = min(candidates.of_rule[parent])
+        if parent in bound.takers:
+            change = bound.takers.index(parent)
 
-    def _only(self, rules: list[int]) -> list[int]:
-        kept = set(rules)
-        return [least * (rule in kept) for rule, least in enumerate(self._least)]
+        without = candidates.branch()
+        for twin in interchangeable(candidates, parent):
+            without.exclude(twin, change)
+        self._add_branch(without)
 
-    def _weigh(self, rules: list[int]) -> float:
-        return sum(sorted(self._weights[rule] for rule in rules))
+        if candidates.is_free(change):
+            candidates.pair(parent, change)
+            self._add_branch(candidates)
+
+    def _add_branch(self, candidates: Candidates) -> None:
+        """Keep a branch that may beat the best matching. One with every parent decided becomes the best."""
+        if not candidates.narrow():
+            return
+        bound = candidates.upper_bound()
+        if bound.merit <= self._to_beat:
+            return
+
+        if candidates.undecided():
+            taken, weight = bound.merit
+            # Of equal bounds the newest comes first, so that the search goes deep.
+            heapq.heappush(self._branches, (-taken, -weight, -next(self._order), candidates, bound))
+        else:
+            self.best = bound
+            self._to_beat = bound.merit

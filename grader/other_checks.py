@@ -1,55 +1,83 @@
 """The checks beside the rows: the reply, the calls, queries on the final state, and Python functions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from mcpyard.calls import Call
 from mcpyard.checks import CallCheck, PythonCheck, ReplyCheck, Scored, SqlCheck
 from mcpyard.grader.values import Scope, matches
-from mcpyard.grader.wording import show_count, show_value, show_wanted
+from mcpyard.grader.wording import counted, show_count, show_value, show_wanted
 from mcpyard.task import Task
 from mcpyard.verdict import Check, Evidence, Finding
 
-
-def other_checks(task: Task, evidence: Evidence) -> Iterator[Check]:
-    yield from (_reply(check, evidence.reply.strip()) for check in task.reply)
-    yield from (check_calls(check, evidence.calls) for check in task.calls)
-    yield from (_sql(check, evidence.queries[check.query]) for check in task.sql)
-    yield from (_function(check, found) for check, found in zip(task.python, evidence.functions, strict=True))
+_CALL_NOUNS = {"ok": "successful call", "failed": "failed call", "any": "call"}
 
 
-def _outcome(check: Scored, asked: str, instead: str | None, *, crashed: bool = False) -> Check:
-    reason = "" if instead is None else f"Expected {asked}, but {instead}"
-    return Check(check.name or asked, instead is None, reason, check.credit, crashed)
+def other_checks(task: Task, evidence: Evidence) -> list[Check]:
+    """Return the outcome of each of the task's checks that isn't about rows."""
+    checks = [_check_reply(check, evidence.reply.strip()) for check in task.reply]
+    checks += [check_calls(check, evidence.calls) for check in task.calls]
+    checks += [_check_sql(check, evidence.queries[check.query]) for check in task.sql]
+    for check, finding in zip(task.python, evidence.functions, strict=True):
+        checks.append(_check_function(check, finding))
+    return checks
 
 
-def _reply(check: ReplyCheck, reply: str) -> Check:
-    instead = None if matches(check, reply) else f"it was {show_value(reply)}."
-    return _outcome(check, f"a reply like {show_wanted(check)}", instead)
+def _passed(check: Scored, asked: str) -> Check:
+    return Check(check.name or asked, True, weight=check.credit)
+
+
+def _failed(check: Scored, asked: str, instead: str, *, crashed: bool = False) -> Check:
+    return Check(check.name or asked, False, f"Expected {asked}, but {instead}", check.credit, crashed)
+
+
+def _check_reply(check: ReplyCheck, reply: str) -> Check:
+    asked = f"a reply like {show_wanted(check)}"
+    if matches(check, reply):
+        return _passed(check, asked)
+    return _failed(check, asked, f"it was {show_value(reply)}.")
 
 
 def check_calls(check: CallCheck, calls: Sequence[Call]) -> Check:
-    outcome = check.outcome or ("ok" if check.count.min else "any")
-    found = [
-        call.number
-        for call in calls
-        if (not check.tools or call.tool in check.tools)
-        and outcome in ("any", "ok" if _succeeded(call) else "failed")
-        and _has_arguments(check, call)
-    ]
-    count, kind = show_count(check.count), {"ok": "successful ", "failed": "failed ", "any": ""}[outcome]
-    asked = f"{count} {kind}call{'s' * (count.split()[-1] != '1')}"
-    asked += f" of {' or '.join(check.tools)}" * bool(check.tools)
-    asked += f" with {show_wanted(check.arguments)}" * bool(check.arguments)
-    asked += f" before {' or '.join(check.later_tools)}" * bool(check.later_tools)
+    """Return whether the agent made the calls that a check asks for, as often and as early as it asks."""
+    asked = _show_call_check(check)
+    found = [call for call in calls if _counts_for(check, call)]
     if not check.count.min <= len(found) <= check.count.max:
-        return _outcome(check, asked, f"found {len(found) or 'none'}.")
+        return _failed(check, asked, f"found {len(found) or 'none'}.")
+
     for call in calls:
-        if call.tool in check.later_tools and _succeeded(call) and not (found and found[0] < call.number):
-            return _outcome(check, asked, f"call {call.number}, of {call.tool}, came first.")
-    return _outcome(check, asked, None)
+        comes_after_one = bool(found) and found[0].number < call.number
+        if call.tool in check.later_tools and _succeeded(call) and not comes_after_one:
+            return _failed(check, asked, f"call {call.number}, of {call.tool}, came first.")
+    return _passed(check, asked)
 
 
-def _has_arguments(check: CallCheck, call: Call) -> bool:
+def _show_call_check(check: CallCheck) -> str:
+    text = counted(show_count(check.count), _CALL_NOUNS[_wanted_outcome(check)])
+    if check.tools:
+        text += f" of {' or '.join(check.tools)}"
+    if check.arguments:
+        text += f" with {show_wanted(check.arguments)}"
+    if check.later_tools:
+        text += f" before {' or '.join(check.later_tools)}"
+    return text
+
+
+def _wanted_outcome(check: CallCheck) -> str:
+    """Return which calls a check counts. By default a forbidden call counts even if it failed."""
+    if check.outcome is not None:
+        return check.outcome
+    return "ok" if check.count.min else "any"
+
+
+def _counts_for(check: CallCheck, call: Call) -> bool:
+    """Return whether a call has the tool, the outcome and the arguments that a check looks for."""
+    if check.tools and call.tool not in check.tools:
+        return False
+
+    outcome = "ok" if _succeeded(call) else "failed"
+    if _wanted_outcome(check) not in ("any", outcome):
+        return False
+
     given = call.arguments if isinstance(call.arguments, dict) else {}
     if "$omitted" in given and not check.count.min:  # Too deep to record, which must hide no forbidden call.
         return True
@@ -57,26 +85,35 @@ def _has_arguments(check: CallCheck, call: Call) -> bool:
 
 
 def _succeeded(call: Call) -> bool:
-    """A write counts even if its reply was lost."""
+    """Return whether a call did its work. A write counts even if its reply was lost."""
     return call.outcome == "ok" or bool(call.changes)
 
 
-def _sql(check: SqlCheck, found: Finding) -> Check:
-    wanted = check.returns if check.rows is None else check.rows
-    asked = f"{show_value(' '.join(check.query.split()))} to give {show_wanted(wanted)}"
-    if found.crash:
-        return _outcome(check, asked, f"it failed: {found.crash}", crashed=True)
-    rows = [list(row.values()) for row in found.value]
-    if matches([[wanted]] if check.rows is None else wanted, rows):
-        return _outcome(check, asked, None)
-    is_one_value = check.rows is None and len(rows) == len(rows[0] if rows else ()) == 1
-    return _outcome(check, asked, f"it gave {show_value(rows[0][0] if is_one_value else rows)}.")
+def _check_sql(check: SqlCheck, finding: Finding) -> Check:
+    wants_one_value = check.rows is None
+    wanted = check.returns if wants_one_value else check.rows
+    query = " ".join(check.query.split())
+    asked = f"{show_value(query)} to give {show_wanted(wanted)}"
+    if finding.crash:
+        return _failed(check, asked, f"it failed: {finding.crash}", crashed=True)
+
+    rows = [list(row.values()) for row in finding.value]
+    wanted_rows = [[wanted]] if wants_one_value else wanted
+    if matches(wanted_rows, rows):
+        return _passed(check, asked)
+
+    gave_one_value = len(rows) == 1 and len(rows[0]) == 1
+    if wants_one_value and gave_one_value:
+        return _failed(check, asked, f"it gave {show_value(rows[0][0])}.")
+    return _failed(check, asked, f"it gave {show_value(rows)}.")
 
 
-def _function(check: PythonCheck, found: Finding) -> Check:
+def _check_function(check: PythonCheck, finding: Finding) -> Check:
     asked = f"{check.function} in {check.file} to pass"
-    if found.crash:
-        return _outcome(check, asked, f"it crashed:\n{found.crash}", crashed=True)
-    if found.value is True:
-        return _outcome(check, asked, None)
-    return _outcome(check, asked, f"it said: {found.value}" if found.value else "it did not.")
+    if finding.crash:
+        return _failed(check, asked, f"it crashed:\n{finding.crash}", crashed=True)
+    if finding.value is True:
+        return _passed(check, asked)
+    if finding.value:
+        return _failed(check, asked, f"it said: {finding.value}")
+    return _failed(check, asked, "it did not.")

@@ -43,6 +43,8 @@ def _verdict(task: Task, evidence: Evidence, inspector: Inspector) -> Verdict:
     evidence = with_findings(task, evidence, inspector)
     try:
         return grade(task, evidence)
+    except PermanentError:
+        raise
     except Exception as error:
         raise PermanentError(f"The grader failed: {type(error).__name__}: {error}") from error
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -27,8 +27,11 @@ _AS_TOOLS_READ: TypeAdapter[int | float | bool] = TypeAdapter(int | float | bool
 
 
 class Scope(NamedTuple):
+    """What a matcher may need to know beside the value itself."""
+
     named: Named = {}
     before: Any = None
+    """The column's earlier value, for `by`."""
     undecided: bool = True
     """What a `ref` to a name that isn't in `named` yet comes to."""
     lax: bool = False
@@ -39,113 +42,206 @@ _NO_SCOPE = Scope()
 
 
 def matches(wanted: Any, value: Any, scope: Scope = _NO_SCOPE) -> bool:
+    """Return whether a value is what is wanted: a plain value, a list or a matcher."""
     if isinstance(wanted, str | int | float):
-        return bool(wanted == _like(wanted, value, scope))
+        return bool(wanted == _coerced(value, wanted, scope))
+
     if isinstance(wanted, list):
-        found = _as_json(value)
-        return (
-            isinstance(found, list)
-            and len(found) == len(wanted)
-            and all(matches(one, inner, scope) for one, inner in zip(wanted, found, strict=True))
-        )
+        items = _as_json(value)
+        if not isinstance(items, list) or len(items) != len(wanted):
+            return False
+        return all(matches(inner, item, scope) for inner, item in zip(wanted, items, strict=True))
+
     return all(_holds(key, test, wanted, value, scope) for key, test in wanted.tests.items())
 
 
+def required_refs(wanted: Any, paths: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Yield each ref that must hold for a match, after the `json` paths that lead to its value."""
+    if not isinstance(wanted, Matcher):
+        return
+    if wanted.ref:
+        yield paths, wanted.ref
+    for path, inner in wanted.tests.get("json", {}).items():
+        yield from required_refs(inner, (*paths, path))
+
+
+def json_part(value: Any, path: str) -> Any:
+    """Return what is at a dotted path in a JSON value or text, or None if nothing is."""
+    part = _as_json(value)
+    for step in path.split("."):
+        if isinstance(part, dict):
+            part = part.get(step)
+        elif isinstance(part, list) and step.isdecimal() and int(step) < len(part):
+            part = part[int(step)]
+        else:
+            return None
+    return part
+
+
 def _holds(key: str, test: Any, matcher: Matcher, value: Any, scope: Scope) -> bool:
+    """Return whether one key of a matcher holds."""
     match key:
         case "equals":
             return matches(test, value, scope)
         case "contains":
-            phrases = [test] if isinstance(test, str) else test
-            return isinstance(value, str) and all(_phrase(phrase).search(value) for phrase in phrases)
+            return _contains(test, value)
         case "pattern":
-            return isinstance(value, str) and compiled(test).isinstance_python(
-                value.encode(errors="replace").decode()
-            )
+            return _has_pattern(test, value)
         case "min" | "max":
-            value = _like(test, value, scope)
-            alike = isinstance(value, str) if isinstance(test, str) else _is_number(value)
-            return alike and bool(value >= test if key == "min" else value <= test)
+            return _is_within_bound(key, test, _coerced(value, test, scope))
         case "near":
-            value = _like(test, value, scope)
-            return _is_number(value) and abs(_exact(value) - _exact(test)) <= _exact(matcher.within)
+            number = _coerced(value, test, scope)
+            return _is_number(number) and abs(_decimal(number) - _decimal(test)) <= _decimal(matcher.within)
         case "by":
-            if not (_is_number(value) and _is_number(scope.before)):
-                return False
-            as_written = _exact(scope.before) + _exact(test) == _exact(value)
-            return as_written or (abs(scope.before) < 1e300 and bool(scope.before + test == value))
+            return _grew_by(test, scope.before, value)
         case "number":
-            numbers = _NUMBER.findall(value) if isinstance(value, str) else []
-            return bool(numbers) and matches(test, _as_number(*numbers[-1]), scope)
+            number = _last_number(value)
+            return number is not None and matches(test, number, scope)
         case "one_of":
-            return any(matches(one, value, scope) for one in test)
+            return any(matches(option, value, scope) for option in test)
         case "not":
             return not matches(test, value, scope._replace(undecided=not scope.undecided))
         case "null":
             return (value is None) is test
         case "json":
-            whole = _as_json(value)
-            return isinstance(whole, dict | list) and all(
-                matches(inner, _at(path, whole), scope) for path, inner in test.items()
-            )
+            return _has_parts(test, value, scope)
         case "unordered":
-            if not isinstance(found := _as_json(value), list) or len(found) != len(test):
-                return False
-            fits = [tuple(i for i, one in enumerate(test) if matches(one, inner, scope)) for inner in found]
-            return None not in assign(fits, [1] * len(test))
+            return _has_items(test, value, scope)
         case "ref":
-            name, _, column = test.partition(".")
-            if name not in scope.named:
-                return scope.undecided
-            return value is not None and (scope.named[name] or {}).get(column) == value
+            return _equals_ref(test, value, scope)
     return True  # `any`, and `within`, which `near` has used.
 
 
+# Text
+
+
+def _contains(test: str | list[str], value: Any) -> bool:
+    phrases = [test] if isinstance(test, str) else test
+    return isinstance(value, str) and all(_phrase_pattern(phrase).search(value) for phrase in phrases)
+
+
 @lru_cache(1024)
-def _phrase(text: str) -> re.Pattern[str]:
-    """As whole words: "12" is in "12 bolts" and "is 12.", but not in "120", "1.12", "-12" or "12,000"."""
-    text = text.strip()
-    start = r"(?<![^\W_])" * text[0].isalnum() + _NOT_INSIDE_A_NUMBER * text[0].isdigit()
-    end = r"(?![^\W_])" * text[-1].isalnum() + r"(?![.,]\d)" * text[-1].isdigit()
-    return re.compile(start + r"\s++".join(map(re.escape, text.split())) + end, re.IGNORECASE)
+def _phrase_pattern(phrase: str) -> re.Pattern[str]:
+    """Return a pattern that finds a phrase as whole words.
+
+    "12" is in "12 bolts" and "is 12.", but not in "120", "1.12", "-12" or "12,000".
+    """
+    phrase = phrase.strip()
+    pattern = r"\s++".join(map(re.escape, phrase.split()))
+    if phrase[0].isdigit():
+        pattern = _NOT_INSIDE_A_NUMBER + pattern
+    if phrase[0].isalnum():
+        pattern = r"(?<![^\W_])" + pattern
+    if phrase[-1].isalnum():
+        pattern += r"(?![^\W_])"
+    if phrase[-1].isdigit():
+        pattern += r"(?![.,]\d)"
+    return re.compile(pattern, re.IGNORECASE)
+
+
+def _has_pattern(pattern: str, value: Any) -> bool:
+    if not isinstance(value, str):
+        return False
+    without_surrogates = value.encode(errors="replace").decode()
+    return compiled(pattern).isinstance_python(without_surrogates)
+
+
+def _last_number(value: Any) -> int | float | None:
+    """Return the last number in a text, or None if there is none."""
+    if not isinstance(value, str):
+        return None
+    numbers = _NUMBER.findall(value)
+    if not numbers:
+        return None
+
+    minus, digits = numbers[-1]
+    digits = digits.replace(",", "")
+    if minus:
+        digits = f"-{digits}"
+    if "." in digits or len(digits) > 100:  # int() is slow on a very long number, or refuses it.
+        return float(digits)
+    return int(digits)
+
+
+# Numbers
+
+
+def _is_within_bound(key: str, bound: Any, value: Any) -> bool:
+    is_comparable = isinstance(value, str) if isinstance(bound, str) else _is_number(value)
+    if not is_comparable:
+        return False
+    if key == "min":
+        return bool(value >= bound)
+    return bool(value <= bound)
+
+
+def _grew_by(step: int | float, before: Any, after: Any) -> bool:
+    """Return whether a number grew by a step, either in decimals or in floating point."""
+    if not _is_number(before) or not _is_number(after):
+        return False
+    if _decimal(before) + _decimal(step) == _decimal(after):
+        return True
+    fits_a_float = abs(before) < 1e300
+    return bool(fits_a_float and before + step == after)
 
 
 def _is_number(value: Any) -> bool:
     return type(value) is int or (type(value) is float and math.isfinite(value))
 
 
-def _exact(number: Any) -> Decimal:
-    """As it is written, so that 1.1 is within 0.1 of 1."""
+def _decimal(number: Any) -> Decimal:
+    """Return a number as it is written, so that 1.1 is within 0.1 of 1."""
     return Decimal(number if isinstance(number, int) else repr(number))
 
 
-def _like(wanted: Any, value: Any, scope: Scope) -> Any:
+def _coerced(value: Any, wanted: Any, scope: Scope) -> Any:
+    """Return a call's argument as the number that a tool would read, if a number is wanted."""
     if not scope.lax or isinstance(wanted, str):
         return value
     try:
-        return +_AS_TOOLS_READ.validate_python(value)
+        number = _AS_TOOLS_READ.validate_python(value)
     except ValidationError:
         return value
+    return int(number) if isinstance(number, bool) else number
 
 
-def _as_number(minus: str, text: str) -> int | float:
-    digits = "-" * bool(minus) + text.replace(",", "")
-    return float(digits) if "." in digits or len(digits) > 100 else int(digits)
+# JSON and refs
+
+
+def _has_parts(wanted_by_path: dict[str, Any], value: Any, scope: Scope) -> bool:
+    whole = _as_json(value)
+    if not isinstance(whole, dict | list):
+        return False
+    return all(matches(wanted, json_part(whole, path), scope) for path, wanted in wanted_by_path.items())
+
+
+def _has_items(wanted_items: list[Any], value: Any, scope: Scope) -> bool:
+    """Return whether a value is a list of just the wanted items, in any order."""
+    items = _as_json(value)
+    if not isinstance(items, list) or len(items) != len(wanted_items):
+        return False
+
+    fits = []
+    for item in items:
+        fitting = [number for number, wanted in enumerate(wanted_items) if matches(wanted, item, scope)]
+        fits.append(tuple(fitting))
+    return None not in assign(fits, [1] * len(wanted_items))
+
+
+def _equals_ref(ref: str, value: Any, scope: Scope) -> bool:
+    name, _, column = ref.partition(".")
+    if name not in scope.named:
+        return scope.undecided
+
+    row = scope.named[name]
+    return row is not None and value is not None and bool(row.get(column) == value)
 
 
 def _as_json(value: Any) -> Any:
+    """Return a text parsed as JSON, or None if it isn't JSON. Any other value is returned as it is."""
     if not isinstance(value, str):
         return value
     try:
         return from_json(value.encode(errors="replace"), allow_inf_nan=False)
     except ValueError:
         return None
-
-
-def _at(path: str, found: Any) -> Any:
-    for part in path.split("."):
-        if isinstance(found, list) and part.isdecimal() and int(part) < len(found):
-            found = found[int(part)]
-        else:
-            found = found.get(part) if isinstance(found, dict) else None
-    return found

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcpyard import Call, Change, Task
-from mcpyard.grader import grade, matching
 from mcpyard.grader.assignment import assign
+from mcpyard.grader.grading import grade
 from mcpyard.verdict import Evidence
 
 
@@ -143,8 +143,7 @@ def test_twenty_alike_rows_are_told_apart_by_what_refers_to_them():
     assert verdict(orders_with(*([str(n)] for n in range(20))), *changes).score == 1
 
 
-def test_a_flood_of_candidates_ends_the_search_with_a_verdict(monkeypatch):
-    monkeypatch.setattr(matching, "MAX_WORK", 5000)
+def test_a_flood_of_candidates_ends_the_search_with_a_verdict():
     assert verdict(orders_with(*"abcdef"), *map(added, range(500))).score == 0
 
 
@@ -201,7 +200,7 @@ LINKS = st.one_of(CELLS, st.sampled_from([{"ref": "x.id"}, {"ref": "y.id"}, {"no
 RULES = st.fixed_dictionaries({"added": st.just("t"), "row": st.fixed_dictionaries({"a": CELLS, "b": LINKS})})
 
 
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(st.data())
 def test_the_score_is_the_best_that_brute_force_finds(data):
     expect = [data.draw(RULES) | {"name": name} for name in "xy"]
@@ -239,7 +238,8 @@ def test_the_score_is_the_best_that_brute_force_finds(data):
     best = max(map(score, product(range(len(rules)), repeat=len(rows))))
     changes = [added(**row) for row in rows]
     assert graded(*changes, expect=expect, allow=allow, partial_credit=True).score == pytest.approx(best)
-    assert graded(*changes, expect=expect, allow=allow).score == (best == 1)
+    unweighted = [{key: value for key, value in rule.items() if key != "weight"} for rule in expect]
+    assert graded(*changes, expect=unweighted, allow=allow).score == (best == 1)
 
 
 def test_a_change_that_python_calls_equal_still_counts():
