@@ -5,12 +5,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from tasks_with_files import write_tasks
 
 from mcpyard import InputError, Task, load_task, load_tasks
 from mcpyard.bundles import TaskBundle, at_original_paths, portable_task
 from mcpyard.errors import Mistake
 from mcpyard.files import write_bytes
+
+from tasks_with_files import write_tasks
 
 
 @pytest.fixture

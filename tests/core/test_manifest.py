@@ -4,9 +4,10 @@ import os
 from pathlib import Path
 
 import pytest
-from tasks_with_files import write_tasks
 
 from mcpyard import load_task, load_tasks
+
+from tasks_with_files import write_tasks
 
 
 @pytest.fixture(autouse=True)
