@@ -1,14 +1,15 @@
 """Turn the Python values that a task is made from into those that a task file would give."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from collections.abc import Set as AbstractSet
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
 from mcpyard.documents import MAX_DEPTH
-from mcpyard.errors import Mistake, Mistakes
+from mcpyard.errors import Mistake, Mistakes, Where
 
 
 def plain_keys(keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -16,12 +17,7 @@ def plain_keys(keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
     A relative path still leads to its file when the task is packed for another machine.
     """
-    plain = {}
-    for key, value in keys.items():
-        try:
-            plain[key] = _plain(value, MAX_DEPTH)
-        except RecursionError:
-            raise Mistakes([Mistake((key,), f"nested more than {MAX_DEPTH} deep.", "Flatten it.")]) from None
+    plain = {key: _plain(value, (key,)) for key, value in keys.items()}
 
     _make_relative(plain, "seed", folder)
     _make_relative(plain, "environment", folder)
@@ -37,17 +33,20 @@ def plain_keys(keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     return plain
 
 
-def _plain(value: Any, depth: int) -> Any:
-    """Return a deep copy without models, tuples and path objects."""
-    if depth == 0:
-        raise RecursionError
+def _plain(value: Any, where: Where) -> Any:
+    """Return a deep copy without models, tuples and path objects, or raise `Mistakes`."""
+    if len(where) > MAX_DEPTH:
+        raise Mistakes([Mistake(where[:1], f"nested more than {MAX_DEPTH} deep.", "Flatten it.")])
+    if isinstance(value, AbstractSet | Iterator):
+        what = "a set or an iterator may give other values the next time."
+        raise Mistakes([Mistake(where, what, "Give a list.")])
     if isinstance(value, BaseModel):
         value = value.model_dump(by_alias=True, exclude_unset=True, warnings=False)
 
     if isinstance(value, Mapping):
-        return {key: _plain(inner, depth - 1) for key, inner in value.items()}
+        return {key: _plain(inner, (*where, key)) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(inner, depth - 1) for inner in value]
+        return [_plain(inner, (*where, index)) for index, inner in enumerate(value)]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value

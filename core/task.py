@@ -52,8 +52,12 @@ class Task(TaskKeys):
             raise origin.error(name, validation_mistakes(error)) from None
 
         self._origin = origin
-        with one_load():
-            self._check_and_list_files()
+        try:
+            with one_load():
+                self._check_and_list_files()
+        except OSError as error:
+            what = f"{error.filename!r:.200} can't be read: {error.strerror}."
+            raise self.error([Mistake((), what, "Check the path and its permissions.")]) from None
 
     def _check_and_list_files(self) -> None:
         """Run the static checks, and read the seed and the manifest from the files as they are now."""
@@ -64,12 +68,7 @@ class Task(TaskKeys):
             problems += error.problems
         if problems:
             raise InputError(*problems)
-
-        try:
-            _ = self.manifest
-        except OSError as error:
-            what = f"{error.filename} can't be read: {error.strerror}."
-            raise self.error([Mistake((), what, "Check its permissions.")]) from None
+        _ = self.manifest
 
     @classmethod
     def of(cls, document: Document) -> Self:

@@ -134,6 +134,8 @@ def circular():
         ({"seed": "gone.json"}, "seed: there is no 'gone.json'"),
         ({"seed": {"items": [object()]}}, "seed: a value can't be stored"),
         ({"seed": circular()}, "seed: nested more than"),
+        ({"seed": {"items": {"nut", "bolt"}}}, "seed.items: a set or an iterator"),
+        ({"seed": "x" * 5000}, "'/"),
         ({"clock": "noon"}, "clock: 'noon' is not a time"),
         ({"clock": "2026-01-01T09:00:00"}, "clock: "),
         ({"limits": {"calls": -1}}, "limits.calls: -1 won't do"),
