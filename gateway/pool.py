@@ -17,8 +17,6 @@ class Pool:
     def __init__(self, dial: Dial, host: str = "localhost") -> None:
         self._dial = dial
         self._host = host
-        self.host = host
-        self.take = dial
         self._idle: list[ClientConnection] = []
 
     @asynccontextmanager

@@ -18,12 +18,6 @@ IN_FLIGHT_SECONDS = 6.0
 """How long closing waits for calls in flight. It is longer than a tool may run."""
 
 
-@dataclass(frozen=True)
-class Upstream:
-    pool: Pool
-    path: str
-
-
 @dataclass(eq=False, slots=True)
 class PendingCall:
     """A tool call that has no answer yet."""

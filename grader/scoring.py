@@ -1,6 +1,6 @@
 """The one way from an episode's evidence to its verdict, and who is to blame when a check crashes."""
 
-from mcpyard.errors import PermanentError
+from mcpyard.errors import PermanentError, YardError
 from mcpyard.grader.checkers import with_findings
 from mcpyard.grader.grading import grade
 from mcpyard.interfaces import Inspector
@@ -22,9 +22,18 @@ def try_out_checks(task: Task, reference: Evidence, inspector: Inspector) -> boo
     tried on its untouched seed, where a sound check may crash too, for example by reading the first change.
     """
     verdict = _verdict(task, reference, inspector)
-    if verdict.crashes and task.solution is not None:
+    if not verdict.crashes:
+        return True
+
+    for call in reference.calls:
+        if call.outcome == "unanswered" and call.fault is None:
+            # Our fault, which may pass. The checks never saw the state that the solution makes.
+            raise YardError(
+                f"The checks could not be tried: the solution's call {call.number} got no answer."
+            )
+    if task.solution is not None:
         raise BrokenCheck(verdict)
-    return not verdict.crashes
+    return False
 
 
 def grade_episode(task: Task, evidence: Evidence, inspector: Inspector, *, checks_work: bool) -> Verdict:

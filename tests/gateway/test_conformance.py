@@ -5,21 +5,18 @@ import json
 import re
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import pytest
+from deployments import BareEndpoint, plain_runtime
 
-from mcpyard.gateway.pool import Pool
-from mcpyard.gateway.recorder import Recorder
-from mcpyard.gateway.route import Route, Upstream
-from mcpyard.gateway.rules import Rules
-from mcpyard.gateway.server import Gateway
-from mcpyard.interop.serving import listening
-from mcpyard.task import Limits
+from mcpyard import Task
 
-from support import ROOT, need, serving, started
+from support import ROOT, need, started
 
+pytestmark = pytest.mark.e2e
+
+OPEN_TASK = Task(prompt="Anything.", environment="items", limits={"calls": 10_000})
 NODE = ROOT / ".peers/node"
 FOR_ANY_SERVER = {
     "2025-11-25": ["server-initialize", "ping"],
@@ -72,27 +69,20 @@ def faults_in(found, names):
     return idle + [(name, check) for name in names for check, status in found[name] if status == "FAILURE"]
 
 
-def test_the_item_store_passes_what_applies_to_any_server(revision):
-    Path("open.toml").write_text('prompt = "Anything."\nenvironment = "items"\nlimits = { calls = 10000 }')
-    with serving("open.toml", "--sandbox", "process") as (url, _):
-        found = checks(url, revision, "out")
+async def test_the_item_store_passes_what_applies_to_any_server(revision):
+    async with plain_runtime() as runtime, runtime.episode(OPEN_TASK) as episode:
+        found = await asyncio.to_thread(checks, await episode.url(), revision, "out")
     assert faults_in(found, FOR_ANY_SERVER[revision] + IN_BOTH) == []
     assert "FAILURE" not in [status for name in WITH_SESSIONS[revision] for _, status in found[name]]
 
 
 async def test_every_check_has_the_same_status_directly_and_through_the_gateway(revision):
-    async def no_effects():
-        return []
-
     with started(sys.executable, ROOT / "tests/helpers/conformance_server.py") as server:
-        port, gateway = int(server.stdout.readline()), Gateway()
+        port = int(server.stdout.readline())
         direct = await asyncio.to_thread(checks, f"http://127.0.0.1:{port}/mcp", revision, "direct")
-        pool = Pool(partial(asyncio.open_connection, "127.0.0.1", port), f"127.0.0.1:{port}")
-        route = Route("token", Upstream(pool, "/mcp"), Rules(Limits(calls=10_000)), Recorder(no_effects))
-        async with listening(gateway) as front, gateway.opened(route):
-            through = await asyncio.to_thread(
-                checks, f"http://127.0.0.1:{front}{route.path}", revision, "through"
-            )
-        pool.close()
+
+        deployment = BareEndpoint(port, "/mcp")
+        async with plain_runtime() as runtime, runtime.episode(OPEN_TASK, deployment=deployment) as episode:
+            through = await asyncio.to_thread(checks, await episode.url(), revision, "through")
     assert through == direct
     assert faults_in(through, NEED_A_STREAM[revision] + WITH_SESSIONS[revision] + IN_BOTH) == []

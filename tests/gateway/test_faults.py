@@ -3,74 +3,52 @@
 import asyncio
 import json
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
 import pytest
-import pytest_asyncio
+from deployments import item_store, plain_runtime
 
-from mcpyard.documents import Document
-from mcpyard.errors import InputError
-from mcpyard.gateway.pool import Pool
-from mcpyard.gateway.stdio import StdioRelay
-from mcpyard.interop.serving import OutsideAgent, listening
-from mcpyard.runner.episode import run_episode
-from mcpyard.runner.runtime import Runtime
-from mcpyard.runner.sandboxes.process import Processes
-from mcpyard.task import Task
-from mcpyard.task_files import load_task
+from mcpyard import InputError, Task, jsonrpc, load_task
+from mcpyard.gateway.stdio import relay_stdio
 
-from support import PATIENCE, http_post, mcpyard, run_one, serving
+from support import PATIENCE, cli, http_post, serving
 
-in_the_yard = pytest.mark.asyncio(loop_scope="module")
 HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
-INITIALIZE = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": HELLO}
+INITIALIZE = jsonrpc.request(0, "initialize", HELLO)
 HEAD = (
     'prompt = "Add a bolt."\nenvironment = "items"\nexpect = [{ added = "items", row = { name = "bolt" } }]\n'
 )
 
 
 def call(tool="items_add_item", **arguments):
-    return {
-        "jsonrpc": "2.0",
-        "id": 1,
-        "method": "tools/call",
-        "params": {"name": tool, "arguments": arguments},
-    }
+    return jsonrpc.request(1, "tools/call", {"name": tool, "arguments": arguments})
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def episode():
-    """`async with episode(fault...) as it`: `it.post` reaches it, and afterwards it has a `result`."""
+@asynccontextmanager
+async def episode(*faults):
+    """Open an episode with faults. `post` reaches it, and afterwards it has a `result` and item `names`."""
+    task = Task(prompt="x", environment="items", faults=list(faults))
+    ended = asyncio.Queue()
     async with (
-        Runtime([], Processes()) as runtime,
-        listening(runtime.gateway) as port,
-        httpx.AsyncClient(timeout=PATIENCE) as http,
+        item_store() as store,
+        plain_runtime() as runtime,
+        runtime.episode(task, deployment=store, on_call=ended.put_nowait) as running,
     ):
-
-        @asynccontextmanager
-        async def episode(*faults):
-            data = {"prompt": "x", "environment": "items", "faults": list(faults)}
-            urls, ended, stop = asyncio.Queue(), asyncio.Queue(), asyncio.Event()
-            agent = OutsideAgent(port, lambda _, url: urls.put_nowait(url), stop)
-            task = Task.of(Document(Path("t.toml"), "", data))
-            running = asyncio.create_task(run_episode(runtime, task, agent, on_call=ended.put_nowait))
-            url = await urls.get()
-            it = SimpleNamespace(
-                url=httpx.URL(url), ended=ended, post=lambda body, **more: http.post(url, json=body, **more)
-            )
-            try:
-                yield it
-            finally:
-                stop.set()
-                it.result = await running
-                it.names = [change.after["name"] for change in it.result.changes]
-
-        yield episode
+        url = await running.url()
+        it = SimpleNamespace(url=url, ended=ended, post=partial(post, url))
+        yield it
+        it.result = await running.finish()
+        it.names = [change.after["name"] for change in it.result.changes]
 
 
-@in_the_yard
+async def post(url, body, **more):
+    async with httpx.AsyncClient(timeout=PATIENCE, verify=False) as http:  # Loading certificates is slow.
+        return await http.post(url, json=body, **more)
+
+
 @pytest.mark.parametrize(
     ("fault", "status", "body", "outcome", "applied"),
     [
@@ -91,7 +69,7 @@ async def episode():
         ({"kind": "lost_reply"}, None, "", "unanswered", True),
     ],
 )
-async def test_a_fault_strikes_once_and_is_marked(episode, fault, status, body, outcome, applied):
+async def test_a_fault_strikes_once_and_is_marked(fault, status, body, outcome, applied):
     async with episode(fault) as it:
         if status:
             response = await it.post(call(item="struck"))
@@ -108,8 +86,7 @@ async def test_a_fault_strikes_once_and_is_marked(episode, fault, status, body, 
     assert struck.seconds >= fault.get("seconds", 0) - 0.002
 
 
-@in_the_yard
-async def test_faults_count_the_calls_of_their_tool_and_the_first_listed_wins(episode):
+async def test_faults_count_the_calls_of_their_tool_and_the_first_listed_wins():
     adding = {"kind": "tool_error", "tool": "items_add_item", "call": 2, "times": 2}
     async with episode(adding, {"kind": "rpc_error", "call": 3, "times": 2}) as it:
         for body in (
@@ -131,9 +108,8 @@ async def test_faults_count_the_calls_of_their_tool_and_the_first_listed_wins(ep
     assert it.names == ["a", "c"]
 
 
-@in_the_yard
 @pytest.mark.parametrize("fault", [{"kind": "hang"}, {"kind": "delay", "seconds": 3600}])
-async def test_a_held_call_never_runs_once_its_client_or_its_episode_has_gone(episode, fault):
+async def test_a_held_call_never_runs_once_its_client_or_its_episode_has_gone(fault):
     async with episode(fault | {"times": 2}) as it:
         posts = [asyncio.create_task(it.post(call(item="a"))) for _ in range(3)]
         _, (leaving, staying) = await asyncio.wait(posts, return_when=asyncio.FIRST_COMPLETED)
@@ -145,8 +121,7 @@ async def test_a_held_call_never_runs_once_its_client_or_its_episode_has_gone(ep
     assert it.names == ["a"] and "The episode ended first." in [each.error for each in it.result.calls]
 
 
-@in_the_yard
-async def test_an_expired_session_stays_expired_and_a_new_one_works(episode):
+async def test_an_expired_session_stays_expired_and_a_new_one_works():
     async with episode({"kind": "expired_session"}) as it:
         old = {"mcp-session-id": (await it.post(INITIALIZE)).headers["mcp-session-id"]}
         for body in (call(item="a"), {"jsonrpc": "2.0", "id": 2, "method": "tools/list"}):
@@ -156,8 +131,7 @@ async def test_an_expired_session_stays_expired_and_a_new_one_works(episode):
     assert it.names == ["b"] and [each.fault for each in it.result.calls] == ["expired_session", None]
 
 
-@in_the_yard
-async def test_over_stdio_every_struck_call_gets_an_error_and_no_session_expires(episode):
+async def test_over_stdio_every_struck_call_gets_an_error_and_no_session_expires():
     kinds = ["expired_session", "http_status", "stream_end", "lost_reply"]
 
     async def lines():
@@ -165,24 +139,27 @@ async def test_over_stdio_every_struck_call_gets_an_error_and_no_session_expires
             yield json.dumps(message).encode()
             answers.append(json.loads(await written.get()))
 
+    answers = []
+    written = asyncio.Queue()
     async with episode(*({"kind": kind, "call": n} for n, kind in enumerate(kinds, 1))) as it:
-        pool, answers, written = (
-            Pool(lambda: asyncio.open_connection(it.url.host, it.url.port)),
-            [],
-            asyncio.Queue(),
-        )
-        await StdioRelay(pool, it.url, written.put_nowait).run(lines())
-        pool.close()
+        await relay_stdio(it.url, lines(), written.put_nowait)
     assert [answer["id"] for answer in answers if "error" in answer] == kinds[1:]
     assert it.names == ["expired_session", "lost_reply"]
 
 
 @pytest.mark.parametrize(("key", "status"), [(', idempotency_key = "k"', "passed"), ("", "failed")])
-def test_a_script_that_repeats_a_lost_call_needs_a_key(key, status):
+async def test_a_script_that_repeats_a_lost_call_needs_a_key(key, status):
     step = f'[[solution]]\ntool = "items_add_item"\narguments = {{ item = "bolt"{key} }}\nmay_fail = true\n'
     Path("lost.toml").write_text(HEAD + 'faults = [{ kind = "lost_reply" }]\n' + step * 2)
-    line = run_one("lost.toml", "--sandbox", "process")
-    assert (line["status"], line["calls"], line["ending"]) == (status, 2, "replied")
+    task = load_task("lost.toml")
+    async with (
+        item_store() as store,
+        plain_runtime() as runtime,
+        runtime.episode(task, deployment=store) as running,
+    ):
+        await running.play(task.script)
+        result = await running.finish()
+    assert (result.status, len(result.calls), result.ending) == (status, 2, "replied")
 
 
 @pytest.mark.parametrize(
@@ -201,13 +178,15 @@ def test_a_wrong_fault_is_refused(fault, says):
     assert says in str(refusal.value)
 
 
+@pytest.mark.e2e
 def test_a_misspelt_tool_is_refused_in_a_task_and_on_the_command_line():
     Path("t.toml").write_text(HEAD + 'faults = [{ kind = "cut", tool = "list_item" }]')
     for arguments in (["t.toml"], ["demo", "--fault", "cut,tool=list_item"]):
-        done = mcpyard("serve", *arguments, "--sandbox", "process")
+        done = cli("serve", *arguments, "--sandbox", "process")
         assert done.returncode == 2 and "Did you mean 'list_items'?" in done.stderr
 
 
+@pytest.mark.e2e
 def test_serve_adds_a_fault_to_a_task():
     with serving("demo", "--sandbox", "process", "--fault", "http_status,status=502,applied=true") as (
         url,

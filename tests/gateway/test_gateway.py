@@ -2,53 +2,54 @@
 
 import asyncio
 import json
-from functools import partial
-from itertools import pairwise
+from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 import httpx
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from deployments import BareEndpoint, plain_runtime
 
+from mcpyard import Task
 from mcpyard.gateway import wire
-from mcpyard.gateway.events import EventParser
-from mcpyard.gateway.pool import Pool
-from mcpyard.gateway.recorder import Recorder
-from mcpyard.gateway.route import Route, Upstream
-from mcpyard.gateway.rules import Rules
-from mcpyard.gateway.server import Gateway
-from mcpyard.interop.serving import listening
-from mcpyard.task import Limits
+
+from support import PATIENCE
 
 CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "t"}}
 ANSWER = b'{"jsonrpc": "2.0", "id": 1, "result": {"content": []}}'
 EVENTS = b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\n\r\n"
 
 
-@pytest.fixture
-async def rig():
-    """`rig.next()` is the upstream's next request, with its reader and writer."""
-    arrivals, writers = asyncio.Queue(), []
+@asynccontextmanager
+async def rigged(**task_keys):
+    """Open an episode whose upstream the test plays. `next()` gives its next request, reader and writer."""
+    arrivals = asyncio.Queue()
+    writers = []
 
     async def upstream(reader, writer):
         writers.append(writer)
-        request = await wire.read_request(reader, b"")
-        request.body = await wire.read_body(reader, request, 2**24)
+        requests = wire.RequestReader(reader)
+        request = await requests.read_body(await requests.read_head(), 2**24)
         arrivals.put_nowait((request, reader, writer))
 
-    async def no_effects():
-        return []
-
     server = await asyncio.start_server(upstream, "127.0.0.1", 0)
-    pool = Pool(partial(asyncio.open_connection, *server.sockets[0].getsockname()))
-    route = Route("token", Upstream(pool, "/inner"), Rules(Limits(result_bytes=1024)), Recorder(no_effects))
-    gateway = Gateway()
-    async with listening(gateway) as port, gateway.opened(route), httpx.AsyncClient(timeout=60) as http:
-        url = f"http://127.0.0.1:{port}{route.path}"
-        yield SimpleNamespace(url=url, http=http, next=arrivals.get, route=route, calls=route.recorder.calls)
-    for each in (*writers, pool, server):
+    deployment = BareEndpoint(server.sockets[0].getsockname()[1], "/inner")
+    limits = {"request_bytes": 2048, "result_bytes": 1024}
+    task = Task(prompt="p", environment="items", limits=limits, **task_keys)
+    async with (
+        plain_runtime() as runtime,
+        runtime.episode(task, deployment=deployment) as episode,
+        httpx.AsyncClient(timeout=PATIENCE, verify=False) as http,  # Loading certificates is slow.
+    ):
+        url = await episode.url()
+        yield SimpleNamespace(url=url, http=http, next=arrivals.get, route=episode.route, calls=episode.calls)
+    for each in (*writers, server):
         each.close()
+
+
+@pytest.fixture
+async def rig():
+    async with rigged() as opened:
+        yield opened
 
 
 async def exchange(rig, answer, method="POST", **options):
@@ -97,10 +98,10 @@ async def test_a_lost_or_oversized_answer_is_never_reported_as_an_error_reply(ri
     assert rig.calls[0].outcome == "unanswered"
 
 
-async def test_a_forbidden_tool_cannot_hide_in_a_batch_or_in_broken_json(rig):
-    rig.route.rules.tools = ["other"]
-    batch = await rig.http.post(rig.url, json=[{"jsonrpc": "2.0", "id": 0, "method": "ping"}, CALL])
-    broken = await rig.http.post(rig.url, content=json.dumps(CALL | {"x": "\ud800"}))
+async def test_a_forbidden_tool_cannot_hide_in_a_batch_or_in_broken_json():
+    async with rigged(tools=["other"]) as rig:
+        batch = await rig.http.post(rig.url, json=[{"jsonrpc": "2.0", "id": 0, "method": "ping"}, CALL])
+        broken = await rig.http.post(rig.url, content=json.dumps(CALL | {"x": "\ud800"}))
     assert (batch.json()[0]["error"]["code"], broken.json()["error"]["code"]) == (-32602, -32700)
     assert [call.outcome for call in rig.calls] == ["refused", "refused"]
 
@@ -118,15 +119,83 @@ async def test_a_foreign_host_or_origin_is_refused(rig, headers, status):
     assert (await rig.http.post(rig.url, json=CALL, headers=headers)).status_code == status
 
 
-@given(
-    st.lists(st.lists(st.text("a :\u2028é"), min_size=1), max_size=4),
-    st.sampled_from(["\n", "\r\n", "\r"]),
-    st.data(),
+async def raw(rig, *pieces):
+    """Send bytes to the gateway, with {path} filled in. Return what comes back, up to the first `}}`."""
+    reader, writer = await asyncio.open_connection("127.0.0.1", httpx.URL(rig.url).port)
+    for piece in pieces:
+        writer.write(piece.replace(b"{path}", rig.route.path.encode()))
+    answer = await reader.readuntil(b"}}")
+    writer.close()
+    return answer
+
+
+POST = b"POST {path} HTTP/1.1\r\nhost: localhost\r\n"
+CHUNKED = POST + b"transfer-encoding: chunked\r\n\r\n"
+
+
+@pytest.mark.parametrize(
+    ("sent", "status", "is_recorded"),
+    [
+        (b"nonsense\r\n\r\n", 400, False),
+        (b"POST {path} HTTP/2.0\r\nhost: localhost\r\n\r\n", 400, False),
+        (b"POST /other/mcp HTTP/1.1\r\nhost: localhost\r\n\r\n", 404, False),
+        (POST + b"bad header\r\n\r\n", 400, False),
+        (POST + b"content-length: -1\r\n\r\n", 400, False),
+        (POST + b"transfer-encoding: gzip\r\n\r\n", 501, False),
+        (POST + b"x: " + b"a" * 2**16 + b"\r\n\r\n", 431, False),
+        (POST + b"x: " + b"a" * 2**18, 431, False),
+        (POST + b"content-length: 2049\r\n\r\n", 413, True),
+        (CHUNKED + b"801\r\n" + b"a" * 2049, 413, True),
+        (CHUNKED + b"zz\r\n", 400, True),
+    ],
+    ids=lambda value: str(value)[-40:],
 )
-def test_events_are_read_the_same_however_the_stream_is_cut(events, newline, data):
-    lines = [line for event in events for line in (": comment", *(f"data: {text}" for text in event), "")]
-    stream = ("\ufeff" + "".join(line + newline for line in lines)).encode()
-    cuts = sorted({0, len(stream), *data.draw(st.lists(st.integers(0, len(stream))))})
-    parser = EventParser(9999)
-    found = [event for start, end in pairwise(cuts) for event in parser.feed(stream[start:end])]
-    assert [event.data.decode() for event in found] == ["\n".join(event) for event in events]
+async def test_a_request_that_breaks_http_or_a_limit_gets_its_status(rig, sent, status, is_recorded):
+    answer = await raw(rig, sent)
+    assert answer.startswith(b"HTTP/1.1 %d " % status)
+    assert b"connection: close" in answer
+    assert [call.outcome for call in rig.calls] == (["refused"] if is_recorded else [])
+
+
+async def test_a_request_that_never_finishes_arriving_times_out(rig, monkeypatch):
+    monkeypatch.setattr(wire, "ARRIVAL_SECONDS", 0.01)
+    assert (await raw(rig, POST)).startswith(b"HTTP/1.1 408 ")
+
+
+async def test_pipelined_requests_are_forwarded_in_turn_and_framed_anew(rig):
+    expecting = POST + b"expect: 100-continue\r\nupgrade: h2c\r\ncontent-length: 2\r\n\r\n[]"
+    sending = asyncio.create_task(raw(rig, CHUNKED + b"1\r\n{\r\n1\r\n}\r\n0\r\nx: y\r\n\r\n" + expecting))
+    for body, answer in ((b"{}", b"one"), (b"[]", b"two}}")):
+        request, _, writer = await rig.next()
+        assert (request.body, request.headers) == (body, [("host", "localhost"), ("content-length", "2")])
+        writer.write(b"HTTP/1.1 103 Early Hints\r\n\r\nHTTP/1.1 200 OK\r\n\r\n" + answer)
+        writer.close()
+
+    head = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n"
+    assert await sending == head % 3 + b"one" + wire.CONTINUE + head % 5 + b"two}}"
+
+
+async def test_a_connection_to_the_environment_is_used_again(rig):
+    answer = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n%b" % (len(ANSWER), ANSWER)
+    first = asyncio.create_task(rig.http.post(rig.url, json=CALL))
+    _, reader, writer = await rig.next()
+    writer.write(answer)
+    await first
+
+    second = asyncio.create_task(rig.http.post(rig.url, json=CALL))
+    assert b"mcpyard-call: 2" in await reader.readuntil(b"}}")
+    writer.write(answer)
+    await second
+    assert [call.outcome for call in rig.calls] == ["ok", "ok"]
+
+
+async def test_the_wire_log_keeps_each_request_and_the_start_of_its_response(rig):
+    log = rig.route.start_wire_log()
+    await exchange(rig, b"HTTP/1.1 200 OK\r\n\r\n" + ANSWER, json=CALL)
+    with pytest.raises(httpx.RemoteProtocolError):
+        await exchange(rig, b"", json=CALL)
+
+    answered, lost = log.entries
+    assert (answered.message, answered.cut) == (CALL, False)
+    assert answered.sent.endswith(ANSWER)
+    assert (lost.sent, lost.cut) == (b"", True)

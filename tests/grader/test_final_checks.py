@@ -1,15 +1,19 @@
 """SQL and Python checks, which run outside the grader, and whose crashes an agent must not profit from."""
 
+import itertools
 import json
 from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
+from deployments import item_store, plain_runtime
 
-from mcpyard import Episode, InputError, YardError
+from mcpyard import Episode, InputError, YardError, load_task
 from mcpyard.calls import Call
+from mcpyard.env_server.sandboxed import SandboxedEnvironment, SandboxedState
+from mcpyard.gateway.exchange import Exchange
 
-from support import json_lines, mcpyard
+from support import cli, json_lines
 
 TASK = """
 prompt = "Add an item that holds JSON."
@@ -38,6 +42,16 @@ def picky(evidence):
 
 def dying(evidence):
     return evidence.changes[0].after["name"][0] != "x" or os._exit(1)
+
+def flaky(evidence):
+    first_time = not os.path.exists(evidence.changes[0].after["name"])
+    open(evidence.changes[0].after["name"], "w").close()
+    return not first_time or 1 / 0
+
+def counting(evidence):
+    with open("runs", "a") as runs:
+        print(evidence.changes[0].after["name"], file=runs)
+    return True
 
 def meddling(evidence):
     evidence.changes[0].after.clear()
@@ -91,15 +105,82 @@ def test_a_check_that_crashes_on_the_solution_is_an_error(function, words):
         ("broken", False, ["a"], None),
         ("broken", True, [], None),
         ("picky", True, ["a"], None),
-        ("picky", True, ["a", "b"], 0),
+        ("picky", True, ["a", "b"], None),
+        ("picky", False, ["a"], 0),
+        ("sized", True, [], 0),
+        ("sized", False, ["{"], None),
     ],
 )
-def test_a_crash_voids_a_lost_episode_only_if_no_agent_could_avoid_it(function, solved, items, score):
+def test_a_crash_is_an_error_only_if_the_check_crashed_when_it_was_tried(function, solved, items, score):
     episode = Episode(task(python(function), solved=solved))
     for item in items:
         episode.call("items_add_item", item=item)
     with pytest.raises(YardError, match="broken") if score is None else nullcontext():
         assert episode.grade().score == score
+
+
+def test_a_crash_that_does_not_repeat_counts_for_nothing():
+    assert after_adding(task(python("flaky")), "bolt").passed
+
+
+def test_the_checks_are_tried_once_for_all_of_a_tasks_episodes():
+    file = task(python("counting"))
+    for item in ("a", "b"):
+        after_adding(file, item)
+    assert Path("runs").read_text().splitlines() == ['{"size": 2}', "a", "b"]
+
+
+TWO_CALLS = """
+solution = [
+    { tool = "items_add_item", arguments.item = "a" },
+    { tool = "items_add_item", arguments.item = "b" },
+]
+sql = [{ query = "SELECT json(iif(count(*) = 1, '{', 2)) FROM items", returns = "2" }]
+"""
+"""The query crashes on a list of one item, which is what half of the solution leaves."""
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "failing_use", "fault"),
+    [
+        (SandboxedEnvironment, "start", 1, YardError("HTTP 503")),
+        (SandboxedState, "query", 1, YardError("HTTP 503")),
+        (Exchange, "_send_upstream", 2, ConnectionResetError()),
+    ],
+    ids=["start", "check", "call"],
+)
+async def test_a_passing_fault_while_the_checks_are_tried_is_an_error_that_a_retry_mends(
+    owner, method, failing_use, fault, monkeypatch
+):
+    loaded = load_task(task(TWO_CALLS, solved=False))
+    original = getattr(owner, method)
+    uses = itertools.count(1)
+
+    def fail_once(self, *arguments):
+        is_handshake = owner is Exchange and b"tools/call" not in self._request.body
+        if not is_handshake and next(uses) == failing_use:
+            raise fault
+        return original(self, *arguments)
+
+    async def attempt():
+        episode = runtime.episode(loaded, deployment=store)
+        try:
+            async with episode:
+                await episode.call("items_add_item", {"item": "only"})
+                return await episode.finish()
+        except YardError as error:
+            return episode.error_result(error)
+
+    async with item_store() as store, plain_runtime() as runtime:
+        await store.prepare(loaded)
+        monkeypatch.setattr(owner, method, fail_once)
+        first = await attempt()
+        second = await attempt()
+
+    assert (first.status, first.score, first.retryable) == ("error", None, True)
+    assert "broken" not in first.reasons[0]
+    assert (second.status, second.score) == ("failed", 0)
+    assert "malformed JSON" in second.reasons[0]
 
 
 @pytest.mark.parametrize("times", [2, "2", "2.0", 2.0])
@@ -145,13 +226,14 @@ def test_columns_of_one_name_are_all_compared():
     assert after_adding(file, "x").passed
 
 
+@pytest.mark.e2e
 def test_in_a_run_only_a_broken_check_voids_an_episode():
     files = [task(SQL, "sql"), *(task(python(name), name) for name in ("sized", "broken", "slow", "dying"))]
     files.append(task(python("sized") + '\nreply = [{ contains = "done" }]', "unsolved", solved=False))
     Path("s.json").write_text(
         json.dumps({"calls": [{"tool": "items_add_item", "arguments": {"item": "x" * 99}}]})
     )
-    done = mcpyard("run", *files, "--agent", "script:s.json", "--json")
+    done = cli("run", *files, "--agent", "script:s.json", "--json")
     lines = {line["task"]: line for line in json_lines(done.stdout)}
     assert {name: (line["status"], line["score"]) for name, line in lines.items()} == {
         "sql": ("failed", 0),
@@ -165,10 +247,11 @@ def test_in_a_run_only_a_broken_check_voids_an_episode():
     assert "c.py:8: ZeroDivisionError" in lines["broken"]["reasons"][0]
 
 
+@pytest.mark.e2e
 def test_the_oracle_and_regrade_report_a_broken_check_with_or_without_a_solution():
-    done = mcpyard("run", task(python("broken")), "--output", "out", "--sandbox", "process")
+    done = cli("run", task(python("broken")), "--output", "out", "--sandbox", "process")
     assert (done.returncode, "A check is broken" in done.stdout) == (3, True)
     task(python("broken"), solved=False)
-    assert mcpyard("regrade", "out").returncode == 3
+    assert cli("regrade", "out").returncode == 3
     task(python("sized"))
-    assert mcpyard("regrade", "out").stdout.startswith("PASSED t: score 1, was no score")
+    assert cli("regrade", "out").stdout.startswith("PASSED t: score 1, was no score")

@@ -3,13 +3,13 @@
 It has some of the tools that the official conformance suite looks for, and prints its port.
 """
 
-import socket
-
 import anyio
 import mcp_types as types
-import uvicorn
 from mcp import MCPError
 from mcp.server import Server
+from mcp.server.transport_security import TransportSecuritySettings
+
+from mcpyard import asgi_server
 
 NAME = {"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}
 
@@ -70,7 +70,14 @@ async def call_tool(ctx, params):
     return await TOOLS[params.name](ctx, params)
 
 
-listener = socket.create_server(("127.0.0.1", 0))
+listener = asgi_server.listen("127.0.0.1", 0)
 print(listener.getsockname()[1], flush=True)
-app = Server("fixture", version="1", on_list_tools=list_tools, on_call_tool=call_tool).streamable_http_app()
-uvicorn.Server(uvicorn.Config(app, log_level="critical", timeout_keep_alive=10**6)).run([listener])
+
+# The SDK's usual hosts, and the plain "localhost" that the gateway sends.
+security = TransportSecuritySettings(
+    allowed_hosts=["127.0.0.1:*", "localhost:*", "localhost"],
+    allowed_origins=["http://127.0.0.1:*", "http://localhost:*"],
+)
+server = Server("fixture", version="1", on_list_tools=list_tools, on_call_tool=call_tool)
+app = server.streamable_http_app(transport_security=security)
+asgi_server.serve_forever(app, listener, log_level="critical", timeout_keep_alive=10**6)

@@ -1,4 +1,4 @@
-"""A target for each parser that we wrote. Any input must be read or refused, and never crash.
+"""A target for each parser that we wrote or wrap. Any input must be read or refused, and never crash.
 
 test_fuzz.py runs them briefly. `make fuzz` runs them under a coverage-guided fuzzer.
 """
@@ -43,21 +43,30 @@ def http_request(data):
     """What we forward must read back as exactly one request, the same one."""
 
     async def read(reader):
-        request = await wire.read_request(reader, b"")
-        return request, await wire.read_body(reader, request, 1000), reader.at_eof()
+        requests = wire.RequestReader(reader)
+        request = await requests.read_body(await requests.read_head(), 1000)
+        return request, await requests.wait_for_request()
+
+    async def forward(reader):
+        connection = wire.ClientConnection(reader, SimpleNamespace(write=forwarded.extend))
+        headers = [("host", "upstream"), *(header for header in request.headers if header[0] != "host")]
+        await connection.request(request.method, request.path, headers, request.body)
 
     try:
-        request, body, _ = on_stream(read, data)
+        request, _ = on_stream(read, data)
     except wire.BROKEN:
         return
-    forwarded = wire.encode_request(request.method, request.path, request.headers, body)
-    again, same_body, nothing_left = on_stream(read, forwarded)
-    assert (again.method, again.path, same_body, nothing_left) == (request.method, request.path, body, True)
+    forwarded = bytearray()
+    on_stream(forward, b"HTTP/1.1 204 No Content\r\n\r\n")
+    again, has_more = on_stream(read, forwarded)
+    assert (again.method, again.path, again.body) == (request.method, request.path, request.body)
+    assert not has_more
 
 
 def http_response(data):
     async def read(reader):
-        await wire.read_body(reader, await wire.read_response(reader), 1000)
+        response = await wire.ClientConnection(reader, SINK).request("POST", "/", [("host", "x")], b"")
+        await response.body.read(1000)
 
     with suppress(*wire.BROKEN):
         on_stream(read, data)
@@ -112,7 +121,7 @@ def schema(data):
 SAMPLES = {
     http_request: [
         b"POST /a?b HTTP/1.1\r\nhost: x\r\ncontent-length: 2\r\n\r\n{}",
-        b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\n{}\r\n0\r\na: b\r\n\r\n",
+        b"POST / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\n{}\r\n0\r\na: b\r\n\r\n",
     ],
     http_response: [
         b"HTTP/1.1 100 x\r\n\r\nHTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n"

@@ -1,0 +1,61 @@
+"""Deployments that put the real gateway in front of a server in this process, or of any endpoint."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from functools import partial
+from types import SimpleNamespace
+
+from pydantic_core import to_jsonable_python
+
+from mcpyard import asgi_server
+from mcpyard.env_server.environment import load_environment
+from mcpyard.env_server.registry import EpisodeRegistry
+from mcpyard.env_server.sandboxed import SandboxedEnvironment
+from mcpyard.env_server.worker import EpisodesApp
+from mcpyard.interfaces import FinalState
+from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.choice import Providers
+from mcpyard.streams import Endpoint
+
+
+def plain_runtime():
+    return Runtime(Providers.plain_processes())
+
+
+class BareEndpoint:
+    """A `Deployment` that is its own `EpisodeState`: a server on a loopback port, with no state to grade."""
+
+    seed_hash = ""
+
+    def __init__(self, port, path):
+        self.tools = Endpoint(partial(asyncio.open_connection, "127.0.0.1", port), path)
+        self.facts = {}
+        self.lost = asyncio.Event()
+
+    @asynccontextmanager
+    async def start(self, task, token):
+        yield self
+
+    async def effects(self):
+        return []
+
+    async def finish(self):
+        return FinalState([], [])
+
+
+@asynccontextmanager
+async def item_store():
+    """Give the item store as a run deploys it, but with its worker in this process and not in a sandbox."""
+    registry = EpisodeRegistry(load_environment("items"))
+    app = EpisodesApp(registry)
+    listener = asgi_server.listen("127.0.0.1", 0)
+
+    async def ask(operation, **arguments):
+        return to_jsonable_python(getattr(registry, f"op_{operation}")(**arguments))
+
+    async def dial(_):
+        return await asyncio.open_connection(*listener.getsockname())
+
+    control = SimpleNamespace(ask=ask, lost=asyncio.Event(), sandbox=SimpleNamespace(dial=dial, facts={}))
+    async with app.running(), asgi_server.serving(app, listener):
+        yield SandboxedEnvironment(control, registry.environment.catalog)
