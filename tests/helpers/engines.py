@@ -31,7 +31,9 @@ class Engine:
     """Put this before a command to run it in the engine's network namespace."""
 
     def __call__(self, *arguments, check=True, **options):
-        argv, env = [self.name, *map(str, arguments)], os.environ | self.env
+        """Run one of the engine's commands, and return its stdout."""
+        argv = [self.name, *map(str, arguments)]
+        env = os.environ | self.env
         done = subprocess.run(
             argv, env=env, capture_output=True, text=True, timeout=5 * PATIENCE, check=False, **options
         )
@@ -43,7 +45,8 @@ class Engine:
 
 
 @contextmanager
-def _turn(name, program):
+def _exclusive_use(name, program):
+    """Wait for an engine's store to be free. Yield a temporary folder, and variables that name a config."""
     need(os.geteuid() == 0 and shutil.which(program), f"needs root and {program}")
     need((STORE / "base.tar").exists() and WHEELS.exists(), "needs a base image: run .ci/setup/sandboxes.sh")
     # A short folder, because a socket's path has at most 107 bytes.
@@ -55,7 +58,8 @@ def _turn(name, program):
 
 
 @contextmanager
-def _stocked(engine):
+def _with_base_image(engine):
+    """Give an engine the base image, and remove its containers afterwards."""
     if not engine("images", "--quiet", BASE):
         engine("import", "--change=ENV PATH=/usr/local/bin:/usr/bin:/bin", STORE / "base.tar", BASE)
     try:
@@ -69,11 +73,12 @@ def _stocked(engine):
 def docker(*, bridges=False):
     """An engine in a network namespace of its own. With `bridges` it can make networks, as Compose does."""
     name = "docker-bridges" if bridges else "docker"
-    with _turn(name, "dockerd") as (folder, env), ExitStack() as stack:
+    with _exclusive_use(name, "dockerd") as (folder, env), ExitStack() as stack:
         (folder / "daemon.json").write_text("{}")
         argv = ["dockerd", f"--config-file={folder}/daemon.json", f"--host=unix://{folder}/docker.sock"]
         argv += [f"--data-root={STORE / name}", f"--exec-root={folder}/run", f"--pidfile={folder}/pid"]
-        argv += [] if bridges else ["--bridge=none", "--iptables=false", "--ip-forward=false"]
+        if not bridges:
+            argv += ["--bridge=none", "--iptables=false", "--ip-forward=false"]
         # It dies with the tests, and its mounts go with it.
         private = ["setpriv", "--pdeathsig=TERM", "unshare", "--net", "--mount"]
         log = stack.enter_context((folder / "log").open("w"))
@@ -84,12 +89,12 @@ def docker(*, bridges=False):
         engine = Engine("docker", env, ("nsenter", f"--net=/proc/{daemon.pid}/ns/net"))
         eventually(lambda: daemon.poll() is not None or engine("ps", check=False))
         assert daemon.poll() is None, (folder / "log").read_text()
-        yield stack.enter_context(_stocked(engine))
+        yield stack.enter_context(_with_base_image(engine))
 
 
 @contextmanager
 def podman():
-    with _turn("podman", "podman") as (folder, env):
+    with _exclusive_use("podman", "podman") as (folder, env):
         # podman remembers these folders, so they stay the same. It refuses a runroot past 50 characters.
         state = Path(f"/run/mcpyard-tests-{STORE.stat().st_ino}")
         (folder / "storage.conf").write_text(
@@ -104,5 +109,5 @@ def podman():
             "CONTAINERS_CONF": str(folder / "containers.conf"),
             "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf"),
         }
-        with _stocked(Engine("podman", env)) as engine:
+        with _with_base_image(Engine("podman", env)) as engine:
             yield engine

@@ -4,7 +4,6 @@ PYTEST_DONT_REWRITE, because such a module has imported this one by then.
 """
 
 import os
-from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -17,15 +16,20 @@ _STARTERS = {"docker": engines.docker, "podman": engines.podman, "vercel": verce
 
 
 def on(*names):
+    """Mark a test to run on just these kinds of sandbox."""
     return pytest.mark.parametrize("place", names, indirect=True)
 
 
 @pytest.fixture(scope="module", params=[*_STARTERS, "bwrap", "process"])
 def place(request):
+    """One kind of sandbox, with its engine or service running."""
     if request.param == "bwrap":
         need_bwrap()
-    with _STARTERS.get(request.param, lambda: nullcontext(engines.Engine(request.param, {})))() as found:
-        yield found
+    if request.param not in _STARTERS:
+        yield engines.Engine(request.param, {})
+        return
+    with _STARTERS[request.param]() as started:
+        yield started
 
 
 @pytest.fixture

@@ -40,8 +40,11 @@ TOKEN = ".".join(
 
 class Command:
     def __init__(self, process, facts):
-        self.process, self.facts, self.written = process, facts, 0
-        self.records, self.changed = [], asyncio.Event()
+        self.process = process
+        self.facts = facts
+        self.written = 0
+        self.records = []
+        self.changed = asyncio.Event()
         self.ended = asyncio.create_task(self._run())
 
     async def _run(self):
@@ -59,7 +62,8 @@ class Command:
     async def lines(self, whole=False):
         """Every connection gets the output from its beginning."""
         sent = 0
-        yield (json.dumps({"command": self.facts}) + "\n") * whole
+        if whole:
+            yield json.dumps({"command": self.facts}) + "\n"
         while sent < len(self.records) or "exitCode" not in self.facts:
             if sent < len(self.records):
                 yield json.dumps(self.records[sent]) + "\n"
@@ -67,12 +71,16 @@ class Command:
             else:
                 self.changed.clear()
                 await self.changed.wait()
-        yield (json.dumps({"command": self.facts}) + "\n") * whole
+        if whole:
+            yield json.dumps({"command": self.facts}) + "\n"
 
 
 class Machine:
     def __init__(self, asked, root):
-        self.asked, self.root, self.status, self.commands = asked, root, "running", {}
+        self.asked = asked
+        self.root = root
+        self.status = "running"
+        self.commands = {}
         self.timer = asyncio.get_running_loop().call_later(asked["timeout"] / 1000, self.stop)
 
     def stop(self):
@@ -112,7 +120,9 @@ class StandIn:
     name = "vercel"
 
     def __init__(self, folder, port):
-        self.folder, self.machines, self.snapshots = folder, {}, {}
+        self.folder = folder
+        self.machines = {}
+        self.snapshots = {}
         self.bodies = []
         """All that it was sent, apart from headers."""
         self.faults = []
@@ -151,7 +161,8 @@ class StandIn:
             case "GET", name:
                 return _found(self.machines, name).facts()
             case "DELETE", name:
-                (machine := _found(self.machines, name)).stop()
+                machine = _found(self.machines, name)
+                machine.stop()
                 await asyncio.gather(*(command.ended for command in machine.commands.values()))
                 shutil.rmtree(self.machines.pop(name).root, ignore_errors=True)
                 return machine.facts()
@@ -241,7 +252,8 @@ def serving():
             for name in list(stand_in.machines):
                 await stand_in._carry_out("DELETE", [name], b"")
 
-        (thread := threading.Thread(target=lambda: asyncio.run(serve()))).start()
+        thread = threading.Thread(target=lambda: asyncio.run(serve()))
+        thread.start()
         try:
             yield stand_in
         finally:

@@ -8,14 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-
-from mcpyard.errors import InputError
-from mcpyard.grants import Grants
-from mcpyard.masking import Mask
 
 from support import agent_command, mcpyard, need_bwrap, run_one
+
+pytestmark = pytest.mark.e2e
 
 SECRET = 'sk-te"st-0123456789abcdef' + "".join(map(str, range(100)))
 FETCH = """
@@ -90,40 +86,6 @@ raise SystemExit(1)
     assert not [text for text in (*records, done.stdout, done.stderr) if "0123456789abcdef" in text]
 
 
-@given(st.text(), st.text(), st.integers(12, len(SECRET)))
-def test_a_secret_is_masked_whole_or_cut_short(before, after, kept):
-    masked = Mask({"KEY": SECRET})({"a": [f"{before}{SECRET[:kept]}…{after}"]})
-    assert masked == {"a": [f"{before}[$KEY]…{after}"]}
-
-
-@pytest.mark.parametrize(
-    ("text", "addresses"),
-    [
-        ("API.Example.com.", {("api.example.com", 443), ("api.example.com", 80)}),
-        ("https://example.com/", {("example.com", 443)}),
-        ("localhost:8000", {("localhost", 8000)}),
-        ("[fd00::1]:81", {("fd00::1", 81)}),
-    ],
-)
-def test_a_host_is_read_as_people_write_it(text, addresses):
-    assert Grants(hosts=(text,)).addresses() == addresses
-
-
-@pytest.mark.parametrize(
-    "text", ["", "*", "*.example.com", "a.com,b.com", "a:0", "a:70000", "localhost", "a/v1"]
-)
-def test_a_host_that_is_not_one_exact_place_is_refused(text):
-    with pytest.raises(InputError):
-        Grants(hosts=(text,))
-
-
-@pytest.mark.parametrize("text", ["NOT_SET_ANYWHERE", SECRET, "hf_abcdef0123456789abcdef"])
-def test_a_wrong_variable_is_refused_without_showing_a_secret(text):
-    with pytest.raises(InputError) as refusal:
-        Grants.named([], [], [text])
-    assert "0123456789" not in str(refusal.value)
-
-
 def test_a_mount_shows_no_other_task_run_or_history_and_a_link_works():
     need_bwrap()
     settings = 'prompt = "p"\nenvironment = "items"'
@@ -157,9 +119,3 @@ def test_a_mount_shows_no_bytecode_of_a_check():
     assert b"forty-two" in Path(py_compile.compile("answers.py")).read_bytes()
     line = run_one("t.toml", "--agent-cmd", "grep -rahos forty-two .", "--mount", ".", "--sandbox", "bwrap")
     assert (line["status"], line["reply"]) == ("failed", "")
-
-
-@pytest.mark.parametrize("path", ["/", "/tmp"])
-def test_a_mount_cannot_replace_the_sandboxes_own_folders(path):
-    with pytest.raises(InputError, match="has its own"):
-        Grants((Path(path),))

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from places import on
 from support import agent_command, run_one, serving
 
 pytest_plugins = ["places"]
+pytestmark = pytest.mark.e2e
 
 PROBE = """
 import glob, socket, urllib.parse
@@ -26,7 +28,7 @@ def in_any_environ(text):
     return any(works(lambda: text in open(path, 'rb').read()) for path in glob.glob('/proc/[0-9]*/environ'))
 
 def sees_environment():
-    mark = b'env_server' + b'.hosted'
+    mark = b'env_server' + b'.worker'
     return any(works(lambda: mark in open(path, 'rb').read()) for path in glob.glob('/proc/[0-9]*/cmdline'))
 
 found = {name: works(lambda: open(path).read()) for name, path in FILES.items()}
@@ -38,7 +40,14 @@ print(json.dumps(found))
 """
 
 
-def probe(sandbox, *options):
+@pytest.fixture(scope="module")
+def other_episode(tmp_path_factory):
+    """The URL of an episode that belongs to no agent of these tests."""
+    with chdir(tmp_path_factory.mktemp("other")), serving("demo") as (url, _):
+        yield url
+
+
+def probe(other, sandbox, *options):
     Path("t.toml").write_text('prompt = "p"\nenvironment = "items"\nseed = "seed.json"')
     Path("seed.json").write_text('{"items": ["x"]}')
     Path("planted.txt").write_text("secret")
@@ -50,7 +59,7 @@ def probe(sandbox, *options):
         "bundled task": BUNDLED_TASKS / "items/demo.toml",
         "bundled task's source": (BUNDLED_TASKS / "items/demo.toml").resolve(),
     }
-    with socket.create_server(("127.0.0.1", 0)) as server, serving("demo") as (other, _):
+    with socket.create_server(("127.0.0.1", 0)) as server:
         facts = f"FILES = { {name: str(Path(path).absolute()) for name, path in files.items()} }\n"
         facts += f"PORT = {server.getsockname()[1]}\nOTHER = {other!r}\n"
         command = agent_command(facts + PROBE)
@@ -60,19 +69,19 @@ def probe(sandbox, *options):
 
 
 @pytest.mark.skipif(not Path("/proc").exists(), reason="two probes read /proc")
-def test_every_probe_works_where_there_is_no_isolation():
-    assert len(probe("process")) == 10
+def test_every_probe_works_where_there_is_no_isolation(other_episode):
+    assert len(probe(other_episode, "process")) == 10
 
 
 @on("bwrap", "docker")
-def test_a_sandboxed_agent_reaches_nothing(here):
-    assert probe(here.name) == set()
+def test_a_sandboxed_agent_reaches_nothing(here, other_episode):
+    assert probe(other_episode, here.name) == set()
 
 
 @on("bwrap", "docker")
-def test_a_mount_shows_its_folder_but_never_a_task_or_the_output(here):
+def test_a_mount_shows_its_folder_but_never_a_task_or_the_output(here, other_episode):
     bundled = (BUNDLED_TASKS / "__init__.py").resolve().parent.parent
-    assert probe(here.name, "--mount", ".", "--mount", bundled) == {"planted file"}
+    assert probe(other_episode, here.name, "--mount", ".", "--mount", bundled) == {"planted file"}
 
 
 @on("bwrap", "docker")

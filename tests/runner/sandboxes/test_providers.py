@@ -20,6 +20,7 @@ from support import (
     MCPYARD,
     PATIENCE,
     agent_command,
+    cli,
     eventually,
     json_lines,
     mcpyard,
@@ -30,6 +31,7 @@ from support import (
 )
 
 pytest_plugins = ["places"]
+pytestmark = pytest.mark.e2e
 
 ADD = "call('items_add_item', item='a')\n"
 TASK = 'prompt = "p"\nenvironment = "items"\n[[expect]]\nadded = "items"\nrow = { name = "a" }\n'
@@ -77,10 +79,10 @@ class TestContract(ProviderContract):
 
 @on("docker")
 def test_images_are_built_once_and_the_demo_passes_on_them(here):
-    built = mcpyard("images", "build", timeout=500)
+    built = cli("images", "build")
     tags = [line.split()[0] for line in built.stdout.splitlines() if line.endswith("is current in docker.")]
     assert [tag.partition(":")[0] for tag in tags] == ["mcpyard-environment", "mcpyard-agent"], built.stderr
-    assert "Building" not in mcpyard("images", "build").stdout
+    assert "Building" not in cli("images", "build").stdout
     for tag in tags:
         assert here("run", "--rm", "--network=none", tag, "python3", "-c", IMPORT_ALL) == "1000"
 
@@ -129,7 +131,7 @@ def test_the_agent_can_have_its_own_image_and_another_sandbox(here, configure):
     used = read("out/episodes/t/1/result.json")["sandboxes"]
     assert (used["environment"]["provider"], used["agent"]["image"]) == ("bwrap", engines.BASE)
     assert "has no image absent:1" in run_one(*arguments, "absent:1")["reasons"][0]
-    assert mcpyard("run", *arguments, engines.BASE, "--sandbox", "bwrap").returncode == 2
+    assert cli("run", *arguments, engines.BASE, "--sandbox", "bwrap").returncode == 2
 
 
 @on("docker", "podman", "bwrap")
@@ -167,7 +169,7 @@ def sandboxes_of(folder):
 
 @on("docker", "podman")
 def test_containers_end_with_a_killed_runner_and_clean_removes_those_and_no_others(here):
-    mcpyard("images", "build", "--sandbox", here.name, timeout=500)
+    cli("images", "build", "--sandbox", here.name)
     here("create", "--name=mcpyard-not-ours", engines.BASE, "true")
     here("create", "--name=mcpyard-far", "--label=mcpyard.owner=far-1", engines.BASE, "true")
     with stuck_run(here, "live"), stuck_run(here, "killed") as runner:
@@ -175,11 +177,11 @@ def test_containers_end_with_a_killed_runner_and_clean_removes_those_and_no_othe
         assert set(here.containers()) == live | doomed and len(doomed) == 2
         runner.send_signal(signal.SIGKILL)
         eventually(lambda: set(here.containers()) == live)
-        assert mcpyard("clean", "--sandbox", here.name).returncode == 0
+        assert cli("clean", "--sandbox", here.name).returncode == 0
         assert set(here.containers("--all")) == live | {"mcpyard-not-ours", "mcpyard-far"}
         assert set(here.containers()) == live
     here("rm", "mcpyard-not-ours", "mcpyard-far")
-    mcpyard("clean", "--sandbox", here.name)
+    cli("clean", "--sandbox", here.name)
     assert here.containers("--all") == []
 
 
@@ -196,7 +198,7 @@ def test_a_failed_run_keeps_stopped_containers_and_says_how_to_look(here):
 def test_a_sandbox_ended_from_outside_is_an_error_and_no_score(here):
     orders = [None]
     if here.name != "bwrap":
-        mcpyard("images", "build", "--sandbox", here.name, timeout=500)
+        cli("images", "build", "--sandbox", here.name)
         orders = [("rm", "--force"), ("kill",)]
     calls = Path("out/episodes/demo/1/calls.jsonl")
 

@@ -2,22 +2,24 @@
 
 import asyncio
 import json
+import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 from mcpyard.errors import YardError
 from mcpyard.grants import Grants
-from mcpyard.runner.sandboxes.choice import load_provider
+from mcpyard.runner.sandboxes.choice import Providers, load_provider
 from mcpyard.runner.sandboxes.config import Config
 from mcpyard.runner.sandboxes.manager import SandboxManager
 
 from places import on
-from support import MCPYARD, agent_command, eventually, mcpyard, started
+from support import MCPYARD, agent_command, cli, eventually, mcpyard, started
 from vercel_stand_in import TOKEN
 
 pytest_plugins = ["places"]
-pytestmark = on("vercel")
+pytestmark = [pytest.mark.e2e, on("vercel")]
 
 BARE = Grants(image="bare")  # The stand-in has one base under every name, and this needs no builder.
 
@@ -30,9 +32,10 @@ def vercel(here):
 
 
 @pytest.fixture
-def resources(vercel, monkeypatch):
+def manager(vercel, monkeypatch):
     monkeypatch.setattr("mcpyard.runner.sandboxes.vercel.service.PAUSES", (0, 0))
-    return SandboxManager(Path(), ())
+    provider = load_provider("vercel", Config())
+    return SandboxManager(Providers(provider, provider), Path())
 
 
 def with_cli(script):
@@ -59,8 +62,12 @@ def test_the_demo_passes_on_the_clis_login_and_the_token_goes_nowhere(vercel):
 
 
 def test_each_way_to_have_no_good_token_is_explained_without_showing_one(vercel):
+    def clean(env, *arguments):
+        with mock.patch.dict(os.environ, env):
+            return cli("clean", "--sandbox", "vercel", *arguments)
+
     def refusal(env, *arguments):
-        done = mcpyard("clean", "--sandbox", "vercel", *arguments, env=env)
+        done = clean(env, *arguments)
         assert done.returncode == 3 and "Traceback" not in done.stderr and TOKEN not in done.stderr
         return done.stderr
 
@@ -69,18 +76,19 @@ def test_each_way_to_have_no_good_token_is_explained_without_showing_one(vercel)
     assert "no Vercel token" in refusal({"PATH": "/nonexistent"}, "--project", "not-the-tokens")
     ids = {"VERCEL_OIDC_TOKEN": "", "VERCEL_TEAM_ID": "team_1", "VERCEL_PROJECT_ID": "prj_1"}
     assert "Bearer [token] is not authorized" in refusal(ids | {"VERCEL_TOKEN": "wrong-token"})
-    assert mcpyard("clean", "--sandbox", "vercel", env=ids | {"VERCEL_TOKEN": TOKEN}).returncode == 0
+    assert clean(ids | {"VERCEL_TOKEN": TOKEN}).returncode == 0
 
 
-async def test_passing_faults_are_tried_again_and_do_nothing_twice(vercel, resources):
+async def test_passing_faults_are_tried_again_and_do_nothing_twice(vercel, manager):
     vercel.faults += [("/sandboxes", 429, False), ("/sandboxes", 500, True), ("/logs", 503, False)]
-    sandbox = await resources.start(load_provider("vercel", Config()), "agent", BARE)
+    sandbox = await manager.start("agent", BARE)
     echo = (await sandbox.spawn(["cat"])).channel
     vercel.faults += [("/stdin", 502, True), ("/stop", 500, False)]
     for line in (b"one\n", b"two\n"):
         echo.write(line)
         assert await echo.reader.readline() == line
-    await resources.close(keep=True)
+    manager.keep_for_diagnosis()
+    await manager.close()
     assert (vercel.faults, vercel.machines[sandbox.spec.id].status) == ([], "stopped")
     await sandbox.box.remove()
 
@@ -88,21 +96,21 @@ async def test_passing_faults_are_tried_again_and_do_nothing_twice(vercel, resou
 @pytest.mark.parametrize(
     "faults", [[("/sandboxes", 500, True)] * 3, [("/cmd", 500, True)]], ids=["create", "run"]
 )
-async def test_a_start_that_fails_half_way_leaves_nothing(vercel, resources, faults):
+async def test_a_start_that_fails_half_way_leaves_nothing(vercel, manager, faults):
     vercel.faults += faults
     with pytest.raises(YardError, match="a planned fault"):
-        await resources.start(load_provider("vercel", Config()), "agent", BARE)
-    assert vercel.machines == {} and [each["state"] for each in resources.entries.values()] == ["failed"]
+        await manager.start("agent", BARE)
+    assert vercel.machines == {} and [each["state"] for each in manager.entries.values()] == ["failed"]
 
 
-async def test_a_live_runner_renews_its_lease(vercel, resources, monkeypatch):
+async def test_a_live_runner_renews_its_lease(vercel, manager, monkeypatch):
     monkeypatch.setattr("mcpyard.runner.sandboxes.vercel.box.RENEW_SECONDS", 0.1)
-    sandbox = await resources.start(load_provider("vercel", Config()), "agent", BARE)
+    sandbox = await manager.start("agent", BARE)
     machine = vercel.machines[sandbox.spec.id]
     end = machine.timer.when()
     await asyncio.to_thread(eventually, lambda: machine.timer.when() > end)
     assert machine.asked["timeout"] == 300_000
-    await resources.close(keep=False)
+    await manager.close()
 
 
 def test_losing_the_service_is_an_error_and_clean_removes_what_a_killed_runner_left(vercel):
