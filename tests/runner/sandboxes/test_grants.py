@@ -103,7 +103,7 @@ def test_a_mount_shows_no_other_task_run_or_history_and_a_link_works():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
     Path("link").symlink_to("shown")
-    agent = ["--agent-cmd", "grep -rl . shown link/", "--mount", "link", "--sandbox", "bwrap"]
+    agent = ["--agent-cmd", "sh -c 'grep -rl . shown link/ || true'", "--mount", "link", "--sandbox", "bwrap"]
     line = run_one("shown/deep/tasks", "--name", "t", *agent)
     assert line["reply"].split() == ["shown/agent.toml", "link/agent.toml"]
 
@@ -117,5 +117,6 @@ def test_a_mount_shows_no_bytecode_of_a_check():
     check = '{ file = "checks.py", function = "right" }'
     Path("t.toml").write_text(f'prompt = "p"\nenvironment = "items"\npython = [{check}]')
     assert b"forty-two" in Path(py_compile.compile("answers.py")).read_bytes()
-    line = run_one("t.toml", "--agent-cmd", "grep -rahos forty-two .", "--mount", ".", "--sandbox", "bwrap")
+    search = "sh -c 'grep -rahos forty-two . || true'"
+    line = run_one("t.toml", "--agent-cmd", search, "--mount", ".", "--sandbox", "bwrap")
     assert (line["status"], line["reply"]) == ("failed", "")

@@ -1,14 +1,16 @@
 """The record of a run's sandboxes, and what the manager hides from them."""
 
+import asyncio
 import json
 from pathlib import Path
 
 import pytest
 
-from mcpyard import InputError, YardError, load_task
+from mcpyard import McpyardError, YardError, load_task
 from mcpyard.authoring.pytest_server import background_runtime
 from mcpyard.manifest import Manifest
-from mcpyard.runner.sandboxes.choice import Providers
+from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.choice import Providers, SandboxChoice
 from mcpyard.runner.sandboxes.manager import SandboxManager
 from mcpyard.runner.sandboxes.process import Processes
 
@@ -82,26 +84,34 @@ def task_whose_server_reads(name):
     return task_with(server, solution=[{"tool": SOLVE[0], "arguments": SOLVE[1]}])
 
 
-def starts_under(command, task):
-    """Return whether a command can start the server of such a task."""
-    if command == "fixture":
-        try:
-            with background_runtime("bwrap") as runtime, runtime.serve(task):
-                return True
-        except (YardError, InputError) as error:
-            assert "it was read" in str(error)
-            return False
-
-    done = cli(command, "t.json", "--sandbox", "bwrap")
+def start_as_run(task):
+    done = cli("run", task.manifest.task_file, "--sandbox", "bwrap", "--retries", 0)
     if done.returncode:
-        assert "it was read" in done.stdout + done.stderr
-    return done.returncode == 0
+        raise YardError(done.stdout + done.stderr)
+
+
+def start_as_check(task):
+    """Open one episode on the runtime of `check --sandbox`, which would itself go on to play many."""
+
+    async def start():
+        runtime = await Runtime.without_agents([task], SandboxChoice("bwrap"), print)
+        async with runtime, runtime.episode(task):
+            pass
+
+    asyncio.run(start())
+
+
+def start_as_fixture(task):
+    with background_runtime("bwrap") as runtime, runtime.serve(task):
+        pass
 
 
 @pytest.mark.e2e
-@pytest.mark.parametrize("command", ["run", "check", "fixture"])
-def test_every_command_hides_the_task_from_a_server_that_mounts_its_folder(command):
+@pytest.mark.parametrize("start", [start_as_run, start_as_check, start_as_fixture])
+def test_every_command_hides_the_task_from_a_server_that_mounts_its_folder(start):
     need_bwrap()
+    start(task_whose_server_reads("t.json"))
+
     Path("notes.txt").write_text("no part of the task")
-    assert starts_under(command, task_whose_server_reads("t.json"))
-    assert not starts_under(command, task_whose_server_reads("notes.txt"))
+    with pytest.raises(McpyardError, match="it was read"):
+        start(task_whose_server_reads("notes.txt"))
