@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from mcpyard.authoring.drafting import draft
 from mcpyard.authoring.equivalence import ComparableState
 from mcpyard.authoring.holes import Hole
+from mcpyard.changes import Change
 from mcpyard.errors import Where, format_path
 from mcpyard.grader.matching import read_changes
 from mcpyard.grader.wording import change_line
@@ -55,6 +56,26 @@ class Adviser:
         fix = f"Narrow or remove {format_path(place)}, which lets through {change_line(wrong.changes[extra])}"
         return Hole(name, what, fix, place)
 
+    def rounding_hole(self, name: str, what: str, other: ComparableState) -> Hole:
+        """Return the hole for a state that failed, and differs only in rounding or the order of JSON keys."""
+        fix = "Match a float with `near` and `within`, and JSON with `json`."
+        index = _first_unmatched(self._solution.row_signatures(), other.row_signatures())
+        rule = None if index is None else self.rules[index]
+        if rule is None:
+            return Hole(name, what, fix)
+        return Hole(name, what, fix, self._place(rule))
+
+    def differing_changes(self, other: ComparableState) -> list[Change]:
+        """Return the changes of another state that the solution lacks, or else those that it alone has."""
+        expected = self._solution.row_signatures()
+        actual = other.row_signatures()
+        if Counter(expected) == Counter(actual):
+            expected = self._solution.linked_signatures()
+            actual = other.linked_signatures()
+
+        extra = [other.changes[index] for index in _unmatched(actual, expected)]
+        return extra or [self._solution.changes[index] for index in _unmatched(expected, actual)]
+
     def loose_rule_hole(self, name: str, what: str, rule: int) -> Hole:
         """Return a hole whose fix is to replace a rule with a draft of the changes that it matched."""
         place = self._place(rule)
@@ -77,8 +98,10 @@ class Adviser:
 
 def _first_unmatched(signatures: list[bytes], others: list[bytes]) -> int | None:
     """Return the index of the first signature that `others` has fewer of."""
+    return next(iter(_unmatched(signatures, others)), None)
+
+
+def _unmatched(signatures: list[bytes], others: list[bytes]) -> list[int]:
+    """Return the indexes of the signatures that `others` has fewer of."""
     surplus = Counter(signatures) - Counter(others)
-    for index, signature in enumerate(signatures):
-        if signature in surplus:
-            return index
-    return None
+    return [index for index, signature in enumerate(signatures) if signature in surplus]

@@ -16,7 +16,7 @@ MAX_PLACES = 30
 
 
 def argument_mutants(solution: PlayedSolution, index: int, values: ArgumentValues) -> Iterator[MutantGroup]:
-    """Yield a group for each argument that a write gives or omits, and for each list that it can reverse."""
+    """Yield a group for each argument that a write gives or omits."""
     call = solution.calls[index]
     root = solution.writing_tools.get(call.tool, {})
 
@@ -24,22 +24,15 @@ def argument_mutants(solution: PlayedSolution, index: int, values: ArgumentValue
         return MutantGroup(
             f"argument:{index + 1}.{format_path(place)}",
             Requirement.FAILS_IF_STATE_DIFFERS,
-            _with_values(solution, index, place, others),
+            _with_each_value(solution, index, place, others),
             ("solution", index),
+            write=index,
             is_exhaustive=values.has_lookalike_rows,
         )
 
-    for place, value, schema in islice(_nested_values(call.arguments, (), root, root), MAX_PLACES):
+    for place, value, schema in varied_places(solution, index):
         name = next(part for part in reversed(place) if isinstance(part, str))
         yield wrong_values(place, values.instead_of(value, name, schema, root))
-
-        if isinstance(value, list) and len(value) > 1:
-            yield MutantGroup(
-                f"reorder:{index + 1}.{format_path(place)}",
-                Requirement.PASSES_IF_STATE_IS_SAME,
-                _with_values(solution, index, place, [value[::-1]]),
-                ("solution", index),
-            )
 
     for name, schema in root.get("properties", {}).items():
         if name not in call.arguments:
@@ -47,16 +40,47 @@ def argument_mutants(solution: PlayedSolution, index: int, values: ArgumentValue
             yield wrong_values((name,), chain(guesses, values.instead_of(guesses[0], name, schema, root)))
 
 
-def _with_values(
+def varied_places(solution: PlayedSolution, index: int) -> list[tuple[Where, Any, Schema]]:
+    """Return the place, value and schema of a write's arguments, and of the first values inside them."""
+    call = solution.calls[index]
+    root = solution.writing_tools.get(call.tool, {})
+
+    # Each argument has its own share, so that a long list doesn't hide the arguments after it.
+    share = max(MAX_PLACES // max(len(call.arguments), 1), 1)
+    everything = list(islice(_nested_values(call.arguments, (), root, root), MAX_PLACES + 1))
+    if len(everything) <= MAX_PLACES:
+        return everything
+
+    places: list[tuple[Where, Any, Schema]] = []
+    for name, value in call.arguments.items():
+        places += islice(_nested_values({name: value}, (), root, root), share)
+    return places
+
+
+def with_arguments(solution: PlayedSolution, index: int, arguments: Any, difference: str) -> Mutant:
+    """Return the solution with other arguments in one step. `difference` says in words what is new."""
+    steps = list(solution.steps)
+    steps[index] = steps[index].model_copy(update={"arguments": {"$literal": arguments}})
+    return Mutant(f"{solution.describe_step(index)} with {difference}", steps, guessed_step=index)
+
+
+def replaced(whole: Any, place: Where, value: Any) -> Any:
+    """Return a copy of an object or a list, with a new value at one place."""
+    part = place[0]
+    if len(place) > 1:
+        value = replaced(whole[part], place[1:], value)
+    copy = whole.copy()
+    copy[part] = value
+    return copy
+
+
+def _with_each_value(
     solution: PlayedSolution, index: int, place: Where, values: Iterable[Any]
 ) -> Iterator[Mutant]:
     """Yield the solution with each value in turn at one place in one step's arguments."""
     for value in values:
-        arguments = _replaced(solution.calls[index].arguments, place, value)
-        steps = list(solution.steps)
-        steps[index] = steps[index].model_copy(update={"arguments": {"$literal": arguments}})
-        description = f"{solution.describe_step(index)} with {format_path(place)} = {show_value(value)}"
-        yield Mutant(description, steps, guessed_step=index)
+        arguments = replaced(solution.calls[index].arguments, place, value)
+        yield with_arguments(solution, index, arguments, f"{format_path(place)} = {show_value(value)}")
 
 
 def _nested_values(
@@ -73,13 +97,3 @@ def _nested_values(
         value_schema = inner_schema(schema, part, root)
         yield (*place, part), value, value_schema
         yield from _nested_values(value, (*place, part), value_schema, root)
-
-
-def _replaced(whole: Any, place: Where, value: Any) -> Any:
-    """Return a copy of an object or a list, with a new value at one place."""
-    part = place[0]
-    if len(place) > 1:
-        value = _replaced(whole[part], place[1:], value)
-    copy = whole.copy()
-    copy[part] = value
-    return copy

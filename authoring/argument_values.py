@@ -212,7 +212,7 @@ def _rows_matching(
     for rule in rules:
         if rule.kind == "added":
             continue
-        rows = [row for row in sample.get(rule.table, []) if row not in excluded and _fits(rule, row)]
+        rows = [row for row in sample.get(rule.table, []) if _fits(rule, row) and row not in excluded]
         found += [_as_arguments(rule.table, row) for row in rows[:ROWS_PER_RULE]]
     return found
 

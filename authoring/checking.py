@@ -5,9 +5,9 @@ from contextlib import asynccontextmanager
 
 from mcpyard.authoring.chosen_keys import solution_state
 from mcpyard.authoring.drafting import draft
+from mcpyard.authoring.hole_search import find_holes
 from mcpyard.authoring.holes import CheckReport
 from mcpyard.authoring.mutant_player import MutantPlayer
-from mcpyard.authoring.mutation import find_holes
 from mcpyard.authoring.playing import play_script
 from mcpyard.authoring.solution import study_solution
 from mcpyard.authoring.validation import load_and_validate

@@ -8,7 +8,8 @@ from mcpyard.authoring.argument_mutants import argument_mutants
 from mcpyard.authoring.argument_values import ArgumentValues
 from mcpyard.authoring.equivalence import ComparableState
 from mcpyard.authoring.mutant_player import MutantPlayer
-from mcpyard.authoring.mutants import MutantGroup, Requirement
+from mcpyard.authoring.mutants import MutantGroup
+from mcpyard.authoring.sampling import sample_writes
 from mcpyard.authoring.solution import PlayedSolution
 
 MUTANTS_PER_ARGUMENT = 3
@@ -50,7 +51,5 @@ async def _tables_with_chosen_keys(player: MutantPlayer, solution: PlayedSolutio
 
 def _wrong_argument_groups(solution: PlayedSolution) -> Iterator[MutantGroup]:
     values = ArgumentValues(solution)
-    for index in solution.writes:
-        for group in argument_mutants(solution, index, values):
-            if group.requirement is Requirement.FAILS_IF_STATE_DIFFERS:
-                yield group
+    for index in sample_writes(solution):
+        yield from argument_mutants(solution, index, values)

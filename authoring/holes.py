@@ -1,7 +1,7 @@
 """What `check` reports about a task, and how the task's `[[accept]]` entries apply to that."""
 
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -12,7 +12,7 @@ from mcpyard.task import Task
 
 @dataclass(frozen=True)
 class Hole:
-    """A wrong episode that the grader passes, or a right one that it fails."""
+    """A wrong episode that the grader passes, or a right one that it fails. A note has the same form."""
 
     name: str
     what: str
@@ -36,6 +36,15 @@ class CheckReport:
     untried: list[str] = field(default_factory=list)
     """The tools for which no guess made an extra write."""
     error: str = ""
+    notes: list[Hole] = field(default_factory=list)
+    """What is worth a look, but may be meant. Notes don't affect the status."""
+    writes: int = 0
+    """How many of the solution's calls changed the state."""
+    mutated_writes: int = 0
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.mutated_writes < self.writes
 
     @property
     def status(self) -> Status:
@@ -55,10 +64,28 @@ class CheckReport:
             "killed": self.killed,
             "reorderings": self.reorderings,
             "untried": self.untried,
+            "notes": [self._hole_as_json(note) for note in self.notes],
+            "sampled": {"writes": self.mutated_writes, "of": self.writes} if self.is_sampled else None,
         }
 
     def _hole_as_json(self, hole: Hole) -> dict[str, Any]:
         return asdict(hole) | {"where": format_path(hole.where), "line": self.task.line(hole.where)}
+
+
+def with_acceptances(report: CheckReport, possible_names: Collection[str]) -> CheckReport:
+    """Return a report with its task's `[[accept]]` entries applied to the holes and the notes.
+
+    `possible_names` are those of the holes that were looked for. An entry that fits none is misspelt.
+    """
+    task = report.task
+    found = [*report.holes, *report.notes]
+    misspelt = _misspelt_acceptances(task, {*possible_names, *(hole.name for hole in found)})
+    return replace(
+        report,
+        holes=[hole for hole in report.holes if not is_accepted(task, hole)] + misspelt,
+        notes=[note for note in report.notes if not is_accepted(task, note)],
+        accepted=[hole for hole in found if is_accepted(task, hole)],
+    )
 
 
 def is_accepted(task: Task, hole: Hole) -> bool:
@@ -66,7 +93,7 @@ def is_accepted(task: Task, hole: Hole) -> bool:
     return any(_matches(entry.hole, hole.name) for entry in task.accept)
 
 
-def misspelt_acceptances(task: Task, possible_names: Collection[str]) -> list[Hole]:
+def _misspelt_acceptances(task: Task, possible_names: Collection[str]) -> list[Hole]:
     """Return a hole for each `[[accept]]` entry that matches no name that a hole could have."""
     holes = []
     for index, entry in enumerate(task.accept):

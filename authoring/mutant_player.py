@@ -1,25 +1,61 @@
-"""Play mutants, and skip those whose guessed call changes nothing."""
+"""Play mutants. In this process, each starts from a fork of the calls that it shares with the solution."""
+
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import Any
 
 from mcpyard.authoring.mutants import Mutant
-from mcpyard.authoring.playing import first_calls, play_script, script_of
+from mcpyard.authoring.playing import first_calls, graded, script_of
 from mcpyard.authoring.solution import PlayedSolution
+from mcpyard.calls import Reply
 from mcpyard.env_server.episode import Episode
+from mcpyard.env_server.in_process import InProcessEnvironment, InProcessState
 from mcpyard.results import Result
+from mcpyard.runner.running_episode import RunningEpisode
 from mcpyard.runner.runtime import Runtime
+from mcpyard.script import Step, play_async
+from mcpyard.task import Task
+
+MAX_CHECKPOINTS = 64
+
+WriteListener = Callable[[RunningEpisode, list[Step]], Awaitable[None]]
+"""Is given the open episode and its mutant's steps, after each call that may have changed the state."""
 
 
 class MutantPlayer:
-    """Plays the mutants of one solution, each in a fresh episode."""
+    """Plays the mutants of one solution, each in an episode of its own."""
 
-    def __init__(self, runtime: Runtime, solution: PlayedSolution) -> None:
+    def __init__(
+        self, runtime: Runtime, solution: PlayedSolution, after_write: WriteListener | None = None
+    ) -> None:
         self._runtime = runtime
         self._solution = solution
-        self._prefixes: dict[int, Episode] = {}
+        self._after_write = after_write
+        self._checkpoints = Checkpoints(solution)
 
     async def play(self, mutant: Mutant) -> Result:
         """Return a mutant's graded result."""
+        task = self._solution.task
         reply = self._solution.result.reply if mutant.reply is None else mutant.reply
-        return await play_script(self._runtime, self._solution.task, script_of(mutant.steps, reply))
+
+        deployment = None
+        shared_calls = 0
+        if self._solution.in_process:
+            shared_calls = self._calls_in(self._shared_steps(mutant))
+            deployment = ForkedEnvironment(self._checkpoints.after(shared_calls))
+
+        # The script still runs from its start, because a later step may use an earlier one's result.
+        known_replies = deque(self._checkpoints.replies[:shared_calls])
+
+        async with self._runtime.episode(task, agent_name="script", deployment=deployment) as episode:
+
+            async def call(tool: str, arguments: dict[str, Any]) -> Reply:
+                if known_replies:
+                    return known_replies.popleft()
+                return await self._call(episode, mutant, tool, arguments)
+
+            return await graded(episode, play_async(script_of(mutant.steps, reply), task.prompt, call))
 
     async def play_if_guess_works(self, mutant: Mutant) -> Result | None:
         """Return a mutant's graded result, or None if its guessed step changes nothing."""
@@ -29,7 +65,7 @@ class MutantPlayer:
 
         # Tools refuse most guesses. In this process, a fork shows that for the price of one call.
         if self._solution.in_process:
-            fork = self._episode_after(index).fork()
+            fork = self._checkpoints.after(self._calls_in(index)).fork()
             fork.play(script_of([mutant.steps[index]]))
             if not fork.calls[-1].changes:
                 return None
@@ -40,10 +76,72 @@ class MutantPlayer:
             return result
         return None
 
-    def _episode_after(self, step_count: int) -> Episode:
-        """Return a cached episode in which the solution's first steps have been played."""
-        if step_count not in self._prefixes:
+    async def _call(
+        self, episode: RunningEpisode, mutant: Mutant, tool: str, arguments: dict[str, Any]
+    ) -> Reply:
+        reply = await episode.call(tool, arguments)
+        # A reply that came through the gateway doesn't say what the call changed.
+        may_have_written = bool(reply.changes) or not self._solution.in_process
+        if may_have_written and self._after_write is not None:
+            await self._after_write(episode, mutant.steps)
+        return reply
+
+    def _shared_steps(self, mutant: Mutant) -> int:
+        """Return how many of a mutant's first steps are the solution's own."""
+        count = 0
+        for step, original in zip(mutant.steps, self._solution.steps, strict=False):
+            if step is not original:
+                break
+            count += 1
+        return count
+
+    def _calls_in(self, step_count: int) -> int:
+        """Return how many calls the solution's first steps make. A step makes one for each page."""
+        if step_count < len(self._solution.calls):
+            return self._solution.calls[step_count].number - 1
+        return len(self._solution.result.calls)
+
+
+class Checkpoints:
+    """A cache of episodes that have made the solution's first calls."""
+
+    def __init__(self, solution: PlayedSolution) -> None:
+        self._solution = solution
+        self._episodes: dict[int, Episode] = {}
+        self.replies: list[Reply] = []
+        """The replies to the solution's calls, as far as any checkpoint has gone."""
+
+    def after(self, call_count: int) -> Episode:
+        """Return the episode that has made this many calls. The caller may only fork it."""
+        if call_count not in self._episodes:
+            self._episodes[call_count] = self._played_to(call_count)
+            if len(self._episodes) > MAX_CHECKPOINTS:
+                oldest = next(iter(self._episodes))
+                del self._episodes[oldest]
+        return self._episodes[call_count]
+
+    def _played_to(self, call_count: int) -> Episode:
+        """Return a new episode, played on from the nearest earlier checkpoint."""
+        start = max((count for count in self._episodes if count < call_count), default=0)
+        if start > 0:
+            episode = self._episodes[start].fork()
+        else:
             episode = Episode(self._solution.task)
-            episode.play(script_of(self._solution.steps[:step_count]))
-            self._prefixes[step_count] = episode
-        return self._prefixes[step_count]
+
+        for call in self._solution.result.calls[start:call_count]:
+            reply = episode.call(call.tool, call.arguments)
+            if call.number > len(self.replies):
+                self.replies.append(reply)
+        return episode
+
+
+class ForkedEnvironment(InProcessEnvironment):
+    """A deployment whose episodes start from a checkpoint, and not from the seed."""
+
+    def __init__(self, checkpoint: Episode) -> None:
+        super().__init__(checkpoint.task)
+        self._checkpoint = checkpoint
+
+    @asynccontextmanager
+    async def start(self, task: Task, token: str) -> AsyncIterator[InProcessState]:
+        yield InProcessState(self._checkpoint.fork())

@@ -44,6 +44,10 @@ class MutantGroup:
     """They are generated on demand, and there may be no end to them."""
     where: Where = ()
     """The place in the task that the group is about."""
+    write: int | None = None
+    """The index of the write that the mutants vary. The group is skipped if that is not in the sample."""
+    may_change_work: bool = False
+    """Whether a reordering may ask for other work, so that another state is worth no note."""
     extra_kills: int = 0
     """How many more kills than usual are needed before the rest of the group is skipped."""
     is_exhaustive: bool = False

@@ -1,90 +1,41 @@
 """Mutation testing of a task's grader: what is right must pass, and what is nearly right must not."""
 
-from collections.abc import Iterator
 from itertools import islice
 
 from mcpyard.authoring.advice import Adviser
-from mcpyard.authoring.argument_mutants import argument_mutants
-from mcpyard.authoring.argument_values import ArgumentValues
-from mcpyard.authoring.chosen_keys import solution_state
 from mcpyard.authoring.equivalence import ComparableState
-from mcpyard.authoring.holes import CheckReport, Hole, is_accepted, misspelt_acceptances
+from mcpyard.authoring.holes import CheckReport, Hole
 from mcpyard.authoring.mutant_player import MutantPlayer
-from mcpyard.authoring.mutants import MutantGroup, Requirement
-from mcpyard.authoring.order_mutants import order_mutants
-from mcpyard.authoring.playing import play_script
-from mcpyard.authoring.reply_mutants import reply_mutants
-from mcpyard.authoring.solution import PlayedSolution, study_solution
-from mcpyard.authoring.step_mutants import extra_write_mutants, idle_mutants, step_mutants
+from mcpyard.authoring.mutants import Mutant, MutantGroup, Requirement
+from mcpyard.authoring.rounding import with_rounded_rows
+from mcpyard.authoring.solution import PlayedSolution
 from mcpyard.authoring.unpinned import unpinned_columns
 from mcpyard.grader.other_checks import check_calls
 from mcpyard.grader.wording import change_line
 from mcpyard.results import Result
-from mcpyard.runner.runtime import Runtime
-from mcpyard.script import Script
-from mcpyard.task import Task
+from mcpyard.script import Step
 
-
-def mutant_groups(solution: PlayedSolution) -> Iterator[MutantGroup]:
-    """Yield every group of mutants. A new kind of mutant is a generator that is added here."""
-    values = ArgumentValues(solution)
-    yield from idle_mutants(solution)
-    yield from reply_mutants(solution)
-    for index in solution.writes:
-        yield from step_mutants(solution, index)
-        yield from argument_mutants(solution, index, values)
-    yield from extra_write_mutants(solution, values)
-    yield from order_mutants(solution)
-
-
-async def find_holes(runtime: Runtime, task: Task) -> CheckReport:
-    """Test a task's grader with its solution and that solution's mutants."""
-    script = task.script or Script()
-    first = await play_script(runtime, task, script)
-    second = await play_script(runtime, task, script)
-    if hole := _solution_hole(first, second):
-        return CheckReport(task, [hole])
-
-    solution = await study_solution(runtime, task, first)
-    player = MutantPlayer(runtime, solution)
-    test = MutationTest(player, solution, await solution_state(player, solution))
-    for group in mutant_groups(solution):
-        await test.try_group(group)
-    return test.report()
-
-
-def _solution_hole(first: Result, second: Result) -> Hole | None:
-    """Return what makes the solution unfit to compare mutants with, given two results of it."""
-    if first.bugs:
-        what = f"a tool crashed:\n{first.bugs[0].rstrip()}\n"
-        fix = "Correct the tool."
-    elif first.status != "passed" or first.ending_detail:
-        reasons = first.reasons or [first.ending_detail]
-        what = "\n".join(["the solution fails.", *reasons, ""])
-        fix = "Correct it or the checks. `mcpyard check --draft` writes expectations from it."
-    elif first.state_hash != second.state_hash or second.status != "passed":
-        differences = [change_line(change) for change in second.changes if change not in first.changes]
-        reasons = differences[:3] or second.reasons
-        what = "\n".join(["the solution ends otherwise the second time.", *reasons, ""])
-        fix = "Take time and chance from `ctx`, and keep state in tables."
-    else:
-        return None
-    return Hole("solution", what, fix, ("solution",))
+MAX_LINES_SHOWN = 3
 
 
 class MutationTest:
     """Plays groups of mutants, judges each by its `Requirement`, and keeps the tally."""
 
-    def __init__(self, player: MutantPlayer, solution: PlayedSolution, right_state: ComparableState) -> None:
+    def __init__(
+        self, player: MutantPlayer, solution: PlayedSolution, right_state: ComparableState, writes: list[int]
+    ) -> None:
+        """Of the groups that vary one write, play only those for these `writes`."""
+        self._writes = writes
         self._player = player
         self._solution = solution
         self._task = solution.task
         self._right_state = right_state
         self._right_fingerprint = right_state.fingerprint()
+        self._right_rounded = self._rounded_fingerprint(solution.steps, solution.result)
         self._adviser = Adviser(solution.task, right_state)
 
         self._holes: list[Hole] = []
-        self._group_names: set[str] = set()
+        self._order_notes: dict[frozenset[str], Hole] = {}
         self._effective_groups: set[str] = set()
         self._killed_states: set[bytes] = set()
         self._killed_idle_mutants = 0
@@ -94,7 +45,9 @@ class MutationTest:
 
     async def try_group(self, group: MutantGroup) -> None:
         """Play a group's mutants until one shows a hole, or enough have been killed."""
-        self._group_names.add(group.name)
+        if group.write is not None and group.write not in self._writes:
+            return
+
         match group.requirement:
             case Requirement.SCORES_ZERO:
                 hole = await self._try_idle_mutants(group)
@@ -111,20 +64,19 @@ class MutationTest:
             self._untried_tools.append(group.extra_tool)
 
     def report(self) -> CheckReport:
-        """Return the report on the groups that have been tried."""
-        task = self._task
-        unpinned = unpinned_columns(self._solution, self._right_state, self._adviser, self._effective_groups)
-        found = self._holes + unpinned
-        possible_names = self._group_names | {hole.name for hole in found}
-
-        holes = [hole for hole in found if not is_accepted(task, hole)]
+        """Return the report on the groups that have been tried, with no hole accepted yet."""
+        unpinned = unpinned_columns(
+            self._solution, self._right_state, self._adviser, self._writes, self._effective_groups
+        )
         return CheckReport(
-            task,
-            holes=holes + misspelt_acceptances(task, possible_names),
-            accepted=[hole for hole in found if is_accepted(task, hole)],
+            self._task,
+            holes=self._holes + unpinned,
+            notes=list(self._order_notes.values()),
             killed=self._killed_idle_mutants + len(self._killed_states),
             reorderings=self._passed_reorderings,
             untried=self._untried_tools,
+            writes=len(self._solution.writes),
+            mutated_writes=len(self._writes),
         )
 
     async def _try_idle_mutants(self, group: MutantGroup) -> Hole | None:
@@ -160,7 +112,7 @@ class MutationTest:
             if result is None:
                 continue
 
-            state = ComparableState(self._right_state.facts, mutant.steps, result)
+            state = self._state_of(mutant.steps, result)
             fingerprint = state.fingerprint()
             if fingerprint == self._right_fingerprint:
                 continue
@@ -181,18 +133,53 @@ class MutationTest:
             if result is None or result.ending_detail:
                 continue
 
-            state = ComparableState(self._right_state.facts, mutant.steps, result)
-            if state.fingerprint() != self._right_fingerprint:
-                continue
-
-            if result.status == "passed":
+            state = self._state_of(mutant.steps, result)
+            is_same = state.fingerprint() == self._right_fingerprint
+            if not is_same and self._rounded_fingerprint(mutant.steps, result) != self._right_rounded:
+                self._note_other_state(group, mutant, result, state)
+            elif result.status == "passed":
                 self._passed_reorderings += 1
             elif self._keeps_required_order(result):
-                headline = f"{mutant.description} ends in the same rows, but fails."
-                what = "\n".join([headline, *result.reasons[:3], ""])
-                fix = "Leave generated ids and times out of the checks, and tie rows together with `ref`."
-                return Hole(group.name, what, fix, group.where)
+                return self._reordering_hole(group, mutant, result, None if is_same else state)
         return None
+
+    def _reordering_hole(
+        self, group: MutantGroup, mutant: Mutant, result: Result, rounded_otherwise: ComparableState | None
+    ) -> Hole:
+        """Return the hole for a reordering that failed. Give its state if that is not exactly the same."""
+        reasons = result.reasons[:MAX_LINES_SHOWN]
+        if rounded_otherwise is not None:
+            headline = f"{mutant.description} differs only in rounding or the order of JSON keys, but fails."
+            what = "\n".join([headline, *reasons, ""])
+            return self._adviser.rounding_hole(group.name, what, rounded_otherwise)
+
+        what = "\n".join([f"{mutant.description} ends in the same rows, but fails.", *reasons, ""])
+        fix = "Leave generated ids, times and the order of the work out of the checks. Tie rows with `ref`."
+        return Hole(group.name, what, fix, group.where)
+
+    def _note_other_state(
+        self, group: MutantGroup, mutant: Mutant, result: Result, state: ComparableState
+    ) -> None:
+        """Note a reordering that ends in another state, unless a tool or the task insists on the order."""
+        was_refused = _failed_calls(result) > _failed_calls(self._solution.result)
+        if group.may_change_work or was_refused or not self._keeps_required_order(result):
+            return
+
+        differences = self._adviser.differing_changes(state)
+        verdict = "passes" if result.status == "passed" else "fails"
+        lines = [change_line(change) for change in differences[:MAX_LINES_SHOWN]]
+        what = "\n".join([f"{mutant.description} ends in another state, which {verdict}.", *lines, ""])
+        fix = "If the order should not matter, correct the tool. If it should, say so in the prompt."
+
+        # One cause shows in many orders, so each set of tables gets one note.
+        tables = frozenset(change.table for change in differences)
+        self._order_notes.setdefault(tables, Hole(group.name, what, fix, group.where))
+
+    def _state_of(self, steps: list[Step], result: Result) -> ComparableState:
+        return ComparableState(self._right_state.facts, steps, result)
+
+    def _rounded_fingerprint(self, steps: list[Step], result: Result) -> bytes:
+        return self._state_of(steps, with_rounded_rows(result)).fingerprint()
 
     def _keeps_required_order(self, result: Result) -> bool:
         return all(check_calls(check, result.calls).passed for check in self._task.calls)
@@ -206,3 +193,7 @@ class MutationTest:
         if group.is_exhaustive or has_range or self._task.allow:
             return max_mutants
         return max(max_mutants // 10, 2) + group.extra_kills
+
+
+def _failed_calls(result: Result) -> int:
+    return sum(call.outcome != "ok" for call in result.calls)

@@ -1,12 +1,14 @@
 """Play a script in a fresh episode, with no agent."""
 
 import asyncio
+from collections.abc import Awaitable
 from typing import Any
 
 from mcpyard.calls import Call
 from mcpyard.errors import ScriptError, YardError
 from mcpyard.interfaces import AgentAnswer
 from mcpyard.results import Result
+from mcpyard.runner.running_episode import RunningEpisode
 from mcpyard.runner.runtime import Runtime
 from mcpyard.script import Script, Step
 from mcpyard.task import Task
@@ -14,16 +16,20 @@ from mcpyard.task import Task
 
 async def play_script(runtime: Runtime, task: Task, script: Script) -> Result:
     """Return the graded result of a script. Raise `YardError` where a run would give an error."""
-    await asyncio.sleep(0)  # An episode in this process never waits, so Ctrl-C needs this to get through.
-
     async with runtime.episode(task, agent_name="script") as episode:
-        try:
-            answer = AgentAnswer(await episode.play(script))
-        except ScriptError as error:
-            answer = AgentAnswer("", "crashed", f"The script stopped: {error}")
-        episode.record(task.prompt, answer)
-        result = await episode.finish()
+        return await graded(episode, episode.play(script))
 
+
+async def graded(episode: RunningEpisode, playing: Awaitable[str]) -> Result:
+    """Wait for a script's reply, and return its episode's result. Raise `YardError` for an error."""
+    try:
+        answer = AgentAnswer(await playing)
+    except ScriptError as error:
+        answer = AgentAnswer("", "crashed", f"The script stopped: {error}")
+    episode.record(episode.task.prompt, answer)
+    result = await episode.finish()
+
+    await asyncio.sleep(0)  # An episode in this process never waits, so Ctrl-C needs this to get through.
     if result.status == "error":
         raise YardError("\n".join(result.reasons))
     return result

@@ -25,20 +25,20 @@ def idle_mutants(solution: PlayedSolution) -> Iterator[MutantGroup]:
 def step_mutants(solution: PlayedSolution, index: int) -> Iterator[MutantGroup]:
     """Yield the mutants that drop one write, repeat it, or stop after it."""
     call = solution.describe_step(index)
-    before = solution.steps[:index]
-    step = solution.steps[index]
-    after = solution.steps[index + 1 :]
+    steps = solution.steps
 
-    mutants = {
-        "drop": Mutant(f"leaving out {call}", [*before, *after]),
-        "repeat": Mutant(f"making {call} twice", [*before, step, step, *after]),
-    }
-    if index != solution.writes[-1]:
-        mutants["stop"] = Mutant(f"stopping after {call}", [*before, step])
+    def group(kind: str, description: str, times: int, *, goes_on: bool = True) -> MutantGroup:
+        def mutants() -> Iterator[Mutant]:
+            rest = steps[index + 1 :] if goes_on else []
+            yield Mutant(description, steps[:index] + [steps[index]] * times + rest)
 
-    for kind, mutant in mutants.items():
         name = f"{kind}:{index + 1}"
-        yield MutantGroup(name, Requirement.FAILS_IF_STATE_DIFFERS, [mutant], ("solution", index))
+        return MutantGroup(name, Requirement.FAILS_IF_STATE_DIFFERS, mutants(), ("solution", index), index)
+
+    yield group("drop", f"leaving out {call}", times=0)
+    yield group("repeat", f"making {call} twice", times=2)
+    if index != solution.writes[-1]:
+        yield group("stop", f"stopping after {call}", times=1, goes_on=False)
 
 
 def extra_write_mutants(solution: PlayedSolution, values: ArgumentValues) -> Iterator[MutantGroup]:

@@ -7,17 +7,23 @@ from mcpyard.authoring.equivalence import ComparableState
 from mcpyard.authoring.holes import Hole
 from mcpyard.authoring.solution import PlayedSolution
 from mcpyard.calls import Call
+from mcpyard.changes import canonical
 
 
 def unpinned_columns(
-    solution: PlayedSolution, state: ComparableState, adviser: Adviser, effective_groups: Collection[str]
+    solution: PlayedSolution,
+    state: ComparableState,
+    adviser: Adviser,
+    writes: list[int],
+    effective_groups: Collection[str],
 ) -> list[Hole]:
     """Return a hole for each new row's column that copies such an argument, and that no rule names.
 
-    `effective_groups` names the groups in which some mutant did end in another state.
+    `writes` were mutated, and `effective_groups` names the groups in which a mutant ended in another state.
     """
     holes: dict[str, Hole] = {}
-    for index, call in enumerate(solution.calls):
+    for index in writes:
+        call = solution.calls[index]
         unvaried_texts = []
         for name, value in call.arguments.items():
             if isinstance(value, str) and f"argument:{index + 1}.{name}" not in effective_groups:
@@ -35,10 +41,10 @@ def _free_columns(
 ) -> Iterator[tuple[str, str, int]]:
     """Yield the table, column and rule of each cell that a call filled with one of the texts, unchecked."""
     rules = [*solution.task.expect, *solution.task.allow]
-    written = [(change.table, change.key) for change in call.changes]
+    written = {canonical([change.table, change.key]) for change in call.changes}
 
     for change, rule in zip(state.changes, adviser.rules, strict=True):
-        if rule is None or change.kind != "added" or (change.table, change.key) not in written:
+        if rule is None or change.kind != "added" or canonical([change.table, change.key]) not in written:
             continue
         for column, value in (change.after or {}).items():
             is_pinned = column in rules[rule].row

@@ -6,7 +6,7 @@ from collections import Counter
 from functools import partial
 
 from mcpyard.authoring.checking import check_tasks, draft_tasks
-from mcpyard.authoring.holes import CheckReport
+from mcpyard.authoring.holes import CheckReport, Hole
 from mcpyard.cli.authoring import run_with_tools, say_indented, tally
 from mcpyard.cli.display import Display, exit_status
 from mcpyard.cli.options import add_json
@@ -68,6 +68,10 @@ def _show_report(display: Display, report: CheckReport) -> None:
     if report.error:
         say_indented(display, report.error)
 
+    if report.is_sampled:
+        sample = f"{report.mutated_writes} of the solution's {report.writes} writes"
+        say_indented(display, f"Sampled {sample}. `--every-write` mutates them all.")
+
     first_hole_by_fix: dict[str, str] = {}
     for hole in report.holes:
         first_hole = first_hole_by_fix.setdefault(hole.expectation or hole.name, hole.name)
@@ -75,10 +79,17 @@ def _show_report(display: Display, report: CheckReport) -> None:
         if first_hole != hole.name:
             fix = f"The fix for [{first_hole}] closes it."
 
-        place = report.task.location
-        if line := report.task.line(hole.where):
-            place += f":{line}"
-        say_indented(display, f"{place}: [{hole.name}] {hole.what.rstrip()}\n{fix}")
+        say_indented(display, f"{_place(report, hole)}: [{hole.name}] {hole.what.rstrip()}\n{fix}")
+
+    for note in report.notes:
+        say_indented(display, f"{_place(report, note)}: note [{note.name}] {note.what.rstrip()}\n{note.fix}")
+
+
+def _place(report: CheckReport, hole: Hole) -> str:
+    """Return the file and line that a hole or a note is about."""
+    if line := report.task.line(hole.where):
+        return f"{report.task.location}:{line}"
+    return report.task.location
 
 
 def _headline(report: CheckReport) -> str:
@@ -88,6 +99,7 @@ def _headline(report: CheckReport) -> str:
         (report.killed, "mutant killed", "mutants killed"),
         (report.reorderings, "reordering passed", "reorderings passed"),
         (len(report.accepted), "hole accepted", "holes accepted"),
+        (len(report.notes), "note", "notes"),
     ]
     parts = []
     for count, singular, plural in counts:

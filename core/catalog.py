@@ -1,7 +1,7 @@
 """The tables and tools of an environment, and the check that a task names no others."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from mcpyard.check_mistakes import row_rules
@@ -24,6 +24,8 @@ class Catalog:
     """Each tool as `tools/list` describes it."""
     ids: dict[str, dict[str, str]] | None = None
     """By table, the columns that hold a generated id, each with the table it is from. None if unknown."""
+    invariants: dict[str, str] = field(default_factory=dict)
+    """By name, the query for the first rows that break each invariant."""
 
     def task_mistakes(self, task: Task) -> Iterator[Mistake]:
         """Yield each table, column, tool and argument that the task names and the environment lacks."""

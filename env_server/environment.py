@@ -20,6 +20,8 @@ from mcpyard.sources import bundled_environments
 Function = TypeVar("Function", bound=Callable[..., Any])
 Generator = Callable[[int, Random], Iterable[tuple[str, Row]]]
 
+_OFFENDING_ROWS_SHOWN = 3
+
 
 class Environment:
     """A schema, the tools that work on it, and optionally a generator of seeds."""
@@ -29,6 +31,7 @@ class Environment:
         self.schema = Schema(schema)
         self.instructions = instructions
         self.tools: dict[str, Tool] = {}
+        self.invariants: dict[str, str] = {}
         self.generate: Generator | None = None
         self._catalog: Catalog | None = None
 
@@ -81,6 +84,23 @@ class Environment:
         self.generate = function
         return function
 
+    def invariant(self, name: str, query: str) -> None:
+        """Declare a rule that every state keeps, as a SELECT of the rows that break it.
+
+        `mcpyard check` tests the rule on the seed and after every call. Episodes don't pay for it.
+        """
+        if name in self.invariants:
+            raise InputError(Problem(f"two invariants are called {name!r}.", "Rename one of them."))
+
+        statement = query.strip().removesuffix(";")
+        if mistake := self.schema.query_mistake(statement):
+            fix = "Give one SELECT of the rows that break it."
+            raise InputError(Problem(f"the query of the invariant {name!r} is wrong: {mistake}", fix))
+
+        # The line breaks keep a comment at the query's end from swallowing the parenthesis.
+        self.invariants[name] = f"SELECT * FROM (\n{statement}\n) LIMIT {_OFFENDING_ROWS_SHOWN}"
+        self._catalog = None
+
     @property
     def catalog(self) -> Catalog:
         """The names that a task may use: tables, columns and tools."""
@@ -91,6 +111,7 @@ class Environment:
                 tables={table.name: list(table.columns) for table in tables},
                 tools={name: tool.listing for name, tool in self.tools.items()},
                 ids={table.name: self.schema.ids(table) for table in tables},
+                invariants=dict(self.invariants),
             )
         return self._catalog
 

@@ -116,6 +116,16 @@ class Schema:
         if problems:
             raise InputError(*problems)
 
+    def query_mistake(self, query: str) -> str | None:
+        """Return why text is not one SELECT on these tables, or None if it is one."""
+        with _built(self.sql) as db:
+            db.config(apsw.SQLITE_DBCONFIG_DQS_DML, 0)  # Or a misspelt "column" would be read as a string.
+            try:
+                db.execute(f"EXPLAIN SELECT * FROM (\n{query}\n)").fetchall()
+            except (apsw.Error, ValueError) as error:
+                return f"{str(error).removeprefix('SQLError: ')}."
+        return None
+
     def ids(self, table: Table) -> dict[str, str]:
         """Return the columns that hold a generated id, each with the table that generated it."""
         found = {}

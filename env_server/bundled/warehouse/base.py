@@ -23,6 +23,33 @@ env = Environment(
     ),
 )
 
+env.invariant(
+    "within-capacity",
+    """
+    SELECT location, capacity, sum(quantity) AS held FROM stock JOIN locations ON code = location
+    GROUP BY location HAVING held > capacity
+    """,
+)
+env.invariant(
+    "reserved-units-exist",
+    """
+    SELECT sku, location, stock.quantity AS held, sum(reservations.quantity) AS reserved
+    FROM reservations JOIN stock USING (sku, location) GROUP BY sku, location HAVING reserved > held
+    """,
+)
+env.invariant(
+    "reserved-only-as-ordered",
+    """
+    SELECT order_id, sku, status, order_lines.quantity AS ordered, sum(reservations.quantity) AS reserved
+    FROM reservations JOIN order_lines USING (order_id, sku) JOIN orders ON id = order_id
+    GROUP BY order_id, sku HAVING reserved > ordered OR status != 'open'
+    """,
+)
+env.invariant(
+    "orders-have-lines",
+    "SELECT id FROM orders WHERE NOT EXISTS (SELECT 1 FROM order_lines WHERE order_id = id)",
+)
+
 
 def one(ctx: Context, table: str, column: str, value: Any) -> Row:
     """Return a row by its key, or refuse the call. The table and column are ours, never the agent's."""

@@ -1,0 +1,82 @@
+"""Test one task: play its solution, run each kind of experiment on that, and report."""
+
+from collections.abc import Iterator
+
+from mcpyard.authoring.argument_mutants import argument_mutants
+from mcpyard.authoring.argument_values import ArgumentValues
+from mcpyard.authoring.chosen_keys import solution_state
+from mcpyard.authoring.holes import CheckReport, Hole, with_acceptances
+from mcpyard.authoring.invariants import InvariantWatch
+from mcpyard.authoring.mutant_player import MutantPlayer
+from mcpyard.authoring.mutants import MutantGroup
+from mcpyard.authoring.mutation import MutationTest
+from mcpyard.authoring.order_mutants import argument_order_mutants, order_mutants
+from mcpyard.authoring.playing import play_script
+from mcpyard.authoring.reply_mutants import reply_mutants
+from mcpyard.authoring.sampling import sample_writes
+from mcpyard.authoring.solution import PlayedSolution, study_solution
+from mcpyard.authoring.step_mutants import extra_write_mutants, idle_mutants, step_mutants
+from mcpyard.authoring.untold_text import untold_text_notes
+from mcpyard.grader.wording import change_line
+from mcpyard.results import Result
+from mcpyard.runner.runtime import Runtime
+from mcpyard.script import Script
+from mcpyard.task import Task
+
+
+def mutant_groups(solution: PlayedSolution) -> Iterator[MutantGroup]:
+    """Yield every group of mutants. A new kind of mutant is a generator that is added here."""
+    values = ArgumentValues(solution)
+    yield from idle_mutants(solution)
+    yield from reply_mutants(solution)
+    for index in solution.writes:
+        yield from step_mutants(solution, index)
+        yield from argument_mutants(solution, index, values)
+        yield from argument_order_mutants(solution, index)
+    yield from extra_write_mutants(solution, values)
+    yield from order_mutants(solution)
+
+
+async def find_holes(runtime: Runtime, task: Task, *, every_write: bool = False) -> CheckReport:
+    """Test a task's grader with its solution's mutants. Sample a long solution, unless `every_write`."""
+    script = task.script or Script()
+    first = await play_script(runtime, task, script)
+    second = await play_script(runtime, task, script)
+    if hole := _solution_hole(first, second):
+        return CheckReport(task, [hole])
+
+    solution = await study_solution(runtime, task, first)
+    invariants = InvariantWatch(runtime, solution)
+    await invariants.watch_solution()
+
+    player = MutantPlayer(runtime, solution, invariants.after_write)
+    writes = solution.writes if every_write else sample_writes(solution)
+    test = MutationTest(player, solution, await solution_state(player, solution), writes)
+    possible_names = invariants.hole_names
+    for group in mutant_groups(solution):
+        possible_names.append(group.name)
+        await test.try_group(group)
+
+    report = test.report()
+    report.holes.extend(await invariants.holes())
+    report.notes.extend(await untold_text_notes(runtime, solution))
+    return with_acceptances(report, possible_names)
+
+
+def _solution_hole(first: Result, second: Result) -> Hole | None:
+    """Return what makes the solution unfit to compare mutants with, given two results of it."""
+    if first.bugs:
+        what = f"a tool crashed:\n{first.bugs[0].rstrip()}\n"
+        fix = "Correct the tool."
+    elif first.status != "passed" or first.ending_detail:
+        reasons = first.reasons or [first.ending_detail]
+        what = "\n".join(["the solution fails.", *reasons, ""])
+        fix = "Correct it or the checks. `mcpyard check --draft` writes expectations from it."
+    elif first.state_hash != second.state_hash or second.status != "passed":
+        differences = [change_line(change) for change in second.changes if change not in first.changes]
+        reasons = differences[:3] or second.reasons
+        what = "\n".join(["the solution ends otherwise the second time.", *reasons, ""])
+        fix = "Take time and chance from `ctx`, and keep state in tables."
+    else:
+        return None
+    return Hole("solution", what, fix, ("solution",))
