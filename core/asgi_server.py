@@ -59,7 +59,8 @@ def serve_forever(app: ASGIApp, listener: socket.socket, **settings: Any) -> Non
 @asynccontextmanager
 async def serving(app: ASGIApp, listener: socket.socket, **settings: Any) -> AsyncIterator[None]:
     """Serve in the background for as long as the context lasts."""
-    server = _BackgroundServer(uvicorn.Config(app, **_QUIET | {"lifespan": "off"} | settings))
+    settings.setdefault("lifespan", "off")
+    server = _BackgroundServer(uvicorn.Config(app, **_QUIET | settings))
     running = asyncio.create_task(server.serve([listener]))
     try:
         yield

@@ -427,6 +427,21 @@ def test_a_sandboxed_episode_has_the_same_budget_and_the_options_hold():
         assert_the_allow_list_and_the_budget_hold(client)
 
 
+@pytest.mark.e2e
+def test_a_lost_environment_gives_a_transport_error_and_no_reward():
+    Path("dies.py").write_text(SLOW.replace("time.sleep(0.2)", "os._exit(1)"))
+    Path("t.toml").write_text(SMALL.replace('"items"\n', '"dies.py"\n', 1).replace("tools =", "# "))
+    with openenv_command("t.toml", "--sandbox", "process") as url, trainer(url) as client:
+        client.send("reset")
+        assert client.call("where")["observation"]["error"]["error_type"] == "transport_error"
+        end = client.call("end_turn")
+        assert (end["done"], end["reward"], end["metadata"]) == (True, None, {"status": "error"})
+
+        client.send("reset")
+        client.call("items_add_item", item="bolt")
+        assert client.call("end_turn")["reward"] == 1
+
+
 CLIENTS = """
 import json, sys
 from openenv.core.env_server.mcp_types import CallToolAction
