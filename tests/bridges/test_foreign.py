@@ -10,12 +10,15 @@ from mcp.client.sse import sse_client
 from mcpyard import InputError, Task, load_task
 from mcpyard.agent.nop import Nop
 from mcpyard.bridges import foreign
+from mcpyard.bridges.openenv.served_tasks import ServedTasks
+from mcpyard.bridges.openenv.session import TrainerSession
 from mcpyard.runner.episode import run_episode
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import Providers
+from mcpyard.waiting import within
 
 from foreign_tasks import EXPECT, LEDGER, SOLVE, opened, played, refusal, task_with
-from support import agent_command, need_bwrap, run_one
+from support import PATIENCE, agent_command, need_bwrap, run_one
 
 pytestmark = pytest.mark.e2e
 
@@ -88,6 +91,19 @@ async def test_a_crash_through_a_resource_is_the_agents_too():
             await client.read_resource("note://crash")
 
     assert (await visited(task_with(expect=[]), visit)).score == 0
+
+
+async def test_a_trainer_gets_its_reward_after_a_call_that_never_ends(monkeypatch):
+    monkeypatch.setattr(foreign, "LAST_CALL_SECONDS", 0.1)
+    monkeypatch.setattr("mcpyard.gateway.route.IN_FLIGHT_SECONDS", 0.1)
+    monkeypatch.setattr("mcpyard.bridges.openenv.session.CALL_SECONDS", 2)
+    monkeypatch.setattr("mcpyard.bridges.state_sources.READ_SECONDS", 10 * PATIENCE)
+    async with Runtime(Providers.plain_processes()) as runtime:
+        session = TrainerSession(runtime, ServedTasks([task_with()]), print, needs_reset=False)
+        hung = await session.call("hang", {})
+        last = await within(PATIENCE, session.call("end_turn", {}))
+    assert hung["observation"]["error"]["error_type"] == "transport_error"
+    assert (last["observation"]["metadata"]["status"], last["reward"]) == ("failed", 0)
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy", "sse"])
@@ -201,15 +217,8 @@ def test_a_mount_shows_a_servers_files_only_if_it_names_them():
     task_with(LEDGER | {"mounts": ["ledger.py", "data", "shared", "node_modules"]})
     Path("data/named").write_text("sqlite3")
     Path("pyvenv.cfg").touch()  # A task may lie in a virtual environment.
-    agent = [
-        "--agent-cmd",
-        "grep -rls sqlite3 .",
-        "--mount",
-        ".",
-        "--mount",
-        "shared",
-        "--mount",
-        "data/named",
-    ]
-    line = run_one("t.json", *agent, "--sandbox", "bwrap")
-    assert sorted(line["reply"].split()) == ["./data/named", "./node_modules/file", "./shared/file"], line
+    search = "sh -c 'grep -rls sqlite3 .; true'"  # grep fails on the hidden files, which it can't read.
+    mounts = ["--mount", ".", "--mount", "shared", "--mount", "data/named"]
+    line = run_one("t.json", "--agent-cmd", search, *mounts, "--sandbox", "bwrap")
+    assert line["status"] == "failed", line["reasons"]
+    assert sorted(line["reply"].split()) == ["./data/named", "./node_modules/file", "./shared/file"]
