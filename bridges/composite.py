@@ -9,11 +9,12 @@ from functools import partial
 from typing import Any, Self
 
 import mcp_types as types
-from mcp import Client, MCPError
+from mcp import Client
 
 from mcpyard.agent.mcp_client import ClientFailure, connected_over
 from mcpyard.bridges.backend import ServerInfo
 from mcpyard.bridges.mcp_facade import mcp_facade
+from mcpyard.bridges.serial_calls import SerialCalls
 from mcpyard.bridges.transports import over_http
 from mcpyard.calls import Effect
 from mcpyard.catalog import Catalog
@@ -186,11 +187,8 @@ class CompositeSession:
         self._owners: dict[str, RunningMember] = {}
         for each in running:
             self._owners |= dict.fromkeys(each.member.catalog.tools, each)
-        self._call_lock = asyncio.Lock()
-        self._unread_effects: list[Effect] = []
+        self.calls = SerialCalls()
         self._last_call_number: int | None = None
-        self._steps = 0
-        self._is_finished = False
 
     async def watch_for_loss(self) -> None:
         """Set `lost` as soon as any environment is lost."""
@@ -200,9 +198,7 @@ class CompositeSession:
     async def call(self, number: int | None, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
         """Pass a call to the environment that has the tool, and record what it changed."""
         owner = self._owners[tool]
-        async with self._call_lock:
-            if self._is_finished:
-                raise MCPError(types.INVALID_REQUEST, "The episode is over.")
+        async with self.calls.turn():
             self._last_call_number = number
             try:
                 return await owner.client.call_tool(tool, arguments)
@@ -210,15 +206,9 @@ class CompositeSession:
                 with suppress(YardError):  # `finish` reports a lost environment.
                     self._record(owner, await owner.state.effects())
 
-    def take_effects(self) -> list[Effect]:
-        """Return the effects that haven't been taken yet."""
-        effects = self._unread_effects
-        self._unread_effects = []
-        return effects
-
     async def finish(self) -> list[Change]:
         """Take no more calls, and return the net changes of all environments."""
-        self._is_finished = True
+        self.calls.close()
         changes = []
         for each in self.running:
             final = await each.state.finish()
@@ -228,9 +218,7 @@ class CompositeSession:
 
     def _record(self, owner: RunningMember, effects: list[Effect]) -> None:
         for effect in effects:
-            self._steps += 1
-            changes = owner.with_prefix(effect.changes)
-            self._unread_effects.append(Effect(self._last_call_number, self._steps, changes, effect.bug))
+            self.calls.record(self._last_call_number, owner.with_prefix(effect.changes), effect.bug)
 
 
 class CompositeState:
@@ -246,11 +234,11 @@ class CompositeState:
         self._session = session
 
     async def effects(self) -> list[Effect]:
-        return self._session.take_effects()
+        return self._session.calls.take_effects()
 
     async def finish(self) -> FinalState:
         changes = await self._session.finish()
-        return FinalState(changes, self._session.take_effects())
+        return FinalState(changes, self._session.calls.take_effects())
 
     async def rows(self) -> dict[str, Sequence[Any]]:
         tables = {}

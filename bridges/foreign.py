@@ -15,6 +15,7 @@ from mcpyard.bridges.launch import Launch, launched
 from mcpyard.bridges.mcp_backend import start_mcp_server
 from mcpyard.bridges.mcp_facade import mcp_facade
 from mcpyard.bridges.seahaven import start_seahaven
+from mcpyard.bridges.serial_calls import SerialCalls, episode_is_over
 from mcpyard.bridges.tables import ForeignServerError
 from mcpyard.calls import Effect
 from mcpyard.catalog import Catalog
@@ -107,11 +108,8 @@ class ForeignSession:
         self.sandbox = sandbox
         self.backend = backend
         self.lost = backend.seeded.process.channel.ended
-        self._call_lock = asyncio.Lock()
-        self._unread_effects: list[Effect] = []
-        self._steps = 0
+        self.calls = SerialCalls()
         self._was_used = False
-        self._is_finished = False
 
     def mark_used(self) -> None:
         """Note that the agent has reached the server. From now on, a broken server scores 0."""
@@ -119,11 +117,10 @@ class ForeignSession:
 
     async def call(self, number: int | None, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
         """Make one of the agent's calls, and record what it changed."""
-        async with self._call_lock:
-            if self._is_finished or self.lost.is_set():
-                raise MCPError(types.INVALID_REQUEST, "The episode is over.")
+        async with self.calls.turn():
+            if self.lost.is_set():
+                raise episode_is_over()
             self.mark_used()
-            self._steps += 1
 
             was_cancelled = False
             try:
@@ -136,17 +133,11 @@ class ForeignSession:
             finally:
                 # Don't read the state after a cancellation: the server may be hung.
                 changes = [] if was_cancelled else await self._changes_if_readable()
-                self._unread_effects.append(Effect(number, self._steps, changes))
-
-    def take_effects(self) -> list[Effect]:
-        """Return the effects that haven't been taken yet."""
-        effects = self._unread_effects
-        self._unread_effects = []
-        return effects
+                self.calls.record(number, changes)
 
     async def finish(self) -> list[Change]:
         """Take no more calls, and return the net changes. Raise `YardError` if an unused server is broken."""
-        self._is_finished = True
+        self.calls.close()
         problem = await self._read_final_state()
         if problem is None:
             return self.backend.changes()
@@ -163,7 +154,7 @@ class ForeignSession:
     async def _read_final_state(self) -> str | None:
         """Read the state for the last time. Return what is wrong with the server if that can't be done."""
         try:
-            await within(LAST_CALL_SECONDS, race(self.lost.wait(), self._until_idle()))
+            await within(LAST_CALL_SECONDS, race(self.lost.wait(), self.calls.until_idle()))
         except TimeoutError:
             return "never finished a call"
         if self.lost.is_set():
@@ -174,10 +165,6 @@ class ForeignSession:
         except ForeignServerError as error:
             return f"has an unreadable state: {error}"
         return None
-
-    async def _until_idle(self) -> bool:
-        async with self._call_lock:
-            return True
 
 
 class ForeignState:
@@ -191,11 +178,11 @@ class ForeignState:
         self._session = session
 
     async def effects(self) -> list[Effect]:
-        return self._session.take_effects()
+        return self._session.calls.take_effects()
 
     async def finish(self) -> FinalState:
         changes = await self._session.finish()
-        return FinalState(changes, self._session.take_effects())
+        return FinalState(changes, self._session.calls.take_effects())
 
     async def rows(self) -> dict[str, Sequence[Any]]:
         try:
