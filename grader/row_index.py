@@ -20,6 +20,9 @@ from mcpyard.task import Task
 
 ChangeSet = frozenset[int]
 
+_FEW_CHANGES = 3
+"""Testing so few changes one by one is quicker than any index."""
+
 
 class ColumnPath(NamedTuple):
     """Where a value is in the changes of one table and kind."""
@@ -158,18 +161,25 @@ class RowIndex:
         by_form: dict[Hashable, ChangeSet] = {}
         fitting = []
         for rule in self.rules:
+            shortlist = self._shortlist(rule)
+            if len(shortlist) <= _FEW_CHANGES:
+                fitting.append(self._fitting_among(shortlist, rule))
+                continue
+
             form = form_of(rule, dict.fromkeys(rule.refers_to))
             if form not in by_form:
-                shortlist = self._shortlist(rule)
-                by_form[form] = frozenset(each for each in shortlist if fits(rule, self.changes[each], {}))
+                by_form[form] = self._fitting_among(shortlist, rule)
             fitting.append(by_form[form])
         return fitting
+
+    def _fitting_among(self, shortlist: list[int], rule: Rows) -> ChangeSet:
+        return frozenset([number for number in shortlist if fits(rule, self.changes[number], {})])
 
     def _shortlist(self, rule: Rows) -> list[int]:
         """Return the changes that have the rule's rarest plain value."""
         shortest = self._by_table[rule.table, rule.kind]
         for side, column, wanted in wanted_columns(rule):
-            if len(shortest) > 1 and isinstance(wanted, str | int | float):
+            if len(shortest) > _FEW_CHANGES and isinstance(wanted, str | int | float):
                 holders = self.holders(ColumnPath(rule.table, rule.kind, side, column))
                 shortest = min(shortest, holders.get(wanted, []), key=len)
         return shortest

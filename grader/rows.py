@@ -10,7 +10,7 @@ from mcpyard.grader.wording import show_value, show_wanted
 
 
 def fits(rule: Rows, change: Change, named: Named) -> bool:
-    """Return whether a rule can take a change. A ref to a name that isn't in `named` is given the benefit."""
+    """Return whether a rule can take a change. A ref to a name that isn't in `named` rules nothing out."""
     if change.table != rule.table or change.kind != rule.kind:
         return False
     if next(_wrong_columns(rule, change, named), None):

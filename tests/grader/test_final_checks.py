@@ -251,7 +251,13 @@ def test_in_a_run_only_a_broken_check_voids_an_episode():
 def test_the_oracle_and_regrade_report_a_broken_check_with_or_without_a_solution():
     done = cli("run", task(python("broken")), "--output", "out", "--sandbox", "process")
     assert (done.returncode, "A check is broken" in done.stdout) == (3, True)
-    task(python("broken"), solved=False)
     assert cli("regrade", "out").returncode == 3
+
+    # With no solution the agent still runs, so its calls are saved and can be graded again.
+    Path("s.toml").write_text("calls" + TASK.partition("solution")[2])
+    file = task(python("broken"), solved=False)
+    done = cli("run", file, "--agent", "script:s.toml", "--output", "again", "--sandbox", "process")
+    assert (done.returncode, "A check is broken" in done.stdout) == (3, True)
+    assert cli("regrade", "again").returncode == 3
     task(python("sized"))
-    assert cli("regrade", "out").stdout.startswith("PASSED t: score 1, was no score")
+    assert cli("regrade", "again").stdout.startswith("PASSED t: score 1, was no score")
