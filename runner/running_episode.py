@@ -166,10 +166,13 @@ class RunningEpisode:
         """Take no more calls, grade the episode, and return its result."""
         try:
             evidence = await self._final_evidence()
-            verdict = await self.grade(evidence)
+            self._record_ending(evidence)  # Before grading, so that `regrade` can mend a failed grading.
+            self._result.set_verdict(await self.grade(evidence))
         except YardError as error:
             return self.error_result(error)
+        return self._completed_result()
 
+    def _record_ending(self, evidence: Evidence) -> None:
         result = self._result
         result.changes = list(evidence.changes)
         result.state_hash = state_hash(self.state.seed_hash, evidence.changes)
@@ -178,8 +181,6 @@ class RunningEpisode:
         if self._tools.rules.went_over_budget and result.ending != "timed_out":
             result.ending = "out_of_calls"
             result.ending_detail = f"The agent used up its {self.task.limits.calls} tool calls."
-        result.set_verdict(verdict)
-        return self._completed_result()
 
     async def grade(self, evidence: Evidence) -> Verdict:
         """Grade evidence. SQL checks see this episode's state."""
