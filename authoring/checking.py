@@ -3,15 +3,16 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
+from mcpyard.authoring.check_workers import WorkerSetup, check_in_workers
 from mcpyard.authoring.chosen_keys import solution_state
 from mcpyard.authoring.drafting import draft
-from mcpyard.authoring.hole_search import find_holes
+from mcpyard.authoring.hole_search import check_task
 from mcpyard.authoring.holes import CheckReport
 from mcpyard.authoring.mutant_player import MutantPlayer
 from mcpyard.authoring.playing import play_script
 from mcpyard.authoring.solution import study_solution
 from mcpyard.authoring.validation import load_and_validate
-from mcpyard.errors import InputError, Mistake, Notify, Problem, YardError
+from mcpyard.errors import InputError, Mistake, Notify, Problem
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.script import Script
@@ -24,18 +25,35 @@ async def check_tasks(
     sandbox: SandboxChoice,
     notify: Notify,
     on_report: Callable[[CheckReport], None],
+    *,
+    jobs: int = 1,
+    every_write: bool = False,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[CheckReport]:
-    """Test each task's grader, and return the reports. A wrong task raises `InputError` before any test."""
+    """Test each task's grader, and return the reports. A wrong task raises `InputError` before any test.
+
+    `on_report` gets the reports in the tasks' order, however many `jobs` run at once.
+    """
     tasks = _load(names, sandbox)
-    reports = []
+    ready: dict[int, CheckReport] = {}
+    reports: list[CheckReport] = []
+
+    def receive(index: int, report: CheckReport) -> None:
+        ready[index] = report
+        on_progress(len(reports) + len(ready), len(tasks))
+        while len(reports) in ready:
+            reports.append(ready.pop(len(reports)))
+            on_report(reports[-1])
+
+    on_progress(0, len(tasks))
+    workers = min(jobs, len(tasks))
     async with _prepared_runtime(tasks, sandbox, notify) as runtime:
-        for task in tasks:
-            try:
-                report = await find_holes(runtime, task)
-            except YardError as error:
-                report = CheckReport(task, error=str(error))
-            on_report(report)
-            reports.append(report)
+        if workers <= 1:
+            for index, task in enumerate(tasks):
+                receive(index, await check_task(runtime, task, every_write=every_write))
+            return reports
+
+    await check_in_workers(WorkerSetup(tasks, sandbox, every_write), workers, receive)
     return reports
 
 

@@ -1,11 +1,19 @@
 """Test one task: play its solution, run each kind of experiment on that, and report."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from mcpyard.authoring.argument_mutants import argument_mutants
 from mcpyard.authoring.argument_values import ArgumentValues
 from mcpyard.authoring.chosen_keys import solution_state
-from mcpyard.authoring.holes import CheckReport, Hole, with_acceptances
+from mcpyard.authoring.environment_holes import (
+    MISSING_FILE,
+    OUTSIDE_STATE,
+    missing_file_hole,
+    outside_state_hole,
+    steps_for_other_tools,
+)
+from mcpyard.authoring.holes import CheckReport, Hole, is_accepted, with_acceptances
 from mcpyard.authoring.invariants import InvariantWatch
 from mcpyard.authoring.mutant_player import MutantPlayer
 from mcpyard.authoring.mutants import MutantGroup
@@ -17,6 +25,7 @@ from mcpyard.authoring.sampling import sample_writes
 from mcpyard.authoring.solution import PlayedSolution, study_solution
 from mcpyard.authoring.step_mutants import extra_write_mutants, idle_mutants, step_mutants
 from mcpyard.authoring.untold_text import untold_text_notes
+from mcpyard.errors import YardError
 from mcpyard.grader.wording import change_line
 from mcpyard.results import Result
 from mcpyard.runner.runtime import Runtime
@@ -37,8 +46,20 @@ def mutant_groups(solution: PlayedSolution) -> Iterator[MutantGroup]:
     yield from order_mutants(solution)
 
 
-async def find_holes(runtime: Runtime, task: Task, *, every_write: bool = False) -> CheckReport:
+async def check_task(runtime: Runtime, task: Task, *, every_write: bool = False) -> CheckReport:
     """Test a task's grader with its solution's mutants. Sample a long solution, unless `every_write`."""
+    try:
+        return await _find_holes(runtime, task, every_write)
+    except YardError as error:
+        return CheckReport(task, error=str(error))
+
+
+async def _find_holes(runtime: Runtime, task: Task, every_write: bool) -> CheckReport:
+    # Outside state comes first, because every later finding would depend on the tasks checked before.
+    state_hole = await outside_state_hole(runtime, task, task.solution or [])
+    if state_hole is not None and not is_accepted(task, state_hole):
+        return CheckReport(task, [state_hole])
+
     script = task.script or Script()
     first = await play_script(runtime, task, script)
     second = await play_script(runtime, task, script)
@@ -46,21 +67,34 @@ async def find_holes(runtime: Runtime, task: Task, *, every_write: bool = False)
         return CheckReport(task, [hole])
 
     solution = await study_solution(runtime, task, first)
+    if state_hole is None and task.environment_file is not None:
+        state_hole = await outside_state_hole(runtime, task, steps_for_other_tools(solution))
+    if state_hole is not None and not is_accepted(task, state_hole):
+        return CheckReport(task, [state_hole])
+
+    found = [hole for hole in (state_hole, missing_file_hole(solution)) if hole is not None]
+    return await _test_mutants(runtime, solution, found, every_write)
+
+
+async def _test_mutants(
+    runtime: Runtime, solution: PlayedSolution, found: list[Hole], every_write: bool
+) -> CheckReport:
+    """Play a sound solution's mutants, and return a report that includes the holes `found` before."""
     invariants = InvariantWatch(runtime, solution)
     await invariants.watch_solution()
 
     player = MutantPlayer(runtime, solution, invariants.after_write)
     writes = solution.writes if every_write else sample_writes(solution)
     test = MutationTest(player, solution, await solution_state(player, solution), writes)
-    possible_names = invariants.hole_names
+    possible_names = [OUTSIDE_STATE, MISSING_FILE, *invariants.hole_names]
     for group in mutant_groups(solution):
         possible_names.append(group.name)
         await test.try_group(group)
 
     report = test.report()
-    report.holes.extend(await invariants.holes())
-    report.notes.extend(await untold_text_notes(runtime, solution))
-    return with_acceptances(report, possible_names)
+    holes = [*report.holes, *await invariants.holes(), *found]
+    notes = [*report.notes, *await untold_text_notes(runtime, solution)]
+    return with_acceptances(replace(report, holes=holes, notes=notes), possible_names)
 
 
 def _solution_hole(first: Result, second: Result) -> Hole | None:

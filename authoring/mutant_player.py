@@ -123,10 +123,7 @@ class Checkpoints:
     def _played_to(self, call_count: int) -> Episode:
         """Return a new episode, played on from the nearest earlier checkpoint."""
         start = max((count for count in self._episodes if count < call_count), default=0)
-        if start > 0:
-            episode = self._episodes[start].fork()
-        else:
-            episode = Episode(self._solution.task)
+        episode = self._episodes[start].fork() if start > 0 else Episode(self._solution.task)
 
         for call in self._solution.result.calls[start:call_count]:
             reply = episode.call(call.tool, call.arguments)

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from itertools import chain, pairwise, permutations
 from random import Random
 from typing import Any, TypeVar
 
@@ -14,6 +14,8 @@ from mcpyard.errors import Where, format_path
 from mcpyard.grader.wording import show_value
 from mcpyard.script import Script, Step, reference_mistakes
 
+SHORT_LIST = 3
+"""Up to this many items are tried in every order."""
 SHUFFLES = 3
 """A sum of floats can be the same forwards and backwards, and yet differ in a third order."""
 
@@ -75,14 +77,12 @@ def _group(name: str, index: int, mutants: Iterator[Mutant], *, may_change_work:
 
 def _other_orders(items: list[T]) -> list[list[T]]:
     """Return the reverse of a list, and then a few shuffles. Lists of one length get the same orders."""
+    if len(items) <= SHORT_LIST:
+        _, *others = permutations(items)
+        return [list(order) for order in reversed(others)]
+
     random = Random(0)
-    positions = tuple(range(len(items)))
-    orders = [positions[::-1]]
-    for _ in range(SHUFFLES):
-        order = tuple(random.sample(positions, len(positions)))
-        if order != positions and order not in orders:
-            orders.append(order)
-    return [[items[position] for position in order] for order in orders]
+    return [items[::-1], *(random.sample(items, len(items)) for _ in range(SHUFFLES))]
 
 
 def _if_playable(description: str, blocks: list[list[Step]]) -> Iterator[Mutant]:

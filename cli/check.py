@@ -9,7 +9,8 @@ from mcpyard.authoring.checking import check_tasks, draft_tasks
 from mcpyard.authoring.holes import CheckReport, Hole
 from mcpyard.cli.authoring import run_with_tools, say_indented, tally
 from mcpyard.cli.display import Display, exit_status
-from mcpyard.cli.options import add_json
+from mcpyard.cli.options import add_json, positive
+from mcpyard.cli.progress import progress_bar
 from mcpyard.cli.sandbox_options import add_sandbox, sandbox_choice
 from mcpyard.errors import InputError, Problem
 from mcpyard.task import Task
@@ -26,6 +27,10 @@ def configure(parser: ArgumentParser) -> None:
         "--draft", action="store_true", help="print expectations for what the solution changes"
     )
     instead.add_argument("--schema", action="store_true", help="print the JSON Schema of a task file")
+    parser.add_argument("--jobs", type=positive, default=1, metavar="N", help="tasks at once (default: 1)")
+    parser.add_argument(
+        "--every-write", action="store_true", help="mutate all of a long solution, and not a sample"
+    )
     add_sandbox(parser)
     add_json(parser)
 
@@ -44,8 +49,18 @@ def main(options: Namespace) -> int:
         run_with_tools(draft_tasks(options.tasks, sandbox, display.warn, partial(_show_draft, display)))
         return 0
 
-    show_report = partial(_show_report, display)
-    reports = run_with_tools(check_tasks(options.tasks, sandbox, display.warn, show_report))
+    with progress_bar(display, "tasks checked") as show_progress:
+        checking = check_tasks(
+            options.tasks,
+            sandbox,
+            display.warn,
+            partial(_show_report, display),
+            jobs=options.jobs,
+            every_write=options.every_write,
+            on_progress=show_progress,
+        )
+        reports = run_with_tools(checking)
+
     counts = Counter[str](report.status for report in reports)
     killed = sum(report.killed for report in reports)
     display.say(f"{tally(counts)} {killed} mutants killed.")

@@ -1,7 +1,7 @@
 """A job's lines, and in a terminal a bar under them with the running score."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -13,21 +13,34 @@ from mcpyard.reports.run_index import Summary
 from mcpyard.results import Result
 
 
+@contextmanager
+def progress_bar(display: Display, description: str) -> Iterator[Callable[[int, int], None]]:
+    """Keep a bar under the output, in a terminal. Give a function that takes the done and total counts."""
+    bar = _new_bar(display)
+    row = bar.add_task(description, total=None)
+    with nullcontext() if bar.disable else bar:
+        yield lambda done, total: bar.update(row, completed=done, total=total)
+
+
+def _new_bar(display: Display) -> Progress:
+    return Progress(
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}"),
+        console=display.console,
+        transient=True,
+        disable=display.as_json or not display.console.is_terminal,
+    )
+
+
 class JobDisplay(JobObserver):
     """Prints what a job does."""
 
     def __init__(self, display: Display) -> None:
         self.folder: Path | None = None
         self._display = display
-        self._bar = Progress(
-            BarColumn(),
-            MofNCompleteColumn(),
-            TimeRemainingColumn(),
-            TextColumn("{task.description}"),
-            console=display.console,
-            transient=True,
-            disable=display.as_json or not display.console.is_terminal,
-        )
+        self._bar = _new_bar(display)
         self._row = self._bar.add_task("")
         self._scores: dict[str, tuple[float, int]] = {}
         """For each task, the sum of its scores and their number."""

@@ -11,6 +11,7 @@ from mcpyard.env_server.environment import Environment
 from mcpyard.env_server.seeding import CompiledSeed, build_seed, compact_state
 from mcpyard.env_server.state import State
 from mcpyard.errors import Mistakes, YardError
+from mcpyard.script import Script
 from mcpyard.verdict import Finding
 
 
@@ -84,6 +85,13 @@ class EpisodeRegistry:
 
     def op_query(self, token: str, sql: str) -> Finding:
         return self._find(token).state.query(sql)
+
+    def op_outside_state(self, token: str, file: str, script: dict[str, Any], prompt: str) -> str | None:
+        """Look for state outside the database, in fresh copies of the environment's file."""
+        # Imported late, because only `mcpyard check` asks, and every run would pay for the import.
+        from mcpyard.env_server.outside_state import find_outside_state
+
+        return find_outside_state(Path(file), self._find(token).state, Script(**script), prompt)
 
     def op_close(self, token: str) -> None:
         self._episodes.pop(token, None)

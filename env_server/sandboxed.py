@@ -17,6 +17,7 @@ from mcpyard.env_server.control_client import ControlClient, put_code
 from mcpyard.errors import Mistake, PermanentError, YardError
 from mcpyard.interfaces import FinalState
 from mcpyard.sandboxing import Sandboxes
+from mcpyard.script import Script
 from mcpyard.seeds import StoredSeed
 from mcpyard.streams import Endpoint
 from mcpyard.task import Task
@@ -76,6 +77,14 @@ class SandboxedEnvironment:
         await self.prepare(task)
         async with self._started(task, token) as state:
             yield state
+
+    async def find_outside_state(self, task: Task, file: Path, script: Script) -> str | None:
+        """Run `outside_state.find_outside_state` in the sandbox, on the task's seed."""
+        token = secrets.token_hex(16)
+        request = {"file": f"code/{file.name}", "script": script.model_dump(), "prompt": task.prompt}
+        async with self.start(task, token):
+            evidence: str | None = await self.ask("outside_state", token=token, **request)
+        return evidence
 
     @asynccontextmanager
     async def _started(self, task: Task, token: str) -> AsyncIterator["SandboxedState"]:

@@ -111,9 +111,13 @@ class State:
         names = self.environment.schema.indexes
         return [name for name in names if self._store.index_rows(name) != other._store.index_rows(name)]
 
-    def fork(self) -> "State":
-        """Return an independent state with the same changes so far."""
-        twin = State(self.environment, self._seed, self._clock, self._result_bytes)
+    def execute(self, sql: str) -> None:
+        """Write to the state without a tool. Only the experiments of `mcpyard check` do that."""
+        self._store.transact(lambda: self._store.db.execute(sql).fetchall())
+
+    def fork(self, environment: Environment | None = None) -> "State":
+        """Return an independent state with the same changes, perhaps on another copy of the environment."""
+        twin = State(environment or self.environment, self._seed, self._clock, self._result_bytes)
         twin._continue_from(self._store.snapshot(), self._keyed_calls)
         return twin
 

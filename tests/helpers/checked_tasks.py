@@ -61,9 +61,10 @@ def written(text):
     return "t.toml"
 
 
-async def checked(text):
+async def checked(text, sandbox=None, **options):
     """Return the report on the task in this TOML."""
-    [report] = await check_tasks([written(text)], SandboxChoice(), print, lambda report: None)
+    choice = SandboxChoice(sandbox)
+    [report] = await check_tasks([written(text)], choice, print, lambda report: None, **options)
     return report
 
 

@@ -1,0 +1,142 @@
+"""Check tasks in worker processes. Tools run in the checking process, so threads would share one core.
+
+A worker reads pickles from stdin: first its `WorkerSetup`, and then the index of one task at a time. It
+answers each with a pickle on stdout. When stdin closes, even because we were killed, it stops its sandboxes
+and exits.
+"""
+
+import asyncio
+import os
+import pickle
+import sys
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from subprocess import PIPE
+from typing import Any, BinaryIO
+
+from mcpyard.authoring.hole_search import check_task
+from mcpyard.authoring.holes import CheckReport
+from mcpyard.env_server.deadline import interrupt_slow_tools
+from mcpyard.env_server.pages import use_utc
+from mcpyard.errors import McpyardError
+from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.choice import SandboxChoice
+from mcpyard.runner.sandboxes.provider import ignore_message
+from mcpyard.task import Task
+from mcpyard.waiting import cancel_all, race
+
+_LENGTH_BYTES = 8
+
+
+@dataclass(frozen=True)
+class WorkerSetup:
+    """What every worker is given. Each has all the tasks, so that its sandboxes hide all their files."""
+
+    tasks: list[Task]
+    sandbox: SandboxChoice
+    every_write: bool
+
+
+async def check_in_workers(
+    setup: WorkerSetup, jobs: int, on_report: Callable[[int, CheckReport], None]
+) -> None:
+    """Give `on_report` each task's index and report, as soon as that is ready."""
+    pending = deque(range(len(setup.tasks)))
+    setup_message = _message(setup)
+
+    async def keep_one_worker_busy() -> None:
+        while pending:  # This goes round again only if a tool has killed the worker.
+            async with _worker(setup_message) as worker:
+                while pending and worker.returncode is None:
+                    index = pending.popleft()
+                    on_report(index, await _report_from(worker, index, setup.tasks[index]))
+
+    lanes = [asyncio.create_task(keep_one_worker_busy()) for _ in range(jobs)]
+    try:
+        for lane in asyncio.as_completed(lanes):
+            await lane
+    finally:
+        await cancel_all(lanes)
+
+
+@asynccontextmanager
+async def _worker(setup_message: bytes) -> AsyncIterator[asyncio.subprocess.Process]:
+    """Start a worker, and wait for its exit on leaving. Its own session keeps Ctrl-C for us to handle."""
+    command = [sys.executable, "-P", "-m", __name__]
+    worker = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, start_new_session=True)
+    assert worker.stdin is not None
+    try:
+        worker.stdin.write(setup_message)
+        yield worker
+    finally:
+        worker.stdin.close()
+        await worker.communicate()
+
+
+async def _report_from(worker: asyncio.subprocess.Process, index: int, task: Task) -> CheckReport:
+    assert worker.stdin is not None
+    assert worker.stdout is not None
+    worker.stdin.write(_message(index))
+    try:
+        answer: CheckReport | McpyardError = await _receive(worker.stdout)
+    except EOFError:
+        status = await worker.wait()
+        return CheckReport(task, error=f"The process that checked it died, with status {status}.")
+    if isinstance(answer, McpyardError):
+        raise answer
+    return answer
+
+
+def _message(value: Any) -> bytes:
+    data = pickle.dumps(value)
+    return len(data).to_bytes(_LENGTH_BYTES) + data
+
+
+async def _receive(reader: asyncio.StreamReader) -> Any:
+    """Return the next message, or raise `EOFError`."""
+    length = int.from_bytes(await reader.readexactly(_LENGTH_BYTES))
+    return pickle.loads(await reader.readexactly(length))
+
+
+# The worker's side
+
+
+async def _serve(requests: BinaryIO, answers: BinaryIO) -> None:
+    """Check the tasks that are asked for, until the requests end."""
+    reader = asyncio.StreamReader()
+    await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), requests)
+
+    setup: WorkerSetup = await _receive(reader)
+    async with await Runtime.without_agents(setup.tasks, setup.sandbox, ignore_message) as runtime:
+        for task in setup.tasks:
+            runtime.sandboxes.hide(task)
+
+        while True:
+            task = setup.tasks[await _receive(reader)]
+            checking = check_task(runtime, task, every_write=setup.every_write)
+            try:
+                # No request comes before the answer, so the second wait can only end with the input.
+                answer = await race(checking, _receive(reader))
+            except McpyardError as error:
+                answer = error
+            answers.write(_message(answer))
+            answers.flush()
+
+
+def _main() -> None:
+    # The standard streams are moved, so that a tool can neither read a request nor print into an answer.
+    requests = os.fdopen(os.dup(0), "rb")
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+
+    interrupt_slow_tools()
+    use_utc()
+    with suppress(EOFError, BrokenPipeError), answers:
+        asyncio.run(_serve(requests, answers))
+
+
+if __name__ == "__main__":
+    _main()
