@@ -33,7 +33,7 @@ async def outside_state_hole(runtime: Runtime, task: Task, steps: list[Step]) ->
     if isinstance(deployment, SandboxedEnvironment):
         evidence = await deployment.find_outside_state(task, file, script)
     else:
-        evidence = find_outside_state(file, template_state(task), script, task.prompt)
+        evidence = find_outside_state(file, template_state(task), script, task.full_prompt)
 
     if evidence is None:
         return None
@@ -71,7 +71,7 @@ def _environment_without_files(solution: PlayedSolution) -> Hole | None:
 
     try:
         with trial_environment(task.environment_file) as trial:
-            observations, state = trial.play(template_state(task), task.script or Script(), task.prompt)
+            observations, state = trial.play(template_state(task), task.script or Script(), task.full_prompt)
     except InputError as error:
         return _missing_file("the environment", error.problems[0].what, ("environment",))
 

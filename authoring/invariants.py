@@ -126,7 +126,7 @@ class InvariantWatch:
                 return reply
 
             with suppress(ScriptError):
-                await play_async(script_of(steps), task.prompt, call)
+                await play_async(script_of(steps), task.full_prompt, call)
             return Violation(steps, list(episode.calls), rows) if rows else None
 
     async def _offending_rows(self, episode: RunningEpisode, name: str) -> list[Row]:

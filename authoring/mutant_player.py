@@ -55,7 +55,7 @@ class MutantPlayer:
                     return known_replies.popleft()
                 return await self._call(episode, mutant, tool, arguments)
 
-            return await graded(episode, play_async(script_of(mutant.steps, reply), task.prompt, call))
+            return await graded(episode, play_async(script_of(mutant.steps, reply), task.full_prompt, call))
 
     async def play_if_guess_works(self, mutant: Mutant) -> Result | None:
         """Return a mutant's graded result, or None if its guessed step changes nothing."""

@@ -26,7 +26,7 @@ async def graded(episode: RunningEpisode, playing: Awaitable[str]) -> Result:
         answer = AgentAnswer(await playing)
     except ScriptError as error:
         answer = AgentAnswer("", "crashed", f"The script stopped: {error}")
-    episode.record(episode.task.prompt, answer)
+    episode.record(episode.task.full_prompt, answer)
     result = await episode.finish()
 
     await asyncio.sleep(0)  # An episode in this process never waits, so Ctrl-C needs this to get through.

@@ -18,7 +18,7 @@ class ServerFixture:
 
     def __init__(self, portal: BlockingPortal, episode: RunningEpisode) -> None:
         self.url = portal.call(episode.url)
-        self.prompt = episode.task.prompt
+        self.prompt = episode.task.full_prompt
         self._portal = portal
         self._episode = episode
         self._result: Result | None = None

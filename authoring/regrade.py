@@ -154,8 +154,8 @@ def _reads_masked_part(task: Task, saved: Result) -> bool:
     """Return whether grading would depend on a part of the record in which a secret was masked."""
     if saved.masked and task.python:
         return True
-    if "calls" in saved.masked and (task.calls or task.queries):
+    if "calls" in saved.masked and (task.calls or task.evidence or task.queries):
         return True
-    if "reply" in saved.masked and task.reply:
+    if "reply" in saved.masked and task.checks_reply:
         return True
     return "changes" in saved.masked

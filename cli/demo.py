@@ -28,7 +28,7 @@ async def _demo(options: Namespace, display: Display) -> int:
     runtime = Runtime(providers, folder=folder)
     store, agent = providers.environment.name, providers.agent.name
     display.say(f"Starting the item store ({store}) and the scripted agent ({agent}).")
-    display.say(f"Prompt: {task.prompt}")
+    display.say(f"Prompt: {task.full_prompt}")
     with display.working("Starting the sandboxes"):
         result = await run_demo(runtime, task, ScriptedAgent(), folder, display.call)
     if result.reply:

@@ -32,6 +32,9 @@ class Catalog:
         yield from self._row_mistakes(task)
         for index, check in enumerate(task.calls):
             yield from self._call_check_mistakes(check, ("calls", index))
+        for index, evidence in enumerate(task.evidence):
+            for tool in evidence.later_tools:
+                yield from _unknown("tool", tool, self.tools, ("evidence", index, "before"))
         for index, tool in enumerate(task.tools or ()):
             yield from _unknown("tool", tool, self.tools, ("tools", index))
         for index, fault in enumerate(task.faults):

@@ -19,9 +19,9 @@ def static_mistakes(task: TaskKeys, folder: Path) -> Iterator[Mistake]:
     yield from source_mistakes(task.environment, folder)
     yield from _name_mistakes(task)
     yield from _matcher_mistakes(task)
-    for key in ("expect", "reply", "calls", "sql", "python"):
-        for index, check in enumerate(getattr(task, key)):
-            yield from _weight_mistakes(task, check, (key, index))
+    yield from _answer_mistakes(task)
+    for where, check in task.placed_checks:
+        yield from _weight_mistakes(task, check, where)
     for index, check in enumerate(task.python):
         yield from _function_mistakes(check, folder, ("python", index))
     if task.environment_kind != "own":
@@ -40,6 +40,13 @@ def seed_mistakes(task: TaskKeys, seed_hash: str, queries: Mapping[str, Finding]
             yield Mistake(where, f"it fails on the seed: {crash}", "Correct it.")
 
 
+def counterfactual_mistakes(task: TaskKeys, failures: Mapping[str, str | None]) -> Iterator[Mistake]:
+    """Yield a mistake for each `otherwise` statement that failed on the seed, given why each did."""
+    for where, statement in task.counterfactuals:
+        if failure := failures[statement]:
+            yield Mistake(where, f"it fails on the seed: {failure}", "Correct it.")
+
+
 def row_rules(task: TaskKeys) -> Iterator[tuple[Where, Rows]]:
     """Yield each expectation and allowance, with its place in the task."""
     for index, expectation in enumerate(task.expect):
@@ -53,9 +60,21 @@ def _own_environment_mistakes(task: TaskKeys) -> Iterator[Mistake]:
     own = "works only with one environment of mcpyard's own."
     for where, _ in task.queries:
         yield Mistake(where, f"SQL {own}", "Use expectations, or a Python check on the changes.")
+    for where, _ in task.counterfactuals:
+        yield Mistake(where, f"SQL {own}", "Describe the tool's `result` instead.")
     for key in ("generate", "seed_hash"):
         if getattr(task, key) is not None:
             yield Mistake((key,), f"this {own}", "Remove it.")
+
+
+def _answer_mistakes(task: TaskKeys) -> Iterator[Mistake]:
+    """Yield a mistake if a right answer would earn partial credit with no evidence."""
+    answer = task.answer
+    earns_credit = answer is not None and answer.credit > 0 and answer.score is None
+    has_evidence = any(check.score is None for check in task.evidence)
+    if task.partial_credit and earns_credit and not has_evidence:
+        fix = "Add an [[evidence]] check for the fact behind it, or make it `required = true`."
+        yield Mistake(("answer",), "a guess would earn partial credit without a call.", fix)
 
 
 def _name_mistakes(task: TaskKeys) -> Iterator[Mistake]:
@@ -80,6 +99,7 @@ def _matcher_mistakes(task: TaskKeys) -> Iterator[Mistake]:
 
     others = {
         "reply": task.reply,
+        "evidence": [{"result": check.result} for check in task.evidence],
         "calls": [{"arguments": check.arguments} for check in task.calls],
         "sql": [{"returns": check.returns, "rows": check.rows} for check in task.sql],
     }
@@ -107,10 +127,16 @@ def _ref_mistakes(ref: str, named: dict[str, Expectation], where: Where) -> Iter
         yield Mistake(where, f"no expectation is named {name!r}.", fix)
     elif named[name].count.max != 1:
         yield Mistake(where, f"{name!r} is more than one row.", "Expect each by itself.")
+    elif named[name].score is not None:
+        yield Mistake(where, f"{name!r} counts only for a named score.", "Refer to a row that must be there.")
 
 
 def _weight_mistakes(task: TaskKeys, check: Scored, where: Where) -> Iterator[Mistake]:
     """Yield a mistake if a check has a weight that would have no effect."""
+    if check.score is not None:
+        for key in sorted(check.model_fields_set & {"weight", "required"}):
+            yield Mistake((*where, key), "a named score has no part in the main one.", "Remove it.")
+        return
     if "weight" not in check.model_fields_set:
         return
     if not task.partial_credit:

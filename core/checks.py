@@ -47,11 +47,27 @@ class Scored(StrictModel):
         default=1, ge=1e-6, le=1e6, description="With `partial_credit`: its share of the score."
     )
     required: bool = Field(default=False, description="With `partial_credit`: failing it scores 0.")
+    score: str | None = Field(
+        default=None,
+        pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$",
+        description="The named score that it counts for, in place of the main one.",
+    )
 
     @property
     def credit(self) -> float:
         """What passing earns. A check that earns nothing must pass."""
         return 0 if self.required else self.weight
+
+
+class Ordered(Scored):
+    """The keys of a check on something that must happen before certain calls."""
+
+    before: str | list[str] = Field(default=[], description="These tools may not succeed until then.")
+
+    @property
+    def later_tools(self) -> list[str]:
+        """`before` as a list."""
+        return [self.before] if isinstance(self.before, str) else self.before
 
 
 class Rows(StrictModel):
@@ -135,7 +151,7 @@ class ReplyCheck(Matcher, Scored):
         return 0 if self.tests.keys() == {"not"} else super().credit
 
 
-class CallCheck(Scored):
+class CallCheck(Ordered):
     """Calls that the agent must make, or with `count = 0` must not try."""
 
     tool: str | list[str] = Field(default=[], description="One tool or several. By default, any.")
@@ -145,9 +161,6 @@ class CallCheck(Scored):
         default=None,
         description="Which calls count. By default `ok`, but `any` when `count` has only a `max`.",
     )
-    before: str | list[str] = Field(
-        default=[], description="These tools may not succeed until the first such call has been made."
-    )
 
     @property
     def tools(self) -> list[str]:
@@ -155,14 +168,32 @@ class CallCheck(Scored):
         return [self.tool] if isinstance(self.tool, str) else self.tool
 
     @property
-    def later_tools(self) -> list[str]:
-        """`before` as a list."""
-        return [self.before] if isinstance(self.before, str) else self.before
-
-    @property
     def credit(self) -> float:
         """What passing earns. Not making a call earns nothing, or doing nothing would earn a score."""
         return super().credit if self.count.min else 0
+
+
+class EvidenceCheck(Ordered):
+    """A fact that a tool's result must have shown the agent."""
+
+    fact: str = Field(min_length=1, description="The fact in words, for results.")
+    otherwise: str | None = Field(
+        default=None,
+        min_length=1,
+        description="SQL that makes the fact false. A result shows the fact if it would then differ.",
+    )
+    result: Matcher | None = Field(default=None, description="What a result that shows the fact looks like.")
+
+    @model_validator(mode="after")
+    def _one_test(self) -> Self:
+        if (self.otherwise is None) == (self.result is None):
+            raise ValueError("give either `otherwise`, with SQL that makes the fact false, or `result`.")
+        return self
+
+    @property
+    def credit(self) -> float:
+        """What passing earns: nothing. So the check must pass, and words earn nothing without it."""
+        return 0
 
 
 class SqlCheck(Scored):

@@ -218,6 +218,12 @@ class Inspector(Protocol):
     def run_check(self, check: PythonCheck, evidence: Evidence) -> Finding:
         """Call one of the task's Python checks."""
 
+    def counterfactual(self, statement: str) -> Callable[[Call], bool]:
+        """Start a replay on the seed, and another on the seed as an SQL statement changes it.
+
+        The function that is returned makes the next call in both, and says whether its results differ.
+        """
+
 
 class Checker(Protocol):
     """Gathers one finding, so that the grader itself runs nothing."""

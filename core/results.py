@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
@@ -12,7 +12,7 @@ from mcpyard.changes import Change
 from mcpyard.masking import Mask
 from mcpyard.task import Task
 from mcpyard.task_files import BUNDLED_TASKS
-from mcpyard.verdict import Check, Verdict
+from mcpyard.verdict import AnswerStatus, Check, Verdict
 
 Status = Literal["passed", "failed", "error"]
 Ending = Literal["replied", "crashed", "timed_out", "out_of_calls", "out_of_turns", "flooded", "stopped"]
@@ -61,6 +61,10 @@ class Result(BaseModel):
     status: Status = "error"
     score: float | None = Field(default=None, ge=0, le=1)
     reasons: list[str] = Field(default_factory=list)
+    scores: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
+    """The task's named scores, which have no part in `score` or `status`."""
+    answer: AnswerStatus | None = None
+    """What the reply's answer came to, if the task has a typed one."""
     reply: str = ""
     state_hash: str | None = None
     ending: Ending | None = None
@@ -79,6 +83,7 @@ class Result(BaseModel):
     started: datetime = Field(default_factory=lambda: datetime.now(UTC))
     seconds: float = 0.0
     checks: list[Check] = Field(default_factory=list)
+    score_checks: list[Check] = Field(default_factory=list)
     diff: list[str] = Field(default_factory=list)
     changes: list[Change] = Field(default_factory=list)
     calls: list[Call] = Field(default_factory=list)
@@ -98,7 +103,7 @@ class Result(BaseModel):
         return cls(
             task=task.name,
             attempt=attempt,
-            prompt=task.prompt,
+            prompt=task.full_prompt,
             agent=agent,
             task_source=source_of(task),
             task_checksum=task.checksum,
@@ -109,7 +114,10 @@ class Result(BaseModel):
         """Take the status, score and reasons from a verdict."""
         self.status = "passed" if verdict.passed else "failed"
         self.score = verdict.score
+        self.scores = verdict.scores
+        self.answer = verdict.answer
         self.checks = verdict.checks
+        self.score_checks = verdict.score_checks
         self.diff = verdict.diff
         self.reasons = verdict.reasons
         if self.ending_detail and not verdict.passed:
@@ -119,6 +127,8 @@ class Result(BaseModel):
         """Make this the result of a fault of ours, which has no score."""
         self.status = "error"
         self.score = None
+        self.scores = {}
+        self.answer = None
         self.reasons = [reason]
         self.retryable = retryable
 
@@ -148,7 +158,7 @@ class Result(BaseModel):
         """Return what `--json` prints for the episode."""
         shown = {"task", "attempt", "status", "score", "reasons", "reply", "state_hash", "ending", "seconds"}
         counted = {"calls": len(self.calls), "tokens": self.tokens, "bugs": self.bugs}
-        return self.model_dump(mode="json", include={*shown, "retried"}) | counted
+        return self.model_dump(mode="json", include={*shown, "retried", "scores", "answer"}) | counted
 
 
 def source_of(task: Task) -> str:

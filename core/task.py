@@ -200,6 +200,7 @@ class Task(TaskKeys):
     def _digest(self, names: set[str], files: Iterable[Path]) -> str:
         """Hash some keys, the seed and some files. Saved runs hold these hashes, so the recipe is fixed."""
         keys = self.model_dump(mode="json", exclude_defaults=True, include=names)
+        keys["prompt"] = self.full_prompt
         digest = hashlib.sha256(canonical(keys))
         digest.update(self.seed_data.digest.encode())
         digest.update(b"\0".join(path.read_bytes() for path in files))

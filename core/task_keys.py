@@ -7,7 +7,18 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, AwareDatetime, BeforeValidator, Field, JsonValue
 from pydantic.json_schema import SkipJsonSchema
 
-from mcpyard.checks import Acceptance, Allowance, CallCheck, Expectation, PythonCheck, ReplyCheck, SqlCheck
+from mcpyard.answers import AnswerCheck
+from mcpyard.checks import (
+    Acceptance,
+    Allowance,
+    CallCheck,
+    EvidenceCheck,
+    Expectation,
+    PythonCheck,
+    ReplyCheck,
+    Scored,
+    SqlCheck,
+)
 from mcpyard.documents import StrictModel
 from mcpyard.errors import Where
 from mcpyard.faults import Fault
@@ -87,6 +98,10 @@ class TaskKeys(StrictModel):
     faults: list[Fault] = Field(default=[], description="What the gateway does to disturb calls.")
     expect: list[Expectation] = []
     allow: list[Allowance] = []
+    answer: AnswerCheck | None = Field(default=None, description="The value that the reply must give.")
+    evidence: list[EvidenceCheck] = Field(
+        default=[], description="Facts that tools must have shown the agent."
+    )
     reply: list[ReplyCheck] = []
     calls: list[CallCheck] = []
     sql: list[SqlCheck] = []
@@ -110,10 +125,35 @@ class TaskKeys(StrictModel):
         return "server"
 
     @property
+    def full_prompt(self) -> str:
+        """The message that every kind of agent gets: the prompt, and how to give a typed answer."""
+        if self.answer is None:
+            return self.prompt
+        return f"{self.prompt.rstrip()}\n\n{self.answer.instruction}"
+
+    @property
+    def checks_reply(self) -> bool:
+        """Whether the task has a typed answer or a reply check. A Python check may read the reply too."""
+        return self.answer is not None or bool(self.reply)
+
+    @property
+    def placed_checks(self) -> list[tuple[Where, Scored]]:
+        """Each check of any kind, with its place in the task."""
+        found: list[tuple[Where, Scored]] = []
+        if self.answer is not None:
+            found.append((("answer",), self.answer))
+        for key in ("expect", "evidence", "reply", "calls", "sql", "python"):
+            for index, check in enumerate(getattr(self, key)):
+                found.append(((key, index), check))
+        return found
+
+    @property
     def script(self) -> Script | None:
-        """The reference solution, if there is one."""
+        """The reference solution, if there is one. By default it replies with the typed answer."""
         if self.solution is None:
             return None
+        if self.solution_reply is None and self.answer is not None:
+            return Script(calls=self.solution, reply=self.answer.line)
         return Script(calls=self.solution, reply=self.solution_reply)
 
     @property
@@ -125,4 +165,13 @@ class TaskKeys(StrictModel):
         for index, python_check in enumerate(self.python):
             if python_check.query:
                 found.append((("python", index, "query"), python_check.query))
+        return found
+
+    @property
+    def counterfactuals(self) -> list[tuple[Where, str]]:
+        """Each SQL statement that makes a fact false, with its place in the task."""
+        found: list[tuple[Where, str]] = []
+        for index, check in enumerate(self.evidence):
+            if check.otherwise is not None:
+                found.append((("evidence", index, "otherwise"), check.otherwise))
         return found

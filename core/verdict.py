@@ -3,10 +3,12 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from mcpyard.calls import Call
 from mcpyard.changes import Change
+
+AnswerStatus = Literal["right", "wrong", "missing", "malformed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,8 @@ class Evidence:
     """The rows that each of the task's queries gave on the final state."""
     functions: Sequence[Finding] = ()
     """What each of the task's Python checks returned."""
+    counterfactuals: Mapping[str, Finding] = field(default_factory=dict)
+    """For each `otherwise` statement, the number of the first call that showed its fact, or None."""
 
     def as_json(self) -> str:
         """Return the evidence as JSON, for a check in another process."""
@@ -44,6 +48,10 @@ class Check:
     weight: float = 0
     """Its share under partial credit. A check with no weight must pass for any score."""
     crashed: bool = False
+    answer: AnswerStatus | None = None
+    """For the check of a typed answer, what the reply's answer came to."""
+    score: str | None = None
+    """The named score that it counts for, in place of the main one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +61,25 @@ class Verdict:
     score: float
     checks: list[Check]
     write_diff: Callable[[], list[str]] = field(default=list, repr=False, compare=False)
+    score_checks: list[Check] = field(default_factory=list)
+    """The checks of named scores. They are not among `checks`, and can't fail the episode."""
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """Each named score: 1 if all of its checks passed, and otherwise 0."""
+        scores: dict[str, float] = {}
+        for check in self.score_checks:
+            name = str(check.score)
+            scores[name] = min(scores.get(name, 1.0), float(check.passed))
+        return scores
+
+    @property
+    def answer(self) -> AnswerStatus | None:
+        """What the reply's answer came to, or None if the task has no typed answer."""
+        for check in [*self.checks, *self.score_checks]:
+            if check.answer is not None:
+                return check.answer
+        return None
 
     @property
     def diff(self) -> list[str]:
@@ -71,4 +98,4 @@ class Verdict:
     @property
     def crashes(self) -> list[str]:
         """Why each crashed check crashed."""
-        return [check.reason for check in self.checks if check.crashed]
+        return [check.reason for check in [*self.checks, *self.score_checks] if check.crashed]

@@ -1,5 +1,6 @@
 """Inspect a sandboxed episode. The task's Python checks run in a sandbox of their own."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -7,8 +8,10 @@ from pathlib import Path
 
 from anyio import from_thread
 
+from mcpyard.calls import Call
 from mcpyard.checks import PythonCheck
 from mcpyard.env_server.control_client import ControlClient, put_code
+from mcpyard.env_server.sandboxed import SandboxedState
 from mcpyard.errors import YardError
 from mcpyard.interfaces import EpisodeState, RunContext
 from mcpyard.task import Task
@@ -28,6 +31,11 @@ class SandboxInspector:
 
     def run_check(self, check: PythonCheck, evidence: Evidence) -> Finding:
         return from_thread.run(self._run_check, check, evidence.as_json())
+
+    def counterfactual(self, statement: str) -> Callable[[Call], bool]:
+        assert isinstance(self.state, SandboxedState)  # Other environments' tasks can have no SQL.
+        from_thread.run(self.state.start_counterfactual, statement)
+        return partial(from_thread.run, self.state.differs)
 
     async def _run_check(self, check: PythonCheck, evidence: str) -> Finding:
         """Run a check in the process that the checks of its folder share."""

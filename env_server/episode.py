@@ -3,7 +3,7 @@
 import copy
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +14,7 @@ from mcpyard.calls import MAX_KEPT_DEPTH, Call, Reply
 from mcpyard.changes import Change, Row
 from mcpyard.checks import PythonCheck
 from mcpyard.documents import nests_deeper
+from mcpyard.env_server.counterfactual import Counterfactual
 from mcpyard.env_server.freezing import freeze
 from mcpyard.env_server.pickled_task import PickledTask
 from mcpyard.env_server.python_checks import run_check
@@ -46,7 +47,7 @@ class Episode:
 
     @property
     def prompt(self) -> str:
-        return self.task.prompt
+        return self.task.full_prompt
 
     @property
     def instructions(self) -> str | None:
@@ -211,6 +212,10 @@ class LocalInspector:
 
     def run_check(self, check: PythonCheck, evidence: Evidence) -> Finding:
         return run_check(str(self.task.folder / check.file), check.function, check.query, evidence.as_json())
+
+    def counterfactual(self, statement: str) -> Callable[[Call], bool]:
+        counterfactual = Counterfactual(self.state, statement)
+        return lambda call: counterfactual.differs(call.tool, call.arguments)
 
 
 def _try_out_checks(task: Task) -> bool:

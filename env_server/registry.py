@@ -7,6 +7,7 @@ from typing import Any
 
 from mcpyard.calls import Effect, Reply
 from mcpyard.catalog import Catalog
+from mcpyard.env_server.counterfactual import Counterfactual, statement_failure
 from mcpyard.env_server.environment import Environment
 from mcpyard.env_server.seeding import CompiledSeed, build_seed, compact_state
 from mcpyard.env_server.state import State
@@ -23,6 +24,7 @@ class _Entry:
     unread: list[Effect] = field(default_factory=list)
     steps: int = 0
     finished: bool = False
+    counterfactual: Counterfactual | None = None
 
 
 class EpisodeRegistry:
@@ -92,6 +94,18 @@ class EpisodeRegistry:
         from mcpyard.env_server.outside_state import find_outside_state
 
         return find_outside_state(Path(file), self._find(token).state, Script(**script), prompt)
+
+    def op_statement_failure(self, token: str, statement: str) -> str | None:
+        return statement_failure(self._find(token).state, statement)
+
+    def op_counterfactual(self, token: str, statement: str) -> None:
+        entry = self._find(token)
+        entry.counterfactual = Counterfactual(entry.state, statement)
+
+    def op_differs(self, token: str, tool: str, arguments: dict[str, Any]) -> bool:
+        counterfactual = self._find(token).counterfactual
+        assert counterfactual is not None
+        return counterfactual.differs(tool, arguments)
 
     def op_close(self, token: str) -> None:
         self._episodes.pop(token, None)

@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter
 
-from mcpyard.calls import Effect
+from mcpyard.calls import Call, Effect
 from mcpyard.catalog import Catalog
-from mcpyard.check_mistakes import seed_mistakes
+from mcpyard.check_mistakes import counterfactual_mistakes, seed_mistakes
 from mcpyard.env_server.control_client import ControlClient, put_code
 from mcpyard.errors import Mistake, PermanentError, YardError
 from mcpyard.interfaces import FinalState
@@ -66,8 +66,9 @@ class SandboxedEnvironment:
             seed_hash = await self._seed_hash(task)
             async with self._started(task, secrets.token_hex(16)) as state:
                 findings = {sql: await state.query(sql) for _, sql in task.queries}
+                failures = {sql: await state.statement_failure(sql) for _, sql in task.counterfactuals}
 
-        mistakes = list(seed_mistakes(task, seed_hash, findings))
+        mistakes = [*seed_mistakes(task, seed_hash, findings), *counterfactual_mistakes(task, failures)]
         if mistakes:
             raise task.error(mistakes)
         self._prepared.add(task.checksum)
@@ -150,3 +151,16 @@ class SandboxedState:
 
     async def query(self, sql: str) -> Finding:
         return Finding(**await self._ask("query", sql=sql))
+
+    async def statement_failure(self, statement: str) -> str | None:
+        """Return why a statement can't alter the seed, or None if it can."""
+        failure: str | None = await self._ask("statement_failure", statement=statement)
+        return failure
+
+    async def start_counterfactual(self, statement: str) -> None:
+        """Start a `Counterfactual` beside the episode, in place of any earlier one."""
+        await self._ask("counterfactual", statement=statement)
+
+    async def differs(self, call: Call) -> bool:
+        """Make the counterfactual's next call. One request for each lets other episodes' calls in between."""
+        return bool(await self._ask("differs", tool=call.tool, arguments=call.arguments))

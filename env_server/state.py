@@ -112,8 +112,12 @@ class State:
         return [name for name in names if self._store.index_rows(name) != other._store.index_rows(name)]
 
     def execute(self, sql: str) -> None:
-        """Write to the state without a tool. Only the experiments of `mcpyard check` do that."""
+        """Write to the state without a tool. Only experiments do that, on a state of their own."""
         self._store.transact(lambda: self._store.db.execute(sql).fetchall())
+
+    def restarted(self) -> "State":
+        """Return an independent state that is at the seed."""
+        return State(self.environment, self._seed, self._clock, self._result_bytes)
 
     def fork(self, environment: Environment | None = None) -> "State":
         """Return an independent state with the same changes, perhaps on another copy of the environment."""

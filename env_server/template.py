@@ -6,7 +6,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from mcpyard.check_mistakes import seed_mistakes
+from mcpyard.check_mistakes import counterfactual_mistakes, seed_mistakes
+from mcpyard.env_server.counterfactual import statement_failure
 from mcpyard.env_server.environment import Environment, load_environment
 from mcpyard.env_server.seeding import CompiledSeed, build_seed
 from mcpyard.env_server.state import State
@@ -76,6 +77,8 @@ def _checked_state(task: Task) -> State:
     state = State(environment, seed, task.clock, task.limits.result_bytes)
     findings = {sql: state.query(sql) for _, sql in task.queries}
     problems += task.error(seed_mistakes(task, seed.hash, findings)).problems
+    failures = {statement: statement_failure(state, statement) for _, statement in task.counterfactuals}
+    problems += task.error(counterfactual_mistakes(task, failures)).problems
     if problems:
         raise InputError(*problems)
     return state

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from mcpyard.checks import PythonCheck
+from mcpyard.grader.evidence_check import CounterfactualChecker
 from mcpyard.interfaces import Checker, Inspector
 from mcpyard.task import Task
 from mcpyard.verdict import Evidence, Finding
@@ -35,6 +36,9 @@ def has_checkers(task: Task) -> bool:
 
 def with_findings(task: Task, evidence: Evidence, inspector: Inspector) -> Evidence:
     """Return the evidence with the findings of the task's checkers added."""
+    if task.evidence:
+        shown = {sql: CounterfactualChecker(sql).find(evidence, inspector) for _, sql in task.counterfactuals}
+        evidence = replace(evidence, counterfactuals=shown)
     if not has_checkers(task):
         return evidence
 

@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from mcpyard.changes import Change
 from mcpyard.checks import Expectation
 from mcpyard.grader.matching import read_changes
 from mcpyard.grader.other_checks import other_checks
-from mcpyard.grader.rows import differences
+from mcpyard.grader.rows import differences, fits
 from mcpyard.grader.values import Named
 from mcpyard.grader.wording import SIGNS, change_line, rows_in_words, show_change, show_count, show_rule
 from mcpyard.task import Task
+from mcpyard.task_keys import TaskKeys
 from mcpyard.verdict import Check, Evidence, Verdict
 
 MAX_SHOWN = 20
@@ -24,26 +26,56 @@ _NOTHING_ELSE = "nothing else changed"
 
 def grade(task: Task, evidence: Evidence) -> Verdict:
     """Return the score, and each check's outcome. This runs nothing: the findings are in the evidence."""
-    matching = read_changes(task, evidence.changes)
+    rules = _main_row_rules(task)
+    matching = read_changes(rules, evidence.changes)
     taken_by_rule = Counter(matching.takers)
 
     taken = []
     unexpected = []
     is_surplus = []
-    for change, taker, fits in zip(evidence.changes, matching.takers, matching.fits, strict=True):
+    for change, taker, fitting in zip(evidence.changes, matching.takers, matching.fits, strict=True):
         if taker is None:
             unexpected.append(change)
-            is_surplus.append(bool(fits))
+            is_surplus.append(bool(fitting))
         else:
             taken.append(change)
 
-    counts = [taken_by_rule[rule] for rule in range(len(task.expect))]
-    checks = _check_expectations(task, counts, unexpected, matching.named)
+    counts = [taken_by_rule[rule] for rule in range(len(rules.expect))]
+    checks = _check_expectations(rules, counts, unexpected, matching.named)
     checks += _check_nothing_else(unexpected, is_surplus)
-    checks += other_checks(task, evidence)
 
-    write_diff = partial(_diff, task, counts, taken, unexpected)
-    return Verdict(_score(checks, task.partial_credit), checks, write_diff)
+    score_checks = []
+    for expectation in task.expect:
+        if expectation.score is not None:
+            score_checks.append(_check_for_named_score(expectation, evidence.changes, matching.named))
+    for check in other_checks(task, evidence):
+        if check.score is None:
+            checks.append(check)
+        else:
+            score_checks.append(check)
+
+    write_diff = partial(_diff, rules, counts, taken, unexpected)
+    return Verdict(_score(checks, task.partial_credit), checks, write_diff, score_checks)
+
+
+def _main_row_rules(task: Task) -> TaskKeys:
+    """Return the rules on rows as the main score sees them: a named score's rows are only allowed."""
+    main = [expectation for expectation in task.expect if expectation.score is None]
+    if len(main) == len(task.expect):
+        return task
+
+    optional: list[Any] = [expectation for expectation in task.expect if expectation.score is not None]
+    allow = [*task.allow, *optional]
+    return TaskKeys.model_construct(expect=main, allow=allow, partial_credit=task.partial_credit)
+
+
+def _check_for_named_score(expectation: Expectation, changes: Sequence[Change], named: Named) -> Check:
+    """Return whether the right number of changes fit an expectation, whichever rules have taken them."""
+    found = sum(fits(expectation, change, named) for change in changes)
+    asked = _show_expectation(expectation)
+    is_met = expectation.count.min <= found <= expectation.count.max
+    reason = "" if is_met else f"Expected {asked}, but found {found or 'none'}."
+    return Check(expectation.name or asked, is_met, reason, score=expectation.score)
 
 
 def _score(checks: list[Check], partial_credit: bool) -> float:
@@ -59,7 +91,9 @@ def _score(checks: list[Check], partial_credit: bool) -> float:
     return earned / sum(check.weight for check in checks)
 
 
-def _check_expectations(task: Task, counts: list[int], unexpected: list[Change], named: Named) -> list[Check]:
+def _check_expectations(
+    task: TaskKeys, counts: list[int], unexpected: list[Change], named: Named
+) -> list[Check]:
     """Return a check for each expectation, given how many changes each has taken."""
     unmet = sum(found < each.count.min for each, found in zip(task.expect, counts, strict=True))
     comparisons_each = min(MAX_COMPARISONS_EACH, MAX_COMPARISONS // max(unmet, 1))
@@ -67,8 +101,7 @@ def _check_expectations(task: Task, counts: list[int], unexpected: list[Change],
 
     checks = []
     for expectation, found in zip(task.expect, counts, strict=True):
-        rows = rows_in_words(show_count(expectation.count), expectation.kind, expectation.table)
-        asked = f"{rows}: {show_rule(expectation)}"
+        asked = _show_expectation(expectation)
         is_met = found >= expectation.count.min
 
         reason = ""
@@ -89,6 +122,11 @@ def _nearest_differences(expectation: Expectation, changes: list[Change], named:
     return min(of_each, key=len, default=[])
 
 
+def _show_expectation(expectation: Expectation) -> str:
+    rows = rows_in_words(show_count(expectation.count), expectation.kind, expectation.table)
+    return f"{rows}: {show_rule(expectation)}"
+
+
 def _check_nothing_else(unexpected: list[Change], is_surplus: list[bool]) -> list[Check]:
     """Return a failed check for each of the first unexpected changes, or one that passed."""
     if not unexpected:
@@ -105,7 +143,7 @@ def _check_nothing_else(unexpected: list[Change], is_surplus: list[bool]) -> lis
     return [Check(_NOTHING_ELSE, False, reason) for reason in reasons]
 
 
-def _diff(task: Task, counts: list[int], taken: list[Change], unexpected: list[Change]) -> list[str]:
+def _diff(task: TaskKeys, counts: list[int], taken: list[Change], unexpected: list[Change]) -> list[str]:
     """Return the lines that list the right changes, the missing ones and the unexpected ones."""
     lines = _change_lines(taken, "ok")
     for expectation, found in zip(task.expect, counts, strict=True):

@@ -17,7 +17,7 @@ from mcpyard.grader.row_index import RowIndex
 from mcpyard.grader.searching import SearchTooLong, WorkLimit
 from mcpyard.grader.sharing import Merit, RowMatching, share_out
 from mcpyard.grader.symmetry import interchangeable
-from mcpyard.task import Task
+from mcpyard.task_keys import TaskKeys
 
 MAX_STEPS = 50_000_000
 """The limit on the search for the score, so that an agent can't stall the grader."""
@@ -26,7 +26,7 @@ REFINING_STEPS = 500_000
 """The limits on the two searches for the best way to explain a score of 0. The score is known by then."""
 
 
-def read_changes(task: Task, changes: Sequence[Change]) -> RowMatching:
+def read_changes(task: TaskKeys, changes: Sequence[Change]) -> RowMatching:
     """Return the matching that gives the best score. If all give 0, return one that shows what is wrong."""
     index = RowIndex(task, changes)
     work = WorkLimit(MAX_STEPS)

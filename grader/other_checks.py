@@ -1,9 +1,11 @@
-"""The checks beside the rows: the reply, the calls, queries on the final state, and Python functions."""
+"""The checks beside the rows: the reply, what the agent saw, the calls, SQL and Python functions."""
 
 from collections.abc import Sequence
 
 from mcpyard.calls import Call
-from mcpyard.checks import CallCheck, PythonCheck, ReplyCheck, Scored, SqlCheck
+from mcpyard.checks import CallCheck, EvidenceCheck, Ordered, PythonCheck, ReplyCheck, Scored, SqlCheck
+from mcpyard.grader.answer_check import check_answer
+from mcpyard.grader.evidence_check import first_showing
 from mcpyard.grader.values import Scope, matches
 from mcpyard.grader.wording import counted, show_count, show_value, show_wanted
 from mcpyard.task import Task
@@ -14,7 +16,9 @@ _CALL_NOUNS = {"ok": "successful call", "failed": "failed call", "any": "call"}
 
 def other_checks(task: Task, evidence: Evidence) -> list[Check]:
     """Return the outcome of each of the task's checks that isn't about rows."""
-    checks = [_check_reply(check, evidence.reply.strip()) for check in task.reply]
+    checks = [check_answer(task.answer, evidence.reply)] if task.answer else []
+    checks += [_check_evidence(check, evidence) for check in task.evidence]
+    checks += [_check_reply(check, evidence.reply.strip()) for check in task.reply]
     checks += [check_calls(check, evidence.calls) for check in task.calls]
     checks += [_check_sql(check, evidence.queries[check.query]) for check in task.sql]
     for check, finding in zip(task.python, evidence.functions, strict=True):
@@ -23,11 +27,12 @@ def other_checks(task: Task, evidence: Evidence) -> list[Check]:
 
 
 def _passed(check: Scored, asked: str) -> Check:
-    return Check(check.name or asked, True, weight=check.credit)
+    return Check(check.name or asked, True, weight=check.credit, score=check.score)
 
 
 def _failed(check: Scored, asked: str, instead: str, *, crashed: bool = False) -> Check:
-    return Check(check.name or asked, False, f"Expected {asked}, but {instead}", check.credit, crashed)
+    reason = f"Expected {asked}, but {instead}"
+    return Check(check.name or asked, False, reason, check.credit, crashed, score=check.score)
 
 
 def _check_reply(check: ReplyCheck, reply: str) -> Check:
@@ -44,8 +49,24 @@ def check_calls(check: CallCheck, calls: Sequence[Call]) -> Check:
     if not check.count.min <= len(found) <= check.count.max:
         return _failed(check, asked, f"found {len(found) or 'none'}.")
 
+    return _check_order(check, asked, found[0].number if found else None, calls)
+
+
+def _check_evidence(check: EvidenceCheck, evidence: Evidence) -> Check:
+    asked = f"a tool's result to show {show_value(check.fact)}"
+    if check.later_tools:
+        asked += f" before {' or '.join(check.later_tools)}"
+
+    first = first_showing(check, evidence)
+    if first is None:
+        return _failed(check, asked, "none did.")
+    return _check_order(check, asked, first, evidence.calls)
+
+
+def _check_order(check: Ordered, asked: str, first: int | None, calls: Sequence[Call]) -> Check:
+    """Return a check that fails if one of the later tools succeeded no later than call number `first`."""
     for call in calls:
-        comes_after_one = bool(found) and found[0].number < call.number
+        comes_after_one = first is not None and first < call.number
         if call.tool in check.later_tools and _succeeded(call) and not comes_after_one:
             return _failed(check, asked, f"call {call.number}, of {call.tool}, came first.")
     return _passed(check, asked)

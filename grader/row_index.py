@@ -16,7 +16,7 @@ from mcpyard.checks import Rows
 from mcpyard.grader.rows import fits, wanted_columns
 from mcpyard.grader.values import json_part, required_refs
 from mcpyard.matchers import Matcher, matchers_in
-from mcpyard.task import Task
+from mcpyard.task_keys import TaskKeys
 
 ChangeSet = frozenset[int]
 
@@ -53,7 +53,7 @@ class RefLink(NamedTuple):
 class RowIndex:
     """What stays the same while the grader tries pairings."""
 
-    def __init__(self, task: Task, changes: Sequence[Change]) -> None:
+    def __init__(self, task: TaskKeys, changes: Sequence[Change]) -> None:
         self.task = task
         self.changes = changes
         self.rules: list[Rows] = [*task.expect, *task.allow]
@@ -223,7 +223,7 @@ def form_of(rule: Rows, aliases: Mapping[str, Hashable]) -> Hashable:
     return rule.table, rule.kind, form(rule.row), form(rule.where), form(rule.to)
 
 
-def _whole_weights(task: Task) -> list[int]:
+def _whole_weights(task: TaskKeys) -> list[int]:
     """Return the expectations' weights, scaled to whole numbers so that their sums are exact.
 
     A required expectation outweighs all the others together.

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import deque
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
@@ -12,17 +13,15 @@ from pydantic_core import from_json
 
 from mcpyard.changes import Row
 from mcpyard.grader.assignment import assign
+from mcpyard.grader.numbers import NOT_INSIDE_A_NUMBER, as_number, numbers_in
 from mcpyard.matchers import Matcher, compiled
 
 Named = Mapping[str, Row | None]
 """The row that each named expectation took, or None if it took none."""
 
-_MINUS = r"(?<![\w-])[-\u2212]"
-_POINT = r"(?<![\w.])\."
-_NUMBER = re.compile(
-    rf"({_MINUS}[$£€]?)?((?:[0-9]{{1,3}}(?:,[0-9]{{3}}){{1,6}}(?![0-9])|[0-9]+)(?:\.[0-9]+)?|{_POINT}[0-9]+)"
-)
-_NOT_INSIDE_A_NUMBER = rf"(?<!\d[.,])(?<!{_MINUS})(?<!{_MINUS}[$£€])(?<!{_POINT})"
+_LEADING_ZERO = re.compile(r"0[0-9]")
+"""How a code such as "007" starts, which is not the number 7."""
+_BEFORE_A_UNIT = re.compile(r"(?<=[0-9])\s*+(?=[A-Za-z])")
 _AS_TOOLS_READ: TypeAdapter[int | float | bool] = TypeAdapter(int | float | bool)
 
 
@@ -117,7 +116,15 @@ def _holds(key: str, test: Any, matcher: Matcher, value: Any, scope: Scope) -> b
 
 def _contains(test: str | list[str], value: Any) -> bool:
     phrases = [test] if isinstance(test, str) else test
-    return isinstance(value, str) and all(_phrase_pattern(phrase).search(value) for phrase in phrases)
+    return isinstance(value, str) and all(_has_phrase(phrase.strip(), value) for phrase in phrases)
+
+
+def _has_phrase(phrase: str, text: str) -> bool:
+    """Return whether a text has a phrase as whole words or, if the phrase is a number, in any spelling."""
+    if _phrase_pattern(phrase).search(text):
+        return True
+    number = as_number(phrase)
+    return number is not None and not _LEADING_ZERO.match(phrase) and number in numbers_in(text)
 
 
 @lru_cache(1024)
@@ -125,11 +132,14 @@ def _phrase_pattern(phrase: str) -> re.Pattern[str]:
     """Return a pattern that finds a phrase as whole words.
 
     "12" is in "12 bolts" and "is 12.", but not in "120", "1.12", "-12" or "12,000".
+    A number and its unit may be written apart or together, so "64GB" is in "64 GB".
     """
-    phrase = phrase.strip()
-    pattern = r"\s++".join(map(re.escape, phrase.split()))
+    parts = []
+    for part in _BEFORE_A_UNIT.split(phrase):
+        parts.append(r"\s++".join(map(re.escape, part.split())))
+    pattern = r"(?:[-\u2010\u2011]|\s*+)".join(parts)
     if phrase[0].isdigit():
-        pattern = _NOT_INSIDE_A_NUMBER + pattern
+        pattern = NOT_INSIDE_A_NUMBER + pattern
     if phrase[0].isalnum():
         pattern = r"(?<![^\W_])" + pattern
     if phrase[-1].isalnum():
@@ -150,17 +160,15 @@ def _last_number(value: Any) -> int | float | None:
     """Return the last number in a text, or None if there is none."""
     if not isinstance(value, str):
         return None
-    numbers = _NUMBER.findall(value)
-    if not numbers:
+    last = deque(numbers_in(value), maxlen=1)
+    if not last:
         return None
 
-    minus, digits = numbers[-1]
-    digits = digits.replace(",", "")
-    if minus:
-        digits = f"-{digits}"
-    if "." in digits or len(digits) > 100:  # int() is slow on a very long number, or refuses it.
-        return float(digits)
-    return int(digits)
+    number = last[0]
+    is_whole = number == number.to_integral_value()
+    if is_whole and number.adjusted() < 100:  # int() is slow on a very long number.
+        return int(number)
+    return float(number)
 
 
 # Numbers

@@ -70,7 +70,7 @@ async def serve_tasks(
         await runtime.prepare(tasks)
         await check_fault_tools(runtime, tasks, settings.faults)
         for task in tasks:
-            if task.reply and not settings.reply_file:
+            if task.checks_reply and not settings.reply_file:
                 listener.warn(f"{task.name}: {REPLY_ADVICE}")
 
         interrupted = catch_interrupts()
@@ -105,7 +105,7 @@ async def _serve_task(
             else:
                 listener.ready(task, {"type": "http", "url": url})
                 await race(interrupted.wait(), episode.until_over())
-            episode.record(task.prompt, _read_answer(task, settings.reply_file))
+            episode.record(task.full_prompt, _read_answer(task, settings.reply_file))
             result = await episode.finish()
     except YardError as error:
         result = episode.error_result(error)
@@ -123,7 +123,7 @@ def _refuse_earlier_reply(reply_file: Path | None) -> None:
 def _read_answer(task: Task, reply_file: Path | None) -> AgentAnswer:
     """Return the client's answer, whose text can only come from the reply file."""
     if reply_file is None:
-        return AgentAnswer("", "stopped", REPLY_ADVICE if task.reply else "")
+        return AgentAnswer("", "stopped", REPLY_ADVICE if task.checks_reply else "")
     try:
         text = reply_file.read_text("utf-8-sig", "replace")
     except OSError as error:

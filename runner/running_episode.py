@@ -62,7 +62,7 @@ class RunningEpisode:
     ) -> None:
         self.run = run
         self.task = task
-        self.user = PromptUser(task.prompt)
+        self.user = PromptUser(task.full_prompt)
         self.clock = AgentClock()
         self.model_log = ModelLog()
         self._gateway = gateway
@@ -109,7 +109,7 @@ class RunningEpisode:
 
     async def play(self, script: Script) -> str:
         """Make a script's calls and return its reply, or raise `ScriptError`."""
-        return await play_async(script, self.task.prompt, self.call)
+        return await play_async(script, self.task.full_prompt, self.call)
 
     # Offering the tools to an MCP client
 
@@ -229,7 +229,7 @@ class RunningEpisode:
             stack.push_async_exit(reference)
             with suppress(ScriptError):
                 reply = await reference.play(self.task.script or Script())
-                reference.record(self.task.prompt, AgentAnswer(reply))
+                reference.record(self.task.full_prompt, AgentAnswer(reply))
             evidence = await reference._final_evidence()
             return await reference._inspect(partial(try_out_checks, self.task, evidence))
 

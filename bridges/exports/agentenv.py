@@ -57,7 +57,7 @@ def _steps(task: Task) -> list[dict[str, Any]]:
         {
             "id": "prompt",
             "type": "prompt_agent",
-            "prompt": task.prompt,
+            "prompt": task.full_prompt,
             "timeout_seconds": math.ceil(task.limits.seconds),
             "fail_task_on_error": False,  # An agent that crashes or runs out of time is still graded.
         },

@@ -81,4 +81,4 @@ def standalone_script(file_name: str, **settings: object) -> str:
 
 def reads_reply(task: Task) -> bool:
     """Return whether any of the task's checks can see the agent's reply."""
-    return bool(task.reply or task.python)
+    return task.checks_reply or bool(task.python)

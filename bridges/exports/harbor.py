@@ -57,7 +57,7 @@ pathlib.Path("/logs/verifier/reward.txt").write_text(str(score))
 
 def export_harbor(task: Task, output: Path, images: Images) -> None:
     """Write a task's folder under `output`."""
-    instruction = f"{task.prompt.rstrip()}\n"
+    instruction = f"{task.full_prompt.rstrip()}\n"
     if reads_reply(task):
         instruction += f"\nWhen you are done, write your reply to {sidecar.REPLY}.\n"
 

@@ -41,7 +41,7 @@ async def serve_episode(task: Task, host: str, port: int) -> Result:
             async with episode, gateway.listening(port, host):
                 with gateway.also_at("/mcp", episode.route):
                     READY.touch()
-                    episode.record(task.prompt, await race(_until_stopped(), episode.until_over()))
+                    episode.record(task.full_prompt, await race(_until_stopped(), episode.until_over()))
                 return await episode.finish()
         except YardError as error:
             return episode.error_result(error)

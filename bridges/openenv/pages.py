@@ -30,7 +30,7 @@ def _task_range(tasks: ServedTasks, query: Json) -> Json:
 
 
 def _describe(task: Task) -> Json:
-    return {"task": task.name, "prompt": task.prompt}
+    return {"task": task.name, "prompt": task.full_prompt}
 
 
 TASK_QUERIES: dict[str, TaskQuery] = {

@@ -95,7 +95,7 @@ class TrainerSession:
         if tool == END_TURN["name"]:
             response = arguments.get("response")
             if response is not None:
-                episode.record(episode.task.prompt, AgentAnswer(str(response)))
+                episode.record(episode.task.full_prompt, AgentAnswer(str(response)))
             return await self._finish(episode, tool)
 
         reply = await episode.call(tool, arguments)

@@ -12,7 +12,7 @@ Step = dict[str, Any]
 
 def reset_step(task: Task, listing: ToolListing) -> Step:
     """Return the first step of an episode, which holds the prompt."""
-    metadata = {"prompt": task.prompt, "task": task.name, "instructions": listing.instructions}
+    metadata = {"prompt": task.full_prompt, "task": task.name, "instructions": listing.instructions}
     return _step({"metadata": metadata}, metadata=metadata)
 
 

@@ -25,8 +25,8 @@ def names(paths):
     [
         ("demo", "002f512b7a1c746e", "18b9e0c519af7b68"),
         ("tidy", "21599eb8d5a6e6f0", "bb6edbb953c88884"),
-        ("low-stock-report", "6b37ab771646a31e", "064da7473d5c55f2"),
-        ("overdue-count", "55029dfb37b5a11f", "fd33d2e1a6e2eb33"),
+        ("replenish", "52ee4b492bf21c5b", "ecf1c51487a77583"),
+        ("dearest-valve", "7d9dd470ed81d2b6", "952a8181f8aebab8"),
         ("tasks/own.toml", "a03d8878206b840b", "a310801a8253ab6b"),
         ("tasks/server.toml", "93c7d45660d3c802", "93c7d45660d3c802"),
     ],
