@@ -16,6 +16,7 @@ from typing import Self, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from mcpyard.bundles import portable_task
 from mcpyard.calls import Call
 from mcpyard.errors import InputError, Problem, format_path
 from mcpyard.files import append_json_line, write_bytes, write_json, writing
@@ -23,6 +24,7 @@ from mcpyard.reports.atif import trajectory
 from mcpyard.reports.interop_results import FILE as INTEROP_FILE
 from mcpyard.reports.run_index import RunIndex, Summary
 from mcpyard.results import Result
+from mcpyard.task import Task
 
 PLAN = "run.json"
 EPISODES = "episodes"
@@ -30,7 +32,8 @@ _INDEX = "index.sqlite"
 _DEMO = "objects"
 _RESULT = "result.json"
 _CALLS = "calls.jsonl"
-_RECORD = (PLAN, EPISODES, _INDEX, _DEMO, INTEROP_FILE, "resources.json")
+_TASKS = "tasks"
+_RECORD = (PLAN, EPISODES, _TASKS, _INDEX, _DEMO, INTEROP_FILE, "resources.json")
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -72,6 +75,14 @@ class RunFolder:
         if self._is_demo:
             return self.path / _DEMO
         return self.path / EPISODES / task / str(attempt)
+
+    def keep_task(self, task: Task) -> str:
+        """Save a task that no file holds, so that `replay` and `regrade` can find it. Return its path."""
+        portable = portable_task(task)
+        folder = self.path.resolve() / _TASKS / task.name
+        for name, content in portable.files.items():
+            write_bytes(folder / name, content)
+        return str(folder / portable.task_file)
 
     def begin(self, task: str, attempt: int) -> None:
         """Make an episode's folder, and drop the calls of an earlier try that never ended."""

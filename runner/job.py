@@ -108,6 +108,8 @@ class Job:
                 if _is_hopeless(first_results):
                     return
                 result = await self._run_with_retries(task, attempt, run_attempt, folder)
+                if not result.task_source:  # The task was made in Python.
+                    result.task_source = folder.keep_task(task)
                 folder.save(result)
                 self.observer.result(result)
                 if len(first_results) < STOP_AFTER_SAME_ERRORS:

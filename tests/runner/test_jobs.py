@@ -21,7 +21,7 @@ from mcpyard.reports.run_folder import RunFolder
 from mcpyard.runner.job import Job
 from mcpyard.task_files import BUNDLED_TASKS
 
-from support import MCPYARD, ROOT, eventually, json_lines, mcpyard, run_one, started
+from support import MCPYARD, ROOT, cli, eventually, json_lines, mcpyard, run_one, started
 
 DEMO = (BUNDLED_TASKS / "items/demo.toml").read_text()
 
@@ -201,3 +201,5 @@ def test_a_job_runs_from_python_on_bundled_tasks_and_tasks_in_memory():
         ("own", 1)
     ] * 2
     assert len(run_job(["demo", own], attempts=3, output="out", resume=True).summaries()) == 6
+    assert "6 same" in cli("replay", "out").stdout
+    assert "6 passed, 0 failed, 0 errors. Verdicts changed: 0" in cli("regrade", "out").stdout
