@@ -20,6 +20,7 @@ from mcpyard.agent.script_player import run_script
 from mcpyard.errors import ScriptError
 from mcpyard.script import Script
 
+CALL_SECONDS = 30.0
 MAX_TASKS = 1000
 MAX_REQUEST_BYTES = 8 * 2**20
 
@@ -172,7 +173,12 @@ class AgentServer:
             if server is None:
                 raise ScriptError("no MCP server is set: post its URL to /ext/mcp-config first")
             task.text = await run_script(
-                self._script, prompt, server.url, headers=server.headers, on_call=task.trajectory.append
+                self._script,
+                prompt,
+                server.url,
+                headers=server.headers,
+                on_call=task.trajectory.append,
+                timeout=CALL_SECONDS,
             )
             task.state = "completed"
         except ScriptError as error:

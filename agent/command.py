@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mcpyard.clock import TICK_SECONDS, AgentClock
 from mcpyard.errors import InputError, PermanentError, Problem, YardError
 from mcpyard.grants import Grants
 from mcpyard.interfaces import AgentAnswer, Conversation, OpenEpisode, RunContext
@@ -22,6 +23,9 @@ from mcpyard.task import Task
 from mcpyard.waiting import race
 
 MAX_REPLY_BYTES = 2**20
+MAX_SLOWDOWN = 100
+"""How many times its limit an agent may wait for a CPU. The measure comes from inside, so it has a cap."""
+SANDBOX_ANSWER_SECONDS = 10.0
 
 EXIT_SERVICE_DOWN = 75
 """The exit status with which an agent says that its model's service is down. It is EX_TEMPFAIL."""
@@ -112,18 +116,43 @@ class CommandConversation:
             url = await self._episode.url_in(self._sandbox)
             config = {"mcpServers": {"mcpyard": {"type": "http", "url": url}}}
             await self._sandbox.put({"mcp.json": json.dumps(config).encode()})
+            await self._sandbox.cpu_wait()  # This starts the measuring.
         except OSError as error:
             raise YardError(f"The agent's sandbox failed before the agent started: {error}") from error
         self._env = {"MCP_URL": url, "MCP_CONFIG": f"{self._sandbox.folder}/mcp.json"}
 
     async def reply(self, message: str) -> AgentAnswer:
-        answer = await self._episode.supervise(self._run(message), self._episode.task.limits.seconds)
+        work = race(self._run(message), self._run_out_of_time())
+        answer = await self._episode.supervise(work)
         await self._sandbox.stop()  # Nothing that it left running may make a call after this.
         self.went_wrong = answer.ending != "replied"
         if answer.ending == "crashed":
             self._raise_unless_agents_fault(answer)
             answer = replace(answer, detail=f"{answer.detail} {self._sandbox.last_words}".strip())
         return replace(answer, text=self._output[:MAX_REPLY_BYTES].decode(errors="replace").strip())
+
+    async def _run_out_of_time(self) -> AgentAnswer:
+        """Return once the agent has had its time. Its waits for a CPU on a busy machine don't count."""
+        limit = self._episode.task.limits.seconds
+        excused = 0.0
+        while True:
+            await self._episode.clock.run_out(limit + excused)
+            waited = min(await self._cpu_wait(), MAX_SLOWDOWN * limit)
+            if not waited > excused + TICK_SECONDS:
+                return AgentAnswer.timed_out(limit)
+            excused = waited
+
+    async def _cpu_wait(self) -> float:
+        """Return the sandbox's wait for a CPU, or 0 if the agent has stopped it from answering."""
+
+        async def give_up() -> float:
+            await AgentClock().run_out(SANDBOX_ANSWER_SECONDS)
+            return 0.0
+
+        try:
+            return await race(self._sandbox.cpu_wait(), give_up())
+        except OSError:
+            return 0.0
 
     def _raise_unless_agents_fault(self, crash: AgentAnswer) -> None:
         """Raise `YardError` for a crash that says nothing about how good the agent is."""

@@ -16,15 +16,13 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp_types import CallToolResult, Implementation, TextContent, Tool
 
 from mcpyard import __version__
-from mcpyard.calls import Reply
+from mcpyard.calls import IMPATIENT_HEADER, Reply
 from mcpyard.errors import McpyardError
 from mcpyard.script import MAX_PAGES
 
 T = TypeVar("T")
 Transport = AbstractAsyncContextManager[Any]
 """Gives the pair of message streams that the SDK's client runs on."""
-
-ANSWER_SECONDS = 30.0
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())  # What goes wrong is reported in the result.
 
@@ -39,10 +37,12 @@ async def connected(
     name: str,
     *,
     headers: dict[str, str] | None = None,
-    timeout: float = ANSWER_SECONDS,
+    timeout: float | None = None,
     validate_results: bool = True,
 ) -> AsyncIterator[Client]:
-    """Connect to a Streamable HTTP endpoint as the client `name`."""
+    """Connect to a Streamable HTTP endpoint as the client `name`. Only our gateway needs no `timeout`."""
+    if timeout is None:
+        headers = {**(headers or {}), IMPATIENT_HEADER: "1"}
     http = httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=False, verify=_tls_context())
     transport = streamable_http_client(
         url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True

@@ -1,6 +1,5 @@
 """A model as the agent. Its loop runs in a sandbox, and the key and the way to the service stay out here."""
 
-import math
 import os
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -88,7 +87,7 @@ class ModelConversation:
         try:
             # The loop is ours and takes none of the model's time. The session keeps the time limit.
             with self._episode.clock.paused():
-                return await self._episode.supervise(self._run_loop(message), math.inf)
+                return await self._episode.supervise(self._run_loop(message))
         except OutOfTime:
             return AgentAnswer.timed_out(self._session.time_limit)
         except ConversationRefused as refusal:

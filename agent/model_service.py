@@ -87,9 +87,9 @@ class ModelService:
         return _read_answer(completion, position=len(messages))
 
     async def is_up(self) -> bool:
-        greeting = [{"role": "user", "content": "Hi"}]
+        greeting: list[Any] = [{"role": "user", "content": "Hi"}]
         try:
-            await self._create(model=self._model, messages=greeting, max_tokens=1, timeout=PROBE_SECONDS)  # type: ignore[call-overload]
+            await self._create(model=self._model, messages=greeting, max_tokens=1, timeout=PROBE_SECONDS)
         except openai.APIError as error:
             return isinstance(error, openai.BadRequestError)  # Some models refuse `max_tokens`.
         return True

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from mcpyard.agent.mcp_client import (
-    ANSWER_SECONDS,
     call_tool,
     connected,
     describe_failure,
@@ -27,7 +26,7 @@ async def run_script(
     *,
     headers: dict[str, str] | None = None,
     on_call: Callable[[dict[str, Any]], None] = lambda _: None,
-    timeout: float = ANSWER_SECONDS,
+    timeout: float | None = None,
 ) -> str:
     """Return the script's reply, or raise `ScriptError` with what went wrong."""
     doing = "connecting"

@@ -98,6 +98,8 @@ class Display:
         if result.ending_detail and not result.reasons:
             self.say(_indented(result.ending_detail))
         if result.status == "failed":
+            if result.listed_tools is False and not result.calls and "agent" in result.sandboxes:
+                self.say(_indented("The agent never listed the tools. Is it using MCP_URL?"), "yellow")
             for line in result.diff:
                 label = line.split()[0]
                 self.say(f"    {line}", _DIFF_STYLES.get(label, ""))

@@ -9,6 +9,8 @@ from mcpyard.changes import Change
 
 CALL_HEADER = "mcpyard-call"
 """The gateway numbers each call in this header, and the environment reports effects by that number."""
+IMPATIENT_HEADER = "mcpyard-impatient"
+"""Our own agents have no timeout, as our slowness could trip it. This asks the gateway to end a hang."""
 MAX_KEPT_BYTES = 2**18
 """A larger result is recorded by its size and hash."""
 MAX_KEPT_DEPTH = 64

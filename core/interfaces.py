@@ -4,6 +4,7 @@ An implementation raises `YardError` for a fault of the machinery, which leaves 
 """
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -135,11 +136,14 @@ class OpenEpisode(Protocol):
     """What an agent's driver may use of a running episode."""
 
     task: Task
-    clock: AgentClock
     model_log: ModelLog
 
     @property
     def run(self) -> RunContext: ...
+
+    @property
+    def clock(self) -> AgentClock:
+        """The agent's time, which the gateway pauses while the agent waits for the environment."""
 
     @property
     def path(self) -> str:
@@ -157,7 +161,7 @@ class OpenEpisode(Protocol):
     def record_agent_sandbox(self, sandbox: Sandbox) -> None:
         """Name the agent's sandbox in the result."""
 
-    async def supervise(self, work: Awaitable[AgentAnswer], seconds: float) -> AgentAnswer:
+    async def supervise(self, work: Awaitable[AgentAnswer], seconds: float = math.inf) -> AgentAnswer:
         """Return the agent's answer, or stop it when it is out of time or calls or its state is lost."""
 
 

@@ -69,6 +69,8 @@ class Result(BaseModel):
     state_hash: str | None = None
     ending: Ending | None = None
     ending_detail: str = ""
+    listed_tools: bool | None = None
+    """Whether the agent asked the gateway for the list of tools. None if that is not known."""
     prompt: str = ""
     agent: str = ""
     sandboxes: dict[str, dict[str, Any]] = Field(default_factory=dict)
@@ -158,7 +160,8 @@ class Result(BaseModel):
         """Return what `--json` prints for the episode."""
         shown = {"task", "attempt", "status", "score", "reasons", "reply", "state_hash", "ending", "seconds"}
         counted = {"calls": len(self.calls), "tokens": self.tokens, "bugs": self.bugs}
-        return self.model_dump(mode="json", include={*shown, "retried", "scores", "answer"}) | counted
+        shown |= {"retried", "scores", "answer", "listed_tools"}
+        return self.model_dump(mode="json", include=shown) | counted
 
 
 def source_of(task: Task) -> str:

@@ -97,6 +97,9 @@ class Sandbox(Protocol):
     async def wait(self, process: Process) -> int:
         """Return a program's exit status, or minus the signal that killed it."""
 
+    async def cpu_wait(self) -> float:
+        """Return the seconds that its programs have waited for a CPU since this was first asked."""
+
     async def hang_up(self, process: Process, patience: float) -> None:
         """Close a program's input, and signal it if it is still there after `patience` seconds."""
 

@@ -56,7 +56,8 @@ class Exchange:
         is_complete = False
         try:
             if self._admit():
-                await self._forward()
+                with self._route.waiting_for_environment(self._request):
+                    await self._forward()
             await self._client.drain()
             is_complete = True
         except HttpError as error:
@@ -99,6 +100,10 @@ class Exchange:
         route = self._route
         last_refusal = None
         for message in messages_in(self._body):
+            if message.get("method") == "tools/list":
+                route.has_listed_tools = True
+            if message.get("method") == "notifications/cancelled":
+                route.stop_waiting(self._session)
             if message.get("method") != "tools/call" or route.rules.is_exhausted:
                 continue
 
@@ -163,7 +168,9 @@ class Exchange:
         self._client.write(wire.encode_response(response.status, headers, self._inspect(body)))
 
         answers_come_later = response.status == 202
-        if not answers_come_later:
+        if answers_come_later:
+            self._route.pause_until_answered(self._request)
+        else:
             excerpt = body[:200].decode(errors="replace")
             self._end_calls("protocol_error", f"HTTP {response.status}: {excerpt}")
 
@@ -183,11 +190,13 @@ class Exchange:
                     data = b"".join(event.encode() for event in events)
                 if data:
                     self._client.write(wire.encode_chunk(data))
-                    await self._client.drain()
+                    with self._route.clock.charged():  # A client that doesn't read is not waiting for us.
+                        await self._client.drain()
             self._client.write(wire.LAST_CHUNK)
         finally:
             if self._route.legacy_streams.get(self._session) is self._client:
                 del self._route.legacy_streams[self._session]
+                self._route.stop_waiting(self._session)
 
     def _inspect_event(self, event: ServerSentEvent) -> ServerSentEvent:
         """Record what an event says, and return the event as the agent may see it."""

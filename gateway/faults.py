@@ -1,10 +1,12 @@
 """An exchange on a route that has faults. Other routes never run any of this."""
 
 import asyncio
+import math
 import secrets
 from http.client import responses
 
 from mcpyard import jsonrpc
+from mcpyard.calls import IMPATIENT_HEADER
 from mcpyard.faults import Fault
 from mcpyard.gateway import wire
 from mcpyard.gateway.exchange import SESSION_HEADER, Exchange
@@ -14,6 +16,8 @@ from mcpyard.gateway.wire import HttpError, HttpResponse
 
 STDIO_HEADER = "mcpyard-stdio"
 """Marks the requests of a stdio client, which has no session that could expire."""
+PATIENCE_SECONDS = 30.0
+"""How long our own agents wait for a call that a fault holds up."""
 
 
 class FaultyExchange(Exchange):
@@ -58,10 +62,9 @@ class FaultyExchange(Exchange):
         """Give the client what the fault describes."""
         match fault.kind:
             case "delay":
-                await self._hold(fault.seconds)
-                await super()._forward()
+                await self._delay(fault.seconds)
             case "hang":
-                await self._hold(None)
+                await self._delay(math.inf)
             case "rpc_error":
                 answer = jsonrpc.error(fault.code, fault.message)
                 self._answer_instead(answer, "protocol_error", fault.message)
@@ -77,12 +80,23 @@ class FaultyExchange(Exchange):
             case "cut" | "lost_reply":
                 raise HttpError(502, "The connection was cut.")
 
+    async def _delay(self, seconds: float) -> None:
+        """Forward the request after a wait, unless the client is one of ours and its patience ends first."""
+        if self._request.header(IMPATIENT_HEADER) and seconds >= PATIENCE_SECONDS:
+            await self._hold(PATIENCE_SECONDS)
+            reason = f"There was no answer in {PATIENCE_SECONDS:g} seconds."
+            self._answer_instead(jsonrpc.error(jsonrpc.INTERNAL_ERROR, reason), "unanswered", reason)
+            return
+        await self._hold(None if seconds == math.inf else seconds)
+        await super()._forward()
+
     async def _hold(self, seconds: float | None) -> None:
         """Wait for some seconds, or for ever. If the episode ends meanwhile, cut the connection."""
         self._is_held = True
         try:
             async with asyncio.timeout(seconds):
-                await self._route.closing.wait()
+                with self._route.clock.charged():
+                    await self._route.closing.wait()
         except TimeoutError:
             self._is_held = False
         else:
@@ -118,6 +132,7 @@ class FaultyExchange(Exchange):
             self._client.write(wire.encode_response(202, [], b""))
             legacy_stream.write(wire.LAST_CHUNK)
             legacy_stream.close()
+            self._route.stop_waiting(self._session)
         else:
             self._client.write(wire.encode_response(200, [("content-type", "text/event-stream")], None))
             self._client.write(wire.encode_chunk(b": working\n\n") + wire.LAST_CHUNK)

@@ -1,21 +1,26 @@
 """One episode's way through the gateway, and the calls that still wait for an answer on it."""
 
 import asyncio
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
 from mcpyard.calls import Call, Outcome
+from mcpyard.clock import AgentClock
 from mcpyard.gateway.pool import Pool
 from mcpyard.gateway.recorder import Recorder
 from mcpyard.gateway.rules import RouteRules
 from mcpyard.gateway.wire import HttpRequest
 from mcpyard.gateway.wire_log import WireLog
 from mcpyard.jsonrpc import Json
+from mcpyard.rules import GRACE_CALLS
 from mcpyard.streams import Endpoint, Writer
 from mcpyard.task import Task
 
 IN_FLIGHT_SECONDS = 6.0
 """How long closing waits for calls in flight. It is longer than a tool may run."""
+PAUSED_REQUESTS_PER_CALL = 10
+"""A client may shake hands and list the tools for each call. Beyond that, its requests are on its clock."""
 
 
 @dataclass(eq=False, slots=True)
@@ -27,6 +32,8 @@ class PendingCall:
     request: HttpRequest
     session: str
     withheld: asyncio.Event | None = None
+    pause: ExitStack = field(default_factory=ExitStack)
+    """Holds the agent's clock while the answer is due on a 2024-11-05 client's event stream."""
 
     def withhold_answer(self) -> asyncio.Event:
         """Keep the answer from the client, as a fault does. Return an event that is set when it has come."""
@@ -52,11 +59,14 @@ class Route:
         self.upstream_path = endpoint.path
         self.rules = RouteRules(task)
         self.recorder = recorder
+        self.clock = AgentClock()
+        self.has_listed_tools = False
         self.closing = asyncio.Event()
         self.expired_sessions: set[str] = set()
         self.legacy_streams: dict[str, Writer] = {}
         """By session, the event streams of 2024-11-05 clients, which read every answer from there."""
         self._wire_log: WireLog | None = None
+        self._pauses_left = PAUSED_REQUESTS_PER_CALL * (task.limits.calls + GRACE_CALLS)
         self._pending: list[PendingCall] = []
         self._exchanges: dict[asyncio.Task[None], HttpRequest] = {}
 
@@ -80,6 +90,27 @@ class Route:
         self._exchanges[exchange] = request
         exchange.add_done_callback(self._exchanges.pop)
 
+    def waiting_for_environment(self, request: HttpRequest) -> AbstractContextManager[None]:
+        """Return a context that pauses the agent's clock, unless a flood of requests would freeze it."""
+        if self.pending_in(request):
+            return self.clock.paused()
+        if request.method != "POST" or self._pauses_left == 0:
+            return nullcontext()
+        self._pauses_left -= 1
+        return self.clock.paused()
+
+    def pause_until_answered(self, request: HttpRequest) -> None:
+        """Pause the agent's clock until a request's calls are answered on its session's event stream."""
+        for pending in self.pending_in(request):
+            if pending.session in self.legacy_streams and pending.request_id is not None:
+                pending.pause.enter_context(self.clock.paused())
+
+    def stop_waiting(self, session: str) -> None:
+        """Let the clock run again for a session whose calls may never be answered."""
+        for pending in self._pending:
+            if pending.session == session:
+                pending.pause.close()
+
     def add_pending(self, pending: PendingCall) -> None:
         self._pending.append(pending)
 
@@ -90,7 +121,7 @@ class Route:
     def end_pending(self, request: HttpRequest, outcome: Outcome, reason: str) -> None:
         """Record that the calls of a request will get no answer from the environment."""
         for pending in self.pending_in(request):
-            self._pending.remove(pending)
+            self._remove(pending)
             self.recorder.end(pending.call, outcome, reason)
 
     def refuse_unreadable(self, reason: str) -> None:
@@ -110,7 +141,7 @@ class Route:
             pending.withheld.set()
             return False
 
-        self._pending.remove(pending)
+        self._remove(pending)
         self.recorder.answer(pending.call, message)
         if pending.call.outcome == "input_required":
             self.rules.refund()
@@ -135,6 +166,10 @@ class Route:
         self._pending.clear()
         self.upstream.close()
         await self.recorder.flush()
+
+    def _remove(self, pending: PendingCall) -> None:
+        self._pending.remove(pending)
+        pending.pause.close()
 
     def _call_answered_by(self, message: Json, request: HttpRequest, session: str) -> PendingCall | None:
         if "method" in message:  # A request or a notification.

@@ -1,5 +1,6 @@
 """An open episode: the primitive that `run`, `serve`, `check`, interop, pytest and OpenEnv are written on."""
 
+import math
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -63,7 +64,6 @@ class RunningEpisode:
         self.run = run
         self.task = task
         self.user = PromptUser(task.full_prompt)
-        self.clock = AgentClock()
         self.model_log = ModelLog()
         self._gateway = gateway
         self._on_call = on_call
@@ -139,7 +139,11 @@ class RunningEpisode:
 
     # The conversation
 
-    async def supervise(self, work: Awaitable[AgentAnswer], seconds: float) -> AgentAnswer:
+    @property
+    def clock(self) -> AgentClock:
+        return self.route.clock
+
+    async def supervise(self, work: Awaitable[AgentAnswer], seconds: float = math.inf) -> AgentAnswer:
         """Return the agent's answer, or stop it when it is out of time or calls or its state is lost."""
 
         async def run_out_of_time() -> AgentAnswer:
@@ -176,6 +180,8 @@ class RunningEpisode:
         result = self._result
         result.changes = list(evidence.changes)
         result.state_hash = state_hash(self.state.seed_hash, evidence.changes)
+        if isinstance(self._tools, GatewayTools):
+            result.listed_tools = self.route.has_listed_tools
         result.ending = self._answer.ending
         result.ending_detail = self._answer.detail
         if self._tools.rules.went_over_budget and result.ending != "timed_out":

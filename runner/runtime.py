@@ -77,7 +77,7 @@ class Runtime:
     ) -> RunningEpisode:
         """Return an episode to open with `async with`. A `deployment` stands in for the task's own.
 
-        `call_seconds` is the timeout of the episode's `call` through the gateway.
+        `call_seconds` is a timeout for the episode's `call` through the gateway, which by default has none.
         """
         return RunningEpisode(
             self,

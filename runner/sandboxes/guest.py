@@ -1,7 +1,7 @@
 """The first program in every sandbox. It serves the tunnel on its standard input and output.
 
 When its input ends, as it does however the runner dies, it kills all that it started and exits.
-It runs on the standard library of any Python 3.8+, with tunnel.py's source put in place of its import.
+It runs on the standard library of any Python 3.8+, with our modules' source in place of their imports.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from mcpyard.runner.sandboxes.cpu_wait import CpuWaitMeter
 from mcpyard.runner.sandboxes.tunnel import Channel, Tunnel, pump, splice
 
 PR_SET_DUMPABLE = 4
@@ -42,6 +43,8 @@ class Guest:
         self.processes: dict[int, asyncio.subprocess.Process] = {}
         self._inputs: dict[int, asyncio.StreamWriter] = {}
         self._spawns_under_way = 0
+        self._meter = CpuWaitMeter()
+        self._metering: asyncio.Future[None] | None = None
 
         self._fd_passing: socket.socket | None = None
         if descriptor := os.environ.pop("MCPYARD_FD_PASSING", ""):
@@ -153,6 +156,12 @@ class Guest:
     async def wait(self, channel: Channel, pid: int) -> None:
         """Answer with a process's exit status."""
         _answer(channel, status=await self.processes[pid].wait())
+
+    async def cpu_wait(self, channel: Channel) -> None:
+        """Answer with the seconds that our programs have waited for a CPU since this was first asked."""
+        if self._metering is None:
+            self._metering = asyncio.ensure_future(self._meter.run())
+        _answer(channel, seconds=self._meter.seconds)
 
     async def hang_up(self, channel: Channel, pid: int, patience: float) -> None:
         """Close a process's input. If it goes on, send SIGTERM after `patience` seconds, and then SIGKILL."""

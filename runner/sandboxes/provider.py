@@ -185,12 +185,12 @@ class ImageProvider(Provider):
 @cache
 def guest_source() -> str:
     """Return the guest as one program for `python -c`, so that a sandbox needs none of our files."""
-    tunnel = Path(__file__).with_name("tunnel.py").read_text("utf-8")
-    guest = Path(__file__).with_name("guest.py").read_text("utf-8")
-
-    lines = guest.splitlines(keepends=True)
-    kept = [line for line in lines if not line.startswith(("from __future__", "from mcpyard"))]
-    return tunnel + "".join(kept)
+    lines = ["from __future__ import annotations\n"]
+    for name in ("tunnel.py", "cpu_wait.py", "guest.py"):
+        for line in Path(__file__).with_name(name).read_text("utf-8").splitlines(keepends=True):
+            if not line.startswith(("from __future__", "from mcpyard")):
+                lines.append(line)
+    return "".join(lines)
 
 
 def guest_command(python: str) -> list[str]:

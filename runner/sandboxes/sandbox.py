@@ -132,6 +132,11 @@ class TunnelSandbox:
         status = answer.get("status")
         return status if isinstance(status, int) else 1
 
+    async def cpu_wait(self) -> float:
+        answer = await self._ask("cpu_wait")
+        seconds = answer.get("seconds")
+        return seconds if isinstance(seconds, float) else 0.0
+
     async def hang_up(self, process: Process, patience: float) -> None:
         await self._ask("hang_up", pid=process.pid, patience=patience)
 

@@ -29,7 +29,8 @@ job() {
 }
 job whole --attempts 4
 job absent --agent-cmd "python3 $PWD/private/shop.py"
-"$MCPYARD" run tasks --ray "$CLUSTER" --json --mount tasks --agent-cmd "grep -rl . tasks" >mounted.out
+"$MCPYARD" run tasks --ray "$CLUSTER" --json --mount tasks \
+    --agent-cmd "sh -c 'grep -rl . tasks; true'" >mounted.out
 "$MCPYARD" run foreign.json --ray "$CLUSTER" --json --agent nop >foreign.out
 (CLUSTER=127.0.0.1:1; job nobody)
 touch killed.out

@@ -224,3 +224,28 @@ def test_text_that_the_terminal_cannot_encode_is_escaped():
         "run", "demo", "--agent-cmd", command, "--sandbox", "process", env={"PYTHONIOENCODING": "ascii"}
     )
     assert done.returncode == 1 and r'name = "\u2713"' in done.stdout
+
+
+def test_a_result_says_when_the_agent_never_listed_the_tools():
+    done = mcpyard("run", "demo", "--agent-cmd", "true", "--sandbox", "process")
+    assert "never listed the tools" in done.stdout
+    assert run_one("demo", "--agent-cmd", "true", "--sandbox", "process")["listed_tools"] is False
+    assert run_one("demo")["listed_tools"] is True
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "while True: pass",
+        "import signal; os.kill(os.getppid(), signal.SIGSTOP)\nimport time; time.sleep(999)",
+        "import threading\n"
+        "def ping():\n"
+        "    while True: post(URL, {'jsonrpc': '2.0', 'id': 1, 'method': 'ping'})\n"
+        "for _ in range(4): threading.Thread(target=ping).start()",
+    ],
+    ids=["spins", "stops its guest", "floods the gateway"],
+)
+def test_an_agent_cannot_stop_its_clock(code):
+    need_bwrap()
+    line = run_agent(code, f"{DEMO}\n[limits]\nseconds = 1\ncalls = 1", "bwrap")
+    assert (line["score"], line["ending"]) == (0, "timed_out")
