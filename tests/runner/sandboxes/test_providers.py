@@ -227,7 +227,8 @@ def test_a_sandbox_ended_from_outside_is_an_error_and_no_score(here):
 @on("docker", "podman", "bwrap")
 def test_an_agent_that_ends_its_own_sandbox_is_graded(here):
     # The first program in a container takes no SIGKILL from inside, except by way of the kernel.
-    code = "import resource\nresource.prlimit(os.getppid(), resource.RLIMIT_CPU, (0, 0))\n"
+    code = "call('list_items')\n"  # A crash before the first call would be taken for a mistake in the set-up.
+    code += "import resource\nresource.prlimit(os.getppid(), resource.RLIMIT_CPU, (0, 0))\n"
     code += "while True: call('list_items')"
     Path("t.toml").write_text(TASK + "[limits]\ncalls = 100000")
     line = run_one("t.toml", "--agent-cmd", agent_command(code), "--sandbox", here.name, timeout=500)
