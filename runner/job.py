@@ -20,6 +20,7 @@ from mcpyard.runner.episode import run_episode
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.runner.sandboxes.manager import files_to_hide
+from mcpyard.runner.sandboxes.provider import Provider
 from mcpyard.task import Task
 from mcpyard.task_files import load_tasks
 
@@ -37,7 +38,7 @@ def run_job(
     attempts: int = 1,
     jobs: int = 1,
     retries: int = 2,
-    sandbox: str | None = None,
+    sandbox: str | Provider | None = None,
     output: str | os.PathLike[str] | None = None,
     resume: bool = False,
     retry_errors: bool = False,
@@ -49,7 +50,7 @@ def run_job(
         attempts=attempts,
         jobs=jobs,
         retries=retries,
-        sandbox=SandboxChoice(sandbox),
+        sandbox=SandboxChoice.of(sandbox),
         output=None if output is None else Path(output),
         resume=resume,
         retry_errors=retry_errors,

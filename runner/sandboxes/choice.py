@@ -44,6 +44,15 @@ class SandboxChoice:
     scope: str | None = None
     project: str | None = None
     agent_needs_images: bool = False
+    provider: Provider | None = None
+    """A provider that the caller has made, which then serves both."""
+
+    @classmethod
+    def of(cls, sandbox: str | Provider | None) -> Self:
+        """Return the choice of a provider, by its name or as an object."""
+        if isinstance(sandbox, Provider):
+            return cls(sandbox.name, provider=sandbox)
+        return cls(sandbox)
 
     def config(self) -> Config:
         """Return the config file's settings, with this choice over them."""
@@ -56,6 +65,9 @@ class SandboxChoice:
 
     async def providers(self, *, trusted: bool, notify: Notify) -> Providers:
         """Choose the providers. An agent that isn't `trusted` goes without isolation only if told to."""
+        if self.provider is not None:
+            return Providers(self.provider, self.provider)
+
         config = self.config()
         environment_name = self.name or config.sandbox.default
         agent_name = self.name or config.sandbox.agent_default or environment_name

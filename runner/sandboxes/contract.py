@@ -13,10 +13,8 @@ from typing import Any, ParamSpec
 
 import pytest
 
-from mcpyard.agent.scripted import ScriptedAgent
+import mcpyard
 from mcpyard.grants import NO_GRANTS, Grants
-from mcpyard.runner.episode import run_episode
-from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import Providers
 from mcpyard.runner.sandboxes.manager import SandboxManager
 from mcpyard.runner.sandboxes.owner import this_runner
@@ -24,7 +22,6 @@ from mcpyard.runner.sandboxes.process import Processes
 from mcpyard.runner.sandboxes.provider import Provider
 from mcpyard.runner.sandboxes.sandbox import TunnelSandbox
 from mcpyard.streams import Writer
-from mcpyard.task_files import load_task
 
 P = ParamSpec("P")
 
@@ -80,11 +77,9 @@ async def _run_python(sandbox: TunnelSandbox, code: str, *arguments: str) -> tup
     return await sandbox.wait(process), output
 
 
-async def _solve_a_task(provider: Provider) -> tuple[str, list[str], str | None]:
+def _solve_a_task(provider: Provider, output: Path) -> tuple[str, list[str], str | None]:
     """Play a bundled task's solution, and return the status, the reasons and the state hash."""
-    task = load_task("tidy")
-    async with Runtime(Providers(provider, provider)) as runtime:
-        result = await run_episode(runtime, task, ScriptedAgent())
+    [result] = mcpyard.run_job(["tidy"], sandbox=provider, retries=0, output=output).results()
     return result.status, result.reasons, result.state_hash
 
 
@@ -120,9 +115,11 @@ class ProviderContract:
                 await sandbox.spawn(["no-such-program"])
         assert sandbox.last_words.endswith("last words")
 
-    @_in_a_loop
-    async def test_a_task_ends_in_the_same_state_as_on_plain_processes(self, provider: Provider) -> None:
-        expected, actual = await asyncio.gather(_solve_a_task(Processes()), _solve_a_task(provider))
+    def test_a_task_ends_in_the_same_state_as_on_plain_processes(
+        self, provider: Provider, tmp_path: Path
+    ) -> None:
+        expected = _solve_a_task(Processes(), tmp_path / "expected")
+        actual = _solve_a_task(provider, tmp_path / "actual")
         assert actual == expected
         assert actual[0] == "passed"
 
