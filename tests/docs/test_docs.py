@@ -27,3 +27,11 @@ def test_every_link_between_pages_leads_somewhere():
         (page, link) for page in PAGES for link in re.findall(r"\]\((?!\w+:|#)([^)#]+)", page.read_text())
     ]
     assert [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_architecture_page_names_real_files_and_a_path_of_about_5000_lines():
+    page = (ROOT / "docs/architecture.md").read_text()
+    source_file = re.compile(r"`([\w/]+\.py)`")
+    assert [name for name in source_file.findall(page) if not (ROOT / name).is_file()] == []
+    path = source_file.findall(page.partition("## A reading path")[2].partition("\n## ")[0])
+    assert 4000 < sum((ROOT / name).read_text().count("\n") for name in path) < 6000
