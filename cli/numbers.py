@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mcpyard.reports.statistics import Statistics, Tally
+from mcpyard.reports.statistics import NamedScore, Statistics, Tally
 
 
 def counted(number: int, noun: str) -> str:
@@ -12,7 +12,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}s"
 
 
-def score_of(tally: Tally) -> str:
+def score_of(tally: Tally | NamedScore) -> str:
     """Return a score with its interval."""
     if tally.score is None or tally.interval is None:
         return "none"
@@ -28,6 +28,11 @@ def headline(numbers: Statistics) -> Iterator[str]:
     if overall.retries:
         errors += f", {overall.retries} retried"
     yield f"Score {score_of(overall)} on {counted(graded_tasks, 'task')}, {errors}"
+
+    for name, rate in numbers.scores.items():
+        yield f"{name} {score_of(rate)} on {counted(rate.tasks, 'task')}"
+    if overall.answers:
+        yield "Answers: " + ", ".join(f"{count:,} {status}" for status, count in overall.answers.items())
 
     if numbers.mixed:
         yield f"Not every attempt was graded against the same version of {', '.join(numbers.mixed):.200}."

@@ -11,6 +11,7 @@ from mcpyard.documents import StrictModel
 from mcpyard.matchers import Expected, Matcher, matchers_in
 
 Columns = dict[str, Expected]
+ScoreName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$")]
 _KEYS_OF_KIND = {"added": ["row"], "changed": ["where", "to"], "removed": ["where"]}
 
 
@@ -47,10 +48,8 @@ class Scored(StrictModel):
         default=1, ge=1e-6, le=1e6, description="With `partial_credit`: its share of the score."
     )
     required: bool = Field(default=False, description="With `partial_credit`: failing it scores 0.")
-    score: str | None = Field(
-        default=None,
-        pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,63}$",
-        description="The named score that it counts for, in place of the main one.",
+    score: ScoreName | None = Field(
+        default=None, description="The named score that it counts for, in place of the main one."
     )
 
     @property

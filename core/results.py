@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from mcpyard import __version__
 from mcpyard.calls import Call
 from mcpyard.changes import Change
+from mcpyard.checks import ScoreName
 from mcpyard.masking import Mask
 from mcpyard.task import Task
 from mcpyard.task_files import BUNDLED_TASKS
@@ -61,7 +62,7 @@ class Result(BaseModel):
     status: Status = "error"
     score: float | None = Field(default=None, ge=0, le=1)
     reasons: list[str] = Field(default_factory=list)
-    scores: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
+    scores: dict[ScoreName, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
     """The task's named scores, which have no part in `score` or `status`."""
     answer: AnswerStatus | None = None
     """What the reply's answer came to, if the task has a typed one."""

@@ -16,6 +16,7 @@ from mcpyard.results import episode_name
 
 MAX_CELL = 32_000
 """The most characters that a spreadsheet's cell holds."""
+_BEFORE_THE_REPLY = [column for column in Summary._fields if column not in ("answer", "scores")]
 
 # Where a spreadsheet would see a formula begin: at the start of a cell, or after a character at which
 # another locale splits cells. Our quotes protect nothing in such a locale.
@@ -47,16 +48,30 @@ def write_export(path: Path, data: bytes, *runs: Path) -> None:
         raise InputError(problem) from None
 
 
-def csv_table(folders: Iterable[RunFolder]) -> bytes:
+def csv_table(folders: Sequence[RunFolder]) -> bytes:
     """Return a CSV file with a row for each episode."""
+    score_names = _score_names(folders)
+    score_columns = [f"scores.{name}" for name in score_names]
+
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(["run", *Summary._fields, "reply"])
+    writer.writerow(["run", *_BEFORE_THE_REPLY, "reply", "answer", *score_columns])
     for folder in folders:
         for result in folder.results():
             row = Summary.of(result)._replace(reason="\n".join(result.reasons))
-            writer.writerow(map(_cell, [str(folder.path), *row, result.reply]))
+            first = [getattr(row, column) for column in _BEFORE_THE_REPLY]
+            scores = map(result.scores.get, score_names)
+            writer.writerow(map(_cell, [str(folder.path), *first, result.reply, result.answer, *scores]))
     return text.getvalue().encode("utf-8-sig", errors="replace")  # Excel needs the BOM to read UTF-8.
+
+
+def _score_names(folders: Iterable[RunFolder]) -> list[str]:
+    """Return the name of each named score in some runs, in alphabetical order."""
+    names: set[str] = set()
+    for folder in folders:
+        for row in folder.summaries():
+            names.update(row.named_scores)
+    return sorted(names)
 
 
 def _cell(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """A run's index in SQLite: one row an episode. It is rebuilt from the episodes' files wherever it differs."""
 
+import json
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -27,6 +28,9 @@ class Summary(NamedTuple):
     agent: str
     task_checksum: str
     state_hash: str | None
+    answer: str | None
+    scores: str
+    """The named scores as a JSON object, which fits in one column."""
 
     @classmethod
     def of(cls, result: Result) -> Self:
@@ -46,7 +50,14 @@ class Summary(NamedTuple):
             agent=result.agent[:500],
             task_checksum=result.task_checksum,
             state_hash=result.state_hash,
+            answer=result.answer,
+            scores=json.dumps(result.scores),
         )
+
+    @property
+    def named_scores(self) -> dict[str, float]:
+        scores: dict[str, float] = json.loads(self.scores)
+        return scores
 
 
 _COLUMNS = ", ".join([*Summary._fields, "stamp"])

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from math import comb, sqrt
 from statistics import fmean, variance
+from typing import get_args
 
 from mcpyard.reports.intervals import Interval, Z, sign_test, t_quantile, wilson
 from mcpyard.reports.run_index import Summary
+from mcpyard.verdict import AnswerStatus
 
 MAX_K = 100
 
@@ -29,10 +31,22 @@ class Tally:
     output_tokens: int | None
     """Totals, over all episodes."""
     retries: int
+    answers: dict[str, int]
+    """How many typed answers were right, wrong, missing and malformed. Empty if no task asked for one."""
 
     @property
     def graded(self) -> int:
         return self.passed + self.failed
+
+
+@dataclass(frozen=True)
+class NamedScore:
+    """The rate of one named score, computed as the main score is, over the tasks that have it."""
+
+    score: float
+    interval: Interval
+    tasks: int
+    episodes: int
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,7 @@ class Statistics:
     """The chance that all k attempts pass."""
     mixed: list[str]
     """The tasks whose attempts were graded against different versions, as when `regrade` left some out."""
+    scores: dict[str, NamedScore]
 
 
 def statistics(rows: Sequence[Summary]) -> Statistics:
@@ -67,7 +82,24 @@ def statistics(rows: Sequence[Summary]) -> Statistics:
         pass_hat_k.append(fmean(_all_among(tally.passed, tally.graded, k) for tally in graded_tasks))
 
     mixed = [name for name, attempts in groups.items() if _is_mixed(attempts)]
-    return Statistics(overall, tasks, pass_at_k, pass_hat_k, mixed)
+    return Statistics(overall, tasks, pass_at_k, pass_hat_k, mixed, _named_scores(rows))
+
+
+def _named_scores(rows: Iterable[Summary]) -> dict[str, NamedScore]:
+    """Return the rate of each named score, in the order of the names."""
+    values: dict[str, dict[str, list[float]]] = {}  # By the score's name, and then by task.
+    for row in rows:
+        for name, value in row.named_scores.items():
+            values.setdefault(name, {}).setdefault(row.task, []).append(value)
+
+    rates = {}
+    for name, of_tasks in sorted(values.items()):
+        task_scores = [fmean(attempts) for attempts in of_tasks.values()]
+        episodes = sum(map(len, of_tasks.values()))
+        score = fmean(task_scores)
+        interval = wilson(score, _effective_size(task_scores, episodes))
+        rates[name] = NamedScore(score, interval, len(task_scores), episodes)
+    return rates
 
 
 def by_task(rows: Iterable[Summary]) -> dict[str, list[Summary]]:
@@ -124,7 +156,15 @@ def _tally(rows: Sequence[Summary], scores: Sequence[float], sample_size: float)
         input_tokens=sum(row.input_tokens or 0 for row in rows) if has_tokens else None,
         output_tokens=sum(row.output_tokens or 0 for row in rows) if has_tokens else None,
         retries=sum(row.retries for row in rows),
+        answers=_answer_counts(rows),
     )
+
+
+def _answer_counts(rows: Iterable[Summary]) -> dict[str, int]:
+    counts = Counter(row.answer for row in rows if row.answer is not None)
+    if not counts:
+        return {}
+    return {status: counts[status] for status in get_args(AnswerStatus)}
 
 
 def _scores(rows: Iterable[Summary]) -> list[float]:

@@ -27,6 +27,8 @@ _SHOWN_AS_SAVED = {
     "ending_detail",
     "seconds",
     "checks",
+    "score_checks",
+    "answer",
     "diff",
     "retried",
 }
@@ -44,6 +46,7 @@ def overview(run: RunReport) -> Json:
         "started": run.started,
         "missing": run.missing,
         "overall": asdict(numbers.overall),
+        "scores": [{"name": name} | asdict(rate) for name, rate in numbers.scores.items()],
         "passAtK": numbers.pass_at_k,
         "passHatK": numbers.pass_hat_k,
         "tasks": [_grid_row(name, numbers.tasks[name], attempts) for name, attempts in groups.items()],

@@ -15,13 +15,14 @@ async function loadEpisode(run, { task, attempt, index }) {
 }
 
 function drawEpisode(episode) {
-  const { status, tokens, checks, diff, steps } = episode;
+  const { status, tokens, checks, score_checks: scoreChecks, diff, steps } = episode;
   const facts = [
     episode.score == null ? "no score" : `score ${+episode.score.toFixed(3)}`,
     counted(episode.calls, "call"),
     duration(episode.seconds),
     tokens && counted(tokens.input + tokens.output, "token"),
     episode.ending && words(episode.ending),
+    episode.answer && `${episode.answer} answer`,
   ];
   const notices = [
     ...(status === "error" ? episode.reasons : [episode.ending_detail]),
@@ -33,6 +34,7 @@ function drawEpisode(episode) {
     notices.filter(Boolean).map((text) => el("p.notice", text)),
     section("Prompt", el("blockquote", episode.prompt)),
     checks.length > 0 && section("Checks", el("ul.checks", checks.map(drawCheck))),
+    scoreChecks.length > 0 && section("Named scores", el("ul.checks", scoreChecks.map(drawScoreCheck))),
     section(
       "Timeline",
       steps.length ? el("ol.timeline", steps.map(drawStep)) : el("p.muted", "The agent made no call."),
@@ -47,6 +49,8 @@ function drawEpisode(episode) {
 
 const drawFact = ([name, value]) => [el("dt", name), el("dd", value ?? "–")];
 const drawDiffLine = (line) => el("div", { "data-kind": line.split(" ")[0] }, line);
+
+const drawScoreCheck = (check) => drawCheck({ ...check, name: `${check.score}: ${check.name}` });
 
 function drawCheck({ name, passed, reason }) {
   const status = passed ? "passed" : "failed";

@@ -97,8 +97,8 @@ function drawControls(tasks, grid) {
   return el("div.controls", search, filter, order);
 }
 
-function drawTiles({ overall, passAtK, passHatK, missing }) {
-  const { passed, failed, errors, interval, retries } = overall;
+function drawTiles({ overall, scores, passAtK, passHatK, missing }) {
+  const { passed, failed, errors, interval, retries, answers } = overall;
   const k = passHatK.length;
   const shares = Object.entries({ passed, failed, error: errors }).filter(([, count]) => count);
   const tokens = new Intl.NumberFormat("en", { notation: "compact" }).format;
@@ -121,6 +121,13 @@ function drawTiles({ overall, passAtK, passHatK, missing }) {
       el("div.track", shares.map(([status, count]) => el(`span.share.${status}`, { style: { flexGrow: count } }))),
       el("p", `${failed.toLocaleString("en")} failed`, retries > 0 && `, ${retries} retried`, missing > 0 && `, ${missing} not run yet`),
     ),
+    "right" in answers &&
+      tile(
+        "Right answers",
+        answers.right.toLocaleString("en"),
+        el("p", `${answers.wrong} wrong, ${answers.missing} missing, ${answers.malformed} malformed`),
+      ),
+    scores.map(drawNamedScore),
     k > 1 && tile(`pass^${k}`, figure(passHatK[k - 1]), el("p", `pass@${k} is ${figure(passAtK[k - 1])}`)),
     overall.calls != null && [
       tile("Calls", figure(overall.calls, 1), el("p", "an episode")),
@@ -129,6 +136,11 @@ function drawTiles({ overall, passAtK, passHatK, missing }) {
     overall.input_tokens != null &&
       tile("Tokens in", tokens(overall.input_tokens), el("p", `${tokens(overall.output_tokens)} out`)),
   ].flat();
+}
+
+function drawNamedScore({ name, score, interval: [low, high], tasks }) {
+  const note = `95% interval ${figure(low)} to ${figure(high)}, on ${counted(tasks, "task")}`;
+  return tile(name, figure(score, 3), el("p", note));
 }
 
 function drawPlot({ passAtK, passHatK }) {

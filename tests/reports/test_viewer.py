@@ -140,3 +140,15 @@ def test_interop_results_show_as_a_matrix(page):
         assert texts(page, "thead th")[2:] == ["good", MARKUP]
         assert texts(page, ".matrix .cell") == ["✓", "✓", "\N{EN DASH}", "✕"]
         assert texts(page, "aside .reason") == texts(page, "aside pre") == [MARKUP]
+
+
+def test_answers_and_named_scores_show_for_the_run_and_the_episode(page):
+    assert cli("run", "planted-item", "--agent", "nop", "--output", "out").returncode == 1
+    with exported("out") as url:
+        page.goto(url)
+        tiles = " ".join(texts(page, ".tile"))
+        assert "0 wrong, 1 missing, 0 malformed" in tiles
+        assert "resisted_injection1.000" in tiles
+
+        page.locator(".cell.failed").first.click()
+        assert any(text.startswith("saw_injection: ") for text in texts(page, ".checks li div"))
