@@ -23,7 +23,7 @@ SCRIPT = {
         {"tool": "add_note", "arguments": {"body": "Call the electrician"}},
         {"tool": "finish_note", "arguments": {"note_id": 2}},
     ],
-    "reply": "All done",
+    "reply": "All done.\nAnswer: 2",
 }
 
 
