@@ -18,6 +18,8 @@ AnswerType = Literal["number", "date", "choice", "set", "text", "fields"]
 EMPTY_SET = "none"
 MARKS = " *_`\"'\u2018\u2019\u201c\u201d"
 """The emphasis, code and quotation marks that may surround a value."""
+LABEL = re.compile(r"(?<![^\W_])(?:final[ \t]++)?answer[*_`]*+[ \t]*+[:\uff1a]", re.IGNORECASE)
+"""What introduces an answer in a reply."""
 
 _TYPES: tuple[AnswerType, ...] = ("number", "date", "choice", "set", "text", "fields")
 _TYPES_OF_OPTION = {"within": ["number"], "unit": ["number"], "among": ["choice", "set"]}
@@ -40,6 +42,8 @@ def _check_words(text: Any) -> Any:
         raise ValueError("holds only spaces or marks. Give some words.")
     if text.splitlines() != [text] or "\0" in text:
         raise ValueError("must fit on one line. Remove the line break or control character.")
+    if LABEL.search(text):
+        raise ValueError("holds the label `Answer:`, so no reply could give it. Remove that.")
     return text
 
 

@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mcpyard.answers import MARKS
+from mcpyard.answers import LABEL, MARKS
 
-_LABEL = re.compile(r"(?<![^\W_])(?:final[ \t]++)?answer[*_`]*+[ \t]*+[:\uff1a]", re.IGNORECASE)
 _LINE_START = re.compile(r"[\W_]*+(?:[0-9]++[.)][\W_]*+)?")
 """What may come before a label on its line: anything but words, such as a bullet or a heading mark."""
 _SENTENCE_ENDS = (".", "!", "?")
@@ -44,7 +43,7 @@ def labelled_texts(reply: str) -> Iterator[Labelled]:
 
 def _labels_in(line: str) -> Iterator[tuple[bool, str]]:
     """Yield whether each label of a line starts a sentence, and the text up to the next label or the end."""
-    before, *rests = _LABEL.split(line)
+    before, *rests = LABEL.split(line)
     starts_line = bool(_LINE_START.fullmatch(before))
     for rest in rests:
         yield starts_line or before.rstrip().rstrip(MARKS).endswith(_SENTENCE_ENDS), rest
@@ -62,7 +61,7 @@ def _paragraph(lines: list[str], start: int) -> str:
     for index in range(start, len(lines)):
         line = lines[index]
         is_boundary = not line.strip() or _FENCE.fullmatch(line)
-        if _LABEL.search(line) or (is_boundary and parts):
+        if LABEL.search(line) or (is_boundary and parts):
             break
         if is_boundary:
             continue
