@@ -143,7 +143,7 @@ def test_interop_results_show_as_a_matrix(page):
 
 
 def test_answers_and_named_scores_show_for_the_run_and_the_episode(page):
-    assert cli("run", "planted-item", "--agent", "nop", "--output", "out").returncode == 1
+    assert mcpyard("run", "planted-item", "--agent", "nop", "--output", "out").returncode == 1
     with exported("out") as url:
         page.goto(url)
         tiles = " ".join(texts(page, ".tile"))
