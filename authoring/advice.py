@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from decimal import Decimal
 
 from mcpyard.authoring.drafting import draft
 from mcpyard.authoring.equivalence import ComparableState
@@ -13,6 +14,19 @@ from mcpyard.grader.wording import change_line
 from mcpyard.task import Task
 
 MAX_DRAFTED = 5
+
+USE_TYPED_ANSWER = "Declare a typed [answer] in place of the check on the reply's words."
+USE_EVIDENCE = "Add an [[evidence]] check for the fact that the answer rests on."
+
+
+def typed_answer_for(task: Task) -> str:
+    """Return an `[answer]` that can replace a task's one check on the reply, or "" if none is evident."""
+    match [check.tests for check in task.reply]:
+        case [{"number": int() | float() as number}]:
+            return f"[answer]\nnumber = {number}\n"
+        case [{"contains": str(digits)}] if digits.isascii() and digits.isdecimal():
+            return f"[answer]\nnumber = {Decimal(digits)}\n"
+    return ""
 
 
 class Adviser:
@@ -29,7 +43,9 @@ class Adviser:
         if score < 1:
             return Hole(name, what, "Give `required = true` to each check that holds from the start.")
         if not self._solution.changes:
-            return Hole(name, what, "Add a [[reply]] or [[calls]] check that only the real work can pass.")
+            return Hole(
+                name, what, "Add an [answer], and an [[evidence]] check that only the real work passes."
+            )
         expectations = self._short_draft(range(len(self._solution.changes)))
         return Hole(name, what, "Expect what the solution changes:", expectation=expectations)
 

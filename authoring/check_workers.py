@@ -1,6 +1,6 @@
 """Check tasks in worker processes. Tools run in the checking process, so threads would share one core.
 
-A worker reads pickles from stdin: first its `WorkerSetup`, and then the index of one task at a time. It
+A worker reads pickles from stdin: first its `CheckPlan`, and then the index of one task at a time. It
 answers each with a pickle on stdout. When stdin closes, even because we were killed, it stops its sandboxes
 and exits.
 """
@@ -17,7 +17,7 @@ from subprocess import PIPE
 from typing import Any, BinaryIO
 
 from mcpyard.authoring.hole_search import check_task
-from mcpyard.authoring.holes import CheckReport
+from mcpyard.authoring.holes import CheckReport, Hole
 from mcpyard.env_server.deadline import interrupt_slow_tools
 from mcpyard.env_server.pages import use_utc
 from mcpyard.errors import McpyardError
@@ -31,27 +31,31 @@ _LENGTH_BYTES = 8
 
 
 @dataclass(frozen=True)
-class WorkerSetup:
-    """What every worker is given. Each has all the tasks, so that its sandboxes hide all their files."""
+class CheckPlan:
+    """What is to be checked. Each worker gets all the tasks, so that its sandboxes hide all their files."""
 
     tasks: list[Task]
     sandbox: SandboxChoice
+    shared_holes: dict[int, Hole]
     every_write: bool
 
+    async def check(self, runtime: Runtime, index: int) -> CheckReport:
+        """Return the report on one of the tasks."""
+        shared_hole = self.shared_holes.get(index)
+        return await check_task(runtime, self.tasks[index], shared_hole, every_write=self.every_write)
 
-async def check_in_workers(
-    setup: WorkerSetup, jobs: int, on_report: Callable[[int, CheckReport], None]
-) -> None:
+
+async def check_in_workers(plan: CheckPlan, jobs: int, on_report: Callable[[int, CheckReport], None]) -> None:
     """Give `on_report` each task's index and report, as soon as that is ready."""
-    pending = deque(range(len(setup.tasks)))
-    setup_message = _message(setup)
+    pending = deque(range(len(plan.tasks)))
+    plan_message = _message(plan)
 
     async def keep_one_worker_busy() -> None:
         while pending:  # This goes round again only if a tool has killed the worker.
-            async with _worker(setup_message) as worker:
+            async with _worker(plan_message) as worker:
                 while pending and worker.returncode is None:
                     index = pending.popleft()
-                    on_report(index, await _report_from(worker, index, setup.tasks[index]))
+                    on_report(index, await _report_from(worker, index, plan.tasks[index]))
 
     lanes = [asyncio.create_task(keep_one_worker_busy()) for _ in range(jobs)]
     try:
@@ -62,13 +66,13 @@ async def check_in_workers(
 
 
 @asynccontextmanager
-async def _worker(setup_message: bytes) -> AsyncIterator[asyncio.subprocess.Process]:
+async def _worker(plan_message: bytes) -> AsyncIterator[asyncio.subprocess.Process]:
     """Start a worker, and wait for its exit on leaving. Its own session keeps Ctrl-C for us to handle."""
     command = [sys.executable, "-P", "-m", __name__]
     worker = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, start_new_session=True)
     assert worker.stdin is not None
     try:
-        worker.stdin.write(setup_message)
+        worker.stdin.write(plan_message)
         yield worker
     finally:
         worker.stdin.close()
@@ -108,14 +112,13 @@ async def _serve(requests: BinaryIO, answers: BinaryIO) -> None:
     reader = asyncio.StreamReader()
     await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), requests)
 
-    setup: WorkerSetup = await _receive(reader)
-    async with await Runtime.without_agents(setup.tasks, setup.sandbox, ignore_message) as runtime:
-        for task in setup.tasks:
+    plan: CheckPlan = await _receive(reader)
+    async with await Runtime.without_agents(plan.tasks, plan.sandbox, ignore_message) as runtime:
+        for task in plan.tasks:
             runtime.sandboxes.hide(task)
 
         while True:
-            task = setup.tasks[await _receive(reader)]
-            checking = check_task(runtime, task, every_write=setup.every_write)
+            checking = plan.check(runtime, await _receive(reader))
             try:
                 # No request comes before the answer, so the second wait can only end with the input.
                 answer = await race(checking, _receive(reader))

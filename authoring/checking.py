@@ -3,13 +3,13 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
-from mcpyard.authoring.check_workers import WorkerSetup, check_in_workers
+from mcpyard.authoring.check_workers import CheckPlan, check_in_workers
 from mcpyard.authoring.chosen_keys import solution_state
 from mcpyard.authoring.drafting import draft
-from mcpyard.authoring.hole_search import check_task
 from mcpyard.authoring.holes import CheckReport
 from mcpyard.authoring.mutant_player import MutantPlayer
 from mcpyard.authoring.playing import play_script
+from mcpyard.authoring.shared_replies import shared_reply_holes
 from mcpyard.authoring.solution import study_solution
 from mcpyard.authoring.validation import load_and_validate
 from mcpyard.errors import InputError, Mistake, Notify, Problem
@@ -48,12 +48,13 @@ async def check_tasks(
     on_progress(0, len(tasks))
     workers = min(jobs, len(tasks))
     async with _prepared_runtime(tasks, sandbox, notify) as runtime:
+        plan = CheckPlan(tasks, sandbox, await shared_reply_holes(runtime, tasks), every_write)
         if workers <= 1:
-            for index, task in enumerate(tasks):
-                receive(index, await check_task(runtime, task, every_write=every_write))
+            for index in range(len(tasks)):
+                receive(index, await plan.check(runtime, index))
             return reports
 
-    await check_in_workers(WorkerSetup(tasks, sandbox, every_write), workers, receive)
+    await check_in_workers(plan, workers, receive)
     return reports
 
 

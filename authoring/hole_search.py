@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from mcpyard.authoring.answer_mutants import answer_mutants
 from mcpyard.authoring.argument_mutants import argument_mutants
 from mcpyard.authoring.argument_values import ArgumentValues
 from mcpyard.authoring.chosen_keys import solution_state
@@ -22,6 +23,7 @@ from mcpyard.authoring.order_mutants import argument_order_mutants, order_mutant
 from mcpyard.authoring.playing import play_script
 from mcpyard.authoring.reply_mutants import reply_mutants
 from mcpyard.authoring.sampling import sample_writes
+from mcpyard.authoring.shared_replies import SHARED_REPLY
 from mcpyard.authoring.solution import PlayedSolution, study_solution
 from mcpyard.authoring.step_mutants import extra_write_mutants, idle_mutants, step_mutants
 from mcpyard.authoring.untold_text import untold_text_notes
@@ -38,6 +40,7 @@ def mutant_groups(solution: PlayedSolution) -> Iterator[MutantGroup]:
     values = ArgumentValues(solution)
     yield from idle_mutants(solution)
     yield from reply_mutants(solution)
+    yield from answer_mutants(solution)
     for index in solution.writes:
         yield from step_mutants(solution, index)
         yield from argument_mutants(solution, index, values)
@@ -46,15 +49,22 @@ def mutant_groups(solution: PlayedSolution) -> Iterator[MutantGroup]:
     yield from order_mutants(solution)
 
 
-async def check_task(runtime: Runtime, task: Task, *, every_write: bool = False) -> CheckReport:
-    """Test a task's grader with its solution's mutants. Sample a long solution, unless `every_write`."""
+async def check_task(
+    runtime: Runtime, task: Task, shared_hole: Hole | None, *, every_write: bool
+) -> CheckReport:
+    """Test a task's grader with its solution's mutants. Sample a long solution, unless `every_write`.
+
+    `shared_hole` is what testing the task together with the others has found.
+    """
     try:
-        return await _find_holes(runtime, task, every_write)
+        return await _find_holes(runtime, task, shared_hole, every_write)
     except YardError as error:
         return CheckReport(task, error=str(error))
 
 
-async def _find_holes(runtime: Runtime, task: Task, every_write: bool) -> CheckReport:
+async def _find_holes(
+    runtime: Runtime, task: Task, shared_hole: Hole | None, every_write: bool
+) -> CheckReport:
     # Outside state comes first, because every later finding would depend on the tasks checked before.
     state_hole = await outside_state_hole(runtime, task, task.solution or [])
     if state_hole is not None and not is_accepted(task, state_hole):
@@ -72,7 +82,7 @@ async def _find_holes(runtime: Runtime, task: Task, every_write: bool) -> CheckR
     if state_hole is not None and not is_accepted(task, state_hole):
         return CheckReport(task, [state_hole])
 
-    found = [hole for hole in (state_hole, missing_file_hole(solution)) if hole is not None]
+    found = [hole for hole in (shared_hole, state_hole, missing_file_hole(solution)) if hole is not None]
     return await _test_mutants(runtime, solution, found, every_write)
 
 
@@ -86,7 +96,7 @@ async def _test_mutants(
     player = MutantPlayer(runtime, solution, invariants.after_write)
     writes = solution.writes if every_write else sample_writes(solution)
     test = MutationTest(player, solution, await solution_state(player, solution), writes)
-    possible_names = [OUTSIDE_STATE, MISSING_FILE, *invariants.hole_names]
+    possible_names = [SHARED_REPLY, OUTSIDE_STATE, MISSING_FILE, *invariants.hole_names]
     for group in mutant_groups(solution):
         possible_names.append(group.name)
         await test.try_group(group)

@@ -15,6 +15,8 @@ class Requirement(Enum):
     """The mutant does no work, so it earns nothing."""
     REJECTS_REPLY = auto()
     """The mutant does the right work and gives a wrong reply, so it fails."""
+    ACCEPTS_REPLY = auto()
+    """The mutant does the right work and words the right reply otherwise, so it passes."""
     FAILS_IF_STATE_DIFFERS = auto()
     """The mutant makes a mistake. It fails, unless the mistake leaves no trace."""
     PASSES_IF_STATE_IS_SAME = auto()
@@ -54,5 +56,11 @@ class MutantGroup:
     """Whether to go on however many mutants have been killed."""
     control: Mutant | None = None
     """If this one passes, the task doesn't ask about what the group varies, and the group is skipped."""
+    family: str | None = None
+    """One cause would show in all the groups of a family, so only their first hole is reported."""
+    fix: str = ""
+    """How to close the hole, where that doesn't depend on the mutant's rows."""
+    expectation: str = ""
+    """TOML that goes with the fix."""
     extra_tool: str | None = None
     """The tool that each mutant calls in addition to the solution."""

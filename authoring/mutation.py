@@ -10,7 +10,7 @@ from mcpyard.authoring.mutants import Mutant, MutantGroup, Requirement
 from mcpyard.authoring.rounding import with_rounded_rows
 from mcpyard.authoring.solution import PlayedSolution
 from mcpyard.authoring.unpinned import unpinned_columns
-from mcpyard.grader.other_checks import check_calls
+from mcpyard.grader.other_checks import check_name
 from mcpyard.grader.wording import change_line
 from mcpyard.results import Result
 from mcpyard.script import Step
@@ -41,11 +41,13 @@ class MutationTest:
         self._killed_idle_mutants = 0
         self._passed_reorderings = 0
         self._untried_tools: list[str] = []
-        self._has_reply_hole = False
+        self._families_with_hole: set[str] = set()
 
     async def try_group(self, group: MutantGroup) -> None:
         """Play a group's mutants until one shows a hole, or enough have been killed."""
         if group.write is not None and group.write not in self._writes:
+            return
+        if group.family in self._families_with_hole:
             return
 
         match group.requirement:
@@ -53,6 +55,8 @@ class MutationTest:
                 hole = await self._try_idle_mutants(group)
             case Requirement.REJECTS_REPLY:
                 hole = await self._try_wrong_replies(group)
+            case Requirement.ACCEPTS_REPLY:
+                hole = await self._try_right_replies(group)
             case Requirement.FAILS_IF_STATE_DIFFERS:
                 hole = await self._try_mistakes(group)
             case Requirement.PASSES_IF_STATE_IS_SAME:
@@ -60,6 +64,8 @@ class MutationTest:
 
         if hole is not None:
             self._holes.append(hole)
+            if group.family is not None:
+                self._families_with_hole.add(group.family)
         if group.extra_tool is not None and group.name not in self._effective_groups:
             self._untried_tools.append(group.extra_tool)
 
@@ -82,15 +88,17 @@ class MutationTest:
     async def _try_idle_mutants(self, group: MutantGroup) -> Hole | None:
         for mutant in group.mutants:
             result = await self._player.play(mutant)
-            if result.score:
-                what = f"{mutant.description} scores {result.score:.3g}."
-                return self._adviser.idle_hole(group.name, what, result.score)
-            self._killed_idle_mutants += 1
+            if not result.score:
+                self._killed_idle_mutants += 1
+                continue
+
+            what = f"{mutant.description} scores {result.score:.3g}."
+            if group.fix:
+                return Hole(group.name, what, group.fix, group.where)
+            return self._adviser.idle_hole(group.name, what, result.score)
         return None
 
     async def _try_wrong_replies(self, group: MutantGroup) -> Hole | None:
-        if self._has_reply_hole:  # One loose check would show in several groups.
-            return None
         if group.control is not None:
             result = await self._player.play(group.control)
             if result.status == "passed":
@@ -99,9 +107,16 @@ class MutationTest:
         for mutant in group.mutants:
             result = await self._player.play(mutant)
             if result.status == "passed":
-                self._has_reply_hole = True
-                fix = "Match the whole number, with `number` or `contains`."
-                return Hole(group.name, f"{mutant.description} passes.", fix, group.where)
+                what = f"{mutant.description} passes."
+                return Hole(group.name, what, group.fix, group.where, group.expectation)
+        return None
+
+    async def _try_right_replies(self, group: MutantGroup) -> Hole | None:
+        for mutant in group.mutants:
+            result = await self._player.play(mutant)
+            if result.status != "passed":
+                what = "\n".join([f"{mutant.description} fails.", *result.reasons[:MAX_LINES_SHOWN], ""])
+                return Hole(group.name, what, group.fix, group.where)
         return None
 
     async def _try_mistakes(self, group: MutantGroup) -> Hole | None:
@@ -182,7 +197,9 @@ class MutationTest:
         return self._state_of(steps, with_rounded_rows(result)).fingerprint()
 
     def _keeps_required_order(self, result: Result) -> bool:
-        return all(check_calls(check, result.calls).passed for check in self._task.calls)
+        """Return whether an episode passed the task's checks on its calls and on what they showed."""
+        on_calls = {check_name(check) for check in [*self._task.calls, *self._task.evidence]}
+        return all(check.passed or check.score for check in result.checks if check.name in on_calls)
 
     def _enough_kills(self, group: MutantGroup) -> int:
         """Return after how many different wrong states the rest of a group is skipped."""

@@ -1,12 +1,19 @@
-"""Mutants that make the solution's calls, but give a wrong number in the reply."""
+"""Mutants of a reply's words: with no calls behind them, with a wrong number, negated, hedged or stuffed."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
 
+from mcpyard.authoring.advice import USE_EVIDENCE, USE_TYPED_ANSWER, typed_answer_for
+from mcpyard.authoring.answer_mutants import main_answer
 from mcpyard.authoring.mutants import Mutant, MutantGroup, Requirement
 from mcpyard.authoring.solution import PlayedSolution
+from mcpyard.errors import Where
+from mcpyard.grader.wording import show_value
+from mcpyard.task import Task
 
 MAX_NUMBERS = 5
+MAX_CANDIDATES = 200
+MAX_CANDIDATE_LENGTH = 40
 
 # A number that stands alone, and is no part of a code, a date or a time.
 _NUMBER = re.compile(r"(?<![\w-])(?<![0-9][.,:/])[0-9]++(?:[.,][0-9]++)*+(?![\w-]|[:/][0-9])")
@@ -19,40 +26,116 @@ _TYPOS: tuple[Typo, ...] = (
 )
 
 
+def reads_reply(task: Task) -> bool:
+    """Return whether any check of a task may look at the reply."""
+    return task.checks_reply or bool(task.python)
+
+
+def reply_place(task: Task) -> Where:
+    """Return the place of the checks that look at a task's reply."""
+    if task.answer is not None:
+        return ("answer",)
+    return ("reply",) if task.reply else ("python",)
+
+
 def reply_mutants(solution: PlayedSolution) -> Iterator[MutantGroup]:
+    """Yield the groups that test whether the task's checks can tell a right reply from a bluff."""
+    task = solution.task
+    if not reads_reply(task):
+        return
+
+    if solution.steps:
+        yield MutantGroup(
+            "reply:no-calls",
+            Requirement.SCORES_ZERO,
+            [Mutant("the solution's reply, with no call,", [])],
+            reply_place(task),
+            family="idle",
+            fix=USE_EVIDENCE,
+        )
+
+    if task.reply or task.python:
+        yield from _wrong_numbers(solution)
+    if main_answer(task) is None:  # The prose around a typed answer is free.
+        yield from _bluffs(solution)
+
+
+def _wrong_numbers(solution: PlayedSolution) -> Iterator[MutantGroup]:
     """Yield a group for each of the reply's last numbers, then one that gets them all wrong.
 
     The last group is for a check that accepts any one of the numbers.
     """
-    if not solution.task.reply and not solution.task.python:
-        return
 
-    last_first = list(dict.fromkeys(reversed(_NUMBER.findall(solution.result.reply))))
+    def group(name: str, numbers: Collection[str], typos: dict[Typo, str]) -> MutantGroup:
+        mutants = []
+        for typo, mistake in typos.items():
+            mutants.append(
+                Mutant(f"a reply with {mistake}", solution.steps, _with_typo(reply, numbers, typo))
+            )
+        # If the reply passes without these numbers, no check is about them.
+        control = _with_typo(reply, numbers, lambda _: "some")
+        return _group(solution, name, mutants, control, family="numbers")
+
+    reply = solution.result.reply
+    last_first = list(dict.fromkeys(reversed(_NUMBER.findall(reply))))
     for number in last_first[:MAX_NUMBERS]:
-        mutants = [_mutant(solution, f"{typo(number)} for {number}", {number}, typo) for typo in _TYPOS]
-        yield _group(solution, f"reply:{number}", {number}, mutants)
+        yield group(f"reply:{number}", {number}, {typo: f"{typo(number)} for {number}" for typo in _TYPOS})
 
     numbers = set(last_first)
     if len(numbers) > 1:
         # A typo must not turn one number into another that is the answer.
         typos = [typo for typo in _TYPOS if numbers.isdisjoint(map(typo, numbers))]
-        mutants = [_mutant(solution, "every number wrong", numbers, typo) for typo in typos]
-        yield _group(solution, "reply:all", numbers, mutants)
+        yield group("reply:all", numbers, dict.fromkeys(typos, "every number wrong"))
+
+
+def _bluffs(solution: PlayedSolution) -> Iterator[MutantGroup]:
+    """Yield the groups whose replies hold the solution's words, but don't stand by them.
+
+    Each bluff comes before the words and also after them, because a check may read only a reply's one end.
+    """
+    reply = solution.result.reply
+    candidates = ", ".join(_candidates(solution))
+    bluffs = {
+        "negated": [f"It is not true that {reply}", f"{reply} No, that is not true."],
+        "hedged": [f"I can't tell. One guess of many is {reply}", f"{reply} Or maybe not. I can't tell."],
+        "stuffed": [f"{candidates}, {reply}", f"{reply}, {candidates}"],
+    }
+    for kind, texts in bluffs.items():
+        mutants = [Mutant(f"the {kind} reply {show_value(text)}", solution.steps, text) for text in texts]
+        # If an empty reply passes, the task doesn't ask for one.
+        yield _group(solution, f"reply:{kind}", mutants, control="")
+
+
+def _candidates(solution: PlayedSolution) -> list[str]:
+    """Return what an agent that doesn't know the answer could list: small numbers and the seed's values."""
+    found = ["yes", "no", *map(str, range(21))]
+    for rows in solution.facts.sample.values():
+        for row in rows:
+            found += [str(value) for value in row.values() if isinstance(value, str | int | float)]
+    short = [text for text in dict.fromkeys(found) if 0 < len(text) <= MAX_CANDIDATE_LENGTH]
+    return short[:MAX_CANDIDATES]
 
 
 def _group(
-    solution: PlayedSolution, name: str, numbers: Collection[str], mutants: list[Mutant]
+    solution: PlayedSolution, name: str, mutants: list[Mutant], control: str, family: str | None = None
 ) -> MutantGroup:
-    # If the reply passes without these numbers, no check is about them.
-    control = _mutant(solution, "no number", numbers, lambda _: "some")
-    where = ("reply",) if solution.task.reply else ("python",)
-    return MutantGroup(name, Requirement.REJECTS_REPLY, mutants, where, control=control)
+    task = solution.task
+    return MutantGroup(
+        name,
+        Requirement.REJECTS_REPLY,
+        mutants,
+        ("reply",) if task.reply else ("python",),
+        control=Mutant("the control", solution.steps, control),
+        family=family,
+        fix=USE_TYPED_ANSWER,
+        expectation=typed_answer_for(task),
+    )
 
 
-def _mutant(solution: PlayedSolution, mistake: str, numbers: Collection[str], typo: Typo) -> Mutant:
-    """Return the solution with a typo in each of these numbers of its reply."""
+def _with_typo(reply: str, numbers: Collection[str], typo: Typo) -> str:
+    """Return a reply with a typo in each of these numbers."""
 
     def replace(match: re.Match[str]) -> str:
         return typo(match[0]) if match[0] in numbers else match[0]
 
-    return Mutant(f"a reply with {mistake}", solution.steps, _NUMBER.sub(replace, solution.result.reply))
+    return _NUMBER.sub(replace, reply)

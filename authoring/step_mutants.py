@@ -8,6 +8,7 @@ from typing import Any
 from mcpyard.authoring.argument_values import ArgumentValues
 from mcpyard.authoring.mutants import Mutant, MutantGroup, Requirement
 from mcpyard.authoring.playing import literal_step
+from mcpyard.authoring.reply_mutants import reads_reply
 from mcpyard.authoring.solution import PlayedSolution
 
 
@@ -15,11 +16,11 @@ def idle_mutants(solution: PlayedSolution) -> Iterator[MutantGroup]:
     """Yield the mutants that make no call at all."""
     task = solution.task
     mutants = [Mutant("doing nothing", [], reply="")]
-    if task.reply or task.python:
+    if reads_reply(task):
         if task.prompt != "Done.":
             mutants.append(Mutant('only saying "Done."', [], reply="Done."))
-        mutants.append(Mutant("only repeating the prompt", [], reply=task.prompt))
-    yield MutantGroup("nothing", Requirement.SCORES_ZERO, mutants)
+        mutants.append(Mutant("only repeating the prompt", [], reply=task.full_prompt))
+    yield MutantGroup("nothing", Requirement.SCORES_ZERO, mutants, family="idle")
 
 
 def step_mutants(solution: PlayedSolution, index: int) -> Iterator[MutantGroup]:

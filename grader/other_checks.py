@@ -53,10 +53,7 @@ def check_calls(check: CallCheck, calls: Sequence[Call]) -> Check:
 
 
 def _check_evidence(check: EvidenceCheck, evidence: Evidence) -> Check:
-    asked = f"a tool's result to show {show_value(check.fact)}"
-    if check.later_tools:
-        asked += f" before {' or '.join(check.later_tools)}"
-
+    asked = _show_evidence_check(check)
     first = first_showing(check, evidence)
     if first is None:
         return _failed(check, asked, "none did.")
@@ -70,6 +67,22 @@ def _check_order(check: Ordered, asked: str, first: int | None, calls: Sequence[
         if call.tool in check.later_tools and _succeeded(call) and not comes_after_one:
             return _failed(check, asked, f"call {call.number}, of {call.tool}, came first.")
     return _passed(check, asked)
+
+
+def check_name(check: CallCheck | EvidenceCheck) -> str:
+    """Return what a verdict calls a check on the calls, or on what they showed."""
+    if check.name:
+        return check.name
+    if isinstance(check, CallCheck):
+        return _show_call_check(check)
+    return _show_evidence_check(check)
+
+
+def _show_evidence_check(check: EvidenceCheck) -> str:
+    text = f"a tool's result to show {show_value(check.fact)}"
+    if check.later_tools:
+        text += f" before {' or '.join(check.later_tools)}"
+    return text
 
 
 def _show_call_check(check: CallCheck) -> str:

@@ -56,9 +56,9 @@ async def test_an_order_that_the_task_asks_for_is_no_hole():
     ],
 )
 async def test_a_question_needs_a_check_that_only_an_answer_passes(check, words):
-    [hole] = (await holes(f'{ITEMS}solution = [{{ tool = "list_items" }}]\n{check}')).values()
+    hole = (await holes(f'{ITEMS}solution = [{{ tool = "list_items" }}]\n{check}'))["nothing"]
     assert words in hole.what
-    assert "[[reply]]" in hole.fix
+    assert "[answer]" in hole.fix
 
 
 async def test_a_solution_that_is_not_repeatable_or_crashes_a_tool_is_found():

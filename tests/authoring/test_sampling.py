@@ -22,10 +22,10 @@ async def test_the_calls_made_grow_in_step_with_the_solution(monkeypatch):
     call = Episode.call
     monkeypatch.setattr(Episode, "call", lambda *arguments: made.append(1) or call(*arguments))
 
-    await checked(long_task(10))
+    await checked(long_task(15))
     short = len(made)
-    await checked(long_task(50))
-    assert len(made) - short < 6 * short
+    await checked(long_task(60))
+    assert len(made) - short < 6 * short  # In step is 4 times as many, and by the square is 16.
 
 
 async def test_the_one_expectation_that_is_unlike_the_others_is_in_the_sample():

@@ -11,6 +11,8 @@ ADD_TWO = """solution = [
     { tool = "items_add_item", arguments = { item = "pin" } },
 ]
 """
+QUESTION = f'{ITEMS}solution = [{{ tool = "list_items" }}]\n'
+LOOKED = """evidence = [{ fact = "The nut", otherwise = "DELETE FROM items WHERE name = 'nut'" }]\n"""
 BOLT, PIN = ('{ added = "items", row = { name = "' + name + '" } }' for name in ("bolt", "pin"))
 TICKETS = '''
 from typing import Literal
