@@ -198,7 +198,7 @@ class MutationTest:
 
     def _keeps_required_order(self, result: Result) -> bool:
         """Return whether an episode passed the task's checks on its calls and on what they showed."""
-        on_calls = {check_name(check) for check in [*self._task.calls, *self._task.evidence]}
+        on_calls = {*map(check_name, self._task.calls), *map(check_name, self._task.evidence)}
         return all(check.passed or check.score for check in result.checks if check.name in on_calls)
 
     def _enough_kills(self, group: MutantGroup) -> int:

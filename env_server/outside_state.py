@@ -136,8 +136,8 @@ class _Experiment:
 def _other_states(seed: State) -> Iterator[State]:
     """Yield the seed with other numbers, with other text, and with fewer rows, as far as its schema lets."""
     tables = list(seed.environment.schema.tables.values())
-    other_numbers = []
-    other_text = []
+    other_numbers: list[str] = []
+    other_text: list[str] = []
     for table in tables:
         other_numbers += _updates(table, "+ 1", "'integer', 'real'")
         other_text += _updates(table, "|| 'x'", "'text'")
