@@ -8,7 +8,7 @@ from typing import Any
 from mcpyard.calls import Call, Effect, Reply
 from mcpyard.env_server.episode import Episode
 from mcpyard.env_server.seeding import compact_state
-from mcpyard.env_server.template import template_state
+from mcpyard.env_server.template import task_template, template_state
 from mcpyard.interfaces import FinalState, ToolListing
 from mcpyard.rules import CallRules
 from mcpyard.task import Task
@@ -24,7 +24,8 @@ class InProcessEnvironment:
     """The `Deployment` of one task. Making it raises `InputError` with all that is wrong in the task."""
 
     def __init__(self, task: Task) -> None:
-        self.catalog = template_state(task).environment.catalog
+        self._template = task_template(task)  # Held, so that no episode compiles the seed again.
+        self.catalog = self._template.state.environment.catalog
 
     async def prepare(self, task: Task) -> None:
         """Do nothing, because the seed is ready."""

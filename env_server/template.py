@@ -5,6 +5,7 @@ import threading
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import lru_cache
+from weakref import WeakValueDictionary
 
 from mcpyard.check_mistakes import counterfactual_mistakes, seed_mistakes
 from mcpyard.env_server.counterfactual import statement_failure
@@ -39,9 +40,23 @@ class _KeyedTask:
     task: Task = field(compare=False)
 
 
+_held_templates: WeakValueDictionary[Hashable, Template] = WeakValueDictionary()
+"""A template stays here for as long as anything holds it, even when the cache has evicted it."""
+
+
+def template_key(task: Task) -> Hashable:
+    """Return a key that is equal for tasks that can share a template."""
+    return task.checksum, task.own_environment
+
+
 def task_template(task: Task) -> Template:
     """Return the task's template, from a cache. Raise `InputError` with all that is wrong in the task."""
-    return _cached_template(_KeyedTask((task.checksum, task.own_environment), task))
+    key = template_key(task)
+    template = _held_templates.get(key)
+    if template is None:
+        template = _cached_template(_KeyedTask(key, task))
+        _held_templates[key] = template
+    return template
 
 
 def template_state(task: Task) -> State:

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 from mcpyard.calls import CallListener
 from mcpyard.env_server.in_process import InProcessEnvironment, can_run_in_process
 from mcpyard.env_server.sandboxed import SandboxedEnvironment
+from mcpyard.env_server.template import template_key
 from mcpyard.errors import InputError, Notify, PermanentError, Problem, YardError
 from mcpyard.gateway.server import Gateway
 from mcpyard.interfaces import Agent, Deployment
@@ -45,6 +46,7 @@ class Runtime:
         self.gateway = gateway or Gateway()
         self._in_process = in_process
         self._shared: dict[Hashable, Shared[Any]] = {}
+        self._in_process_environments: dict[Hashable, InProcessEnvironment] = {}
         self._kept_open = AsyncExitStack()
 
     @classmethod
@@ -103,7 +105,10 @@ class Runtime:
         """Return the task's environment, starting it if need be."""
         self.sandboxes.hide(task)
         if self._in_process and can_run_in_process(task):
-            return InProcessEnvironment(task)
+            key = template_key(task)
+            if key not in self._in_process_environments:
+                self._in_process_environments[key] = InProcessEnvironment(task)
+            return self._in_process_environments[key]
         source = task.own_environment
         if source is not None:
             return await self.shared(source, partial(SandboxedEnvironment.deploy, self.sandboxes, source))
