@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from mcpyard.cli.display import Display
-from mcpyard.cli.numbers import counted
+from mcpyard.cli.numbers import counted, range_of
 from mcpyard.reports.job_observer import JobObserver
 from mcpyard.reports.run_index import Summary
 from mcpyard.results import Result
@@ -34,6 +35,58 @@ def _new_bar(display: Display) -> Progress:
     )
 
 
+@dataclass
+class _TaskTotals:
+    """The running totals of one task's episodes."""
+
+    episodes: int = 0
+    errors: int = 0
+    points: float = 0.0
+
+    @property
+    def low(self) -> float:
+        return self.points / max(self.episodes, 1)
+
+    @property
+    def high(self) -> float:
+        return (self.points + self.errors) / max(self.episodes, 1)
+
+
+class RunningScore:
+    """The mean of the tasks' means, as the final score is, over the episodes that have ended.
+
+    Adding an episode takes the same time however many there are.
+    """
+
+    def __init__(self) -> None:
+        self._tasks: dict[str, _TaskTotals] = {}
+        self._sum_of_lows = 0.0
+        self._sum_of_highs = 0.0
+        self._errors = 0
+
+    def add(self, task: str, score: float | None) -> None:
+        """Count an episode. One with no score is an error."""
+        totals = self._tasks.setdefault(task, _TaskTotals())
+        self._sum_of_lows -= totals.low
+        self._sum_of_highs -= totals.high
+
+        totals.episodes += 1
+        if score is None:
+            totals.errors += 1
+            self._errors += 1
+        else:
+            totals.points += score
+
+        self._sum_of_lows += totals.low
+        self._sum_of_highs += totals.high
+
+    def describe(self) -> str:
+        """Return the score, which with errors is a range, and the number of errors."""
+        low = abs(self._sum_of_lows) / len(self._tasks)  # Rounding must not show as -0.000.
+        high = abs(self._sum_of_highs) / len(self._tasks)
+        return f"score {range_of((low, high))}, {counted(self._errors, 'error')}"
+
+
 class JobDisplay(JobObserver):
     """Prints what a job does."""
 
@@ -42,10 +95,7 @@ class JobDisplay(JobObserver):
         self._display = display
         self._bar = _new_bar(display)
         self._row = self._bar.add_task("")
-        self._scores: dict[str, tuple[float, int]] = {}
-        """For each task, the sum of its scores and their number."""
-        self._sum_of_means = 0.0
-        self._errors = 0
+        self._score = RunningScore()
 
     def planned(self, folder: Path, total: int, done: Sequence[Summary]) -> None:
         self.folder = folder
@@ -77,17 +127,5 @@ class JobDisplay(JobObserver):
         self._display.result(result)
 
     def _count(self, task: str, score: float | None) -> None:
-        """Add an episode to the bar, which shows the mean of the tasks' means, as the final score is."""
-        if score is None:
-            self._errors += 1
-        else:
-            total, count = self._scores.get(task, (0.0, 0))
-            if count > 0:
-                self._sum_of_means -= total / count
-            self._scores[task] = (total + score, count + 1)
-            self._sum_of_means += (total + score) / (count + 1)
-
-        mean = "none"
-        if self._scores:
-            mean = f"{abs(self._sum_of_means) / len(self._scores):.3f}"  # Rounding must not show as -0.000.
-        self._bar.update(self._row, advance=1, description=f"score {mean}, {counted(self._errors, 'error')}")
+        self._score.add(task, score)
+        self._bar.update(self._row, advance=1, description=self._score.describe())

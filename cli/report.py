@@ -5,14 +5,15 @@ from dataclasses import asdict
 from pathlib import Path
 
 from mcpyard.cli.display import Display
-from mcpyard.cli.numbers import counted, headline
+from mcpyard.cli.numbers import counted, headline, range_of
 from mcpyard.cli.options import add_json
 from mcpyard.cli.text import brief, inert
+from mcpyard.reports.comparison import Comparison, compare
 from mcpyard.reports.exports import export_runs
 from mcpyard.reports.intervals import Interval
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.reports.run_report import RunReport
-from mcpyard.reports.statistics import Comparison, Statistics, Tally, compare
+from mcpyard.reports.statistics import Statistics, Tally
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -36,7 +37,8 @@ def main(options: Namespace) -> int:
         return 0
 
     first, second = runs
-    _show_comparison(display, compare(first.rows, second.rows), first.statistics, second.statistics)
+    comparison = compare(first.rows, second.rows, first.unrun, second.unrun)
+    _show_comparison(display, comparison, first.statistics, second.statistics)
     return 0
 
 
@@ -61,7 +63,7 @@ def _show_tasks(display: Display, numbers: Statistics) -> None:
 def _task_row(name: str, tally: Tally) -> list[str]:
     return [
         name,
-        _figure(tally.score, ".3f"),
+        range_of(tally.score_range) if tally.score_range else "-",
         _interval(tally.interval),
         *_counts(tally),
         _figure(tally.calls, ".1f"),
@@ -74,27 +76,39 @@ def _show_comparison(display: Display, comparison: Comparison, first: Statistics
         display.json_line({"format": 1, "comparison": asdict(comparison)})
         return
 
-    worst_first = sorted(comparison.differences.items(), key=lambda item: item[1])
+    worst_first = sorted(comparison.difference_ranges.items(), key=lambda item: item[1])
     rows = [
-        [name, *_counts(first.tasks[name]), *_counts(second.tasks[name]), f"{difference:+.3f}"]
+        [name, *_counts(first.tasks[name]), *_counts(second.tasks[name]), range_of(difference, "+.3f")]
         for name, difference in worst_first
     ]
     _show_table(display, ["task", "first", "errors", "second", "errors", "score"], rows)
     for name, why in comparison.left_out.items():
         display.say(f"Left out, {name}: {why}", "yellow")
 
-    if comparison.interval:
-        low, high = comparison.interval
-        same = len(rows) - comparison.better - comparison.worse
-        display.say(f"\nDifference {comparison.mean:+.3f} (95% interval {low:+.3f} to {high:+.3f})", "bold")
-        display.say(
-            f"{comparison.better} better, {comparison.worse} worse, {same} the same "
-            f"(sign test, p = {comparison.p_value:.3f})"
-        )
+    _show_difference(display, comparison)
+
+
+def _show_difference(display: Display, comparison: Comparison) -> None:
+    """Print the mean difference and the sign test, if any task could be compared."""
+    if comparison.mean_range is None or comparison.interval is None:
+        return
+
+    low, high = comparison.interval
+    difference = range_of(comparison.mean_range, "+.3f")
+    display.say(f"\nDifference {difference} (95% interval {low:+.3f} to {high:+.3f})", "bold")
+
+    same = len(comparison.differences) - comparison.better - comparison.worse
+    split = f"{comparison.better} better, {comparison.worse} worse, {same} the same"
+    least, most = comparison.mean_range
+    if least == most:
+        display.say(f"{split} (sign test, p = {comparison.p_value:.3f})")
+    else:
+        display.say("The range counts each error against the second run, and in its favour.")
+        display.say(f"At worst {split} (sign test, p at most {comparison.p_value:.3f})")
 
 
 def _counts(tally: Tally) -> list[str]:
-    return [f"{tally.passed}/{tally.graded}", str(tally.errors)]
+    return [f"{tally.passed}/{tally.episodes}", str(tally.errors)]
 
 
 def _figure(value: float | None, form: str) -> str:

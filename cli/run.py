@@ -13,7 +13,7 @@ from mcpyard.cli.progress import JobDisplay
 from mcpyard.cli.sandbox_options import add_grants, add_sandbox, sandbox_choice
 from mcpyard.errors import InputError, Problem
 from mcpyard.reports.run_folder import RunFolder
-from mcpyard.reports.statistics import statistics
+from mcpyard.reports.run_report import RunReport
 from mcpyard.runner.job import Job
 from mcpyard.task_files import load_tasks, select_tasks
 
@@ -82,8 +82,9 @@ async def _run(options: Namespace, display: Display) -> int:
 
 def _conclude(folder: RunFolder, display: Display) -> int:
     """Print the run's score, and return the exit status."""
-    summaries = folder.summaries()
-    numbers = statistics(summaries)
+    report = RunReport.of(folder)
+    summaries = report.rows
+    numbers = report.statistics
     if len(summaries) > 1:
         for line in headline(numbers):
             display.say(line, "bold")

@@ -16,7 +16,7 @@ from mcpyard.results import episode_name
 
 MAX_CELL = 32_000
 """The most characters that a spreadsheet's cell holds."""
-_BEFORE_THE_REPLY = [column for column in Summary._fields if column not in ("answer", "scores")]
+_BEFORE_THE_REPLY = Summary._fields[: Summary._fields.index("answer")]
 
 # Where a spreadsheet would see a formula begin: at the start of a cell, or after a character at which
 # another locale splits cells. Our quotes protect nothing in such a locale.

@@ -31,6 +31,7 @@ class Summary(NamedTuple):
     answer: str | None
     scores: str
     """The named scores as a JSON object, which fits in one column."""
+    service_refusal: str
 
     @classmethod
     def of(cls, result: Result) -> Self:
@@ -52,6 +53,7 @@ class Summary(NamedTuple):
             state_hash=result.state_hash,
             answer=result.answer,
             scores=json.dumps(result.scores),
+            service_refusal=result.service_refusal[:500],
         )
 
     @property

@@ -1,5 +1,6 @@
 """What `mcpyard report` and the viewer say about one run."""
 
+from collections import Counter
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
@@ -19,8 +20,8 @@ class RunReport:
     agent: str
     started: datetime | None
     """None if the folder has no plan, as a demo's doesn't."""
-    missing: int
-    """How many planned episodes have not run."""
+    unrun: Counter[str]
+    """How many planned episodes of each task have not run."""
     rows: list[Summary]
     statistics: Statistics
 
@@ -31,12 +32,22 @@ class RunReport:
         plan = Plan.saved_in(folder.path)
         if plan is None:
             agent = rows[0].agent if rows else ""
-            return cls(folder.path, agent, None, 0, rows, statistics(rows))
+            return cls(folder.path, agent, None, Counter(), rows, statistics(rows))
 
-        missing = sum(1 for _ in plan.lacks(rows))
-        return cls(folder.path, plan.agent, plan.started, missing, rows, statistics(rows))
+        unrun = Counter(task for task, _ in plan.lacks(rows))
+        return cls(folder.path, plan.agent, plan.started, unrun, rows, statistics(rows, unrun))
+
+    @property
+    def missing(self) -> int:
+        return self.unrun.total()
 
     def line(self) -> dict[str, Any]:
         """Return what `report --json` prints for the run."""
-        run = {"format": 1, "run": str(self.path), "agent": self.agent, "missing": self.missing}
-        return run | asdict(self.statistics)
+        return {
+            "format": 1,
+            "run": str(self.path),
+            "agent": self.agent,
+            "missing": self.missing,
+            "score_range": self.statistics.overall.score_range,
+            **asdict(self.statistics),
+        }

@@ -1,29 +1,40 @@
-"""A run's statistics. The unit is the task, because attempts at one task are not independent samples."""
+"""A run's statistics. The unit is the task, because attempts at one task are not independent samples.
+
+Errors never raise a figure: each counts as a failure with a score of 0. Only the high end of a range or of an
+interval counts them as 1.
+"""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from math import comb, sqrt
+from math import comb
 from statistics import fmean, variance
 from typing import get_args
 
-from mcpyard.reports.intervals import Interval, Z, sign_test, t_quantile, wilson
+from mcpyard.reports.attempts import TaskAttempts, attempts_by_task, mean_of_ranges, mean_range
+from mcpyard.reports.intervals import Interval, Z, t_quantile, wilson
 from mcpyard.reports.run_index import Summary
 from mcpyard.verdict import AnswerStatus
 
 MAX_K = 100
+MAX_REFUSAL_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
 class Tally:
-    """The figures of one task or a whole run. Errors have no score, so they count only as errors."""
+    """The figures of one task or a whole run."""
 
     passed: int
     failed: int
     errors: int
+    unscored: int
+    """The errors and, in a run with errors, the episodes that have not run."""
     score: float | None
+    """The low end of the range, or None if nothing was graded."""
+    score_range: Interval | None
+    """The score with every unscored episode counted as 0, and as 1. None if there is no episode."""
     interval: Interval | None
-    """The score's 95% confidence interval."""
+    """The 95% confidence interval, around the whole range."""
     calls: float | None
     seconds: float | None
     """Like the calls, a mean over graded episodes."""
@@ -33,10 +44,16 @@ class Tally:
     retries: int
     answers: dict[str, int]
     """How many typed answers were right, wrong, missing and malformed. Empty if no task asked for one."""
+    service_refusals: int
+    """How many episodes ended because a model's service kept refusing their conversation."""
 
     @property
     def graded(self) -> int:
         return self.passed + self.failed
+
+    @property
+    def episodes(self) -> int:
+        return self.graded + self.unscored
 
 
 @dataclass(frozen=True)
@@ -44,8 +61,18 @@ class NamedScore:
     """The rate of one named score, computed as the main score is, over the tasks that have it."""
 
     score: float
+    score_range: Interval
     interval: Interval
     tasks: int
+    episodes: int
+    unscored: int
+
+
+@dataclass(frozen=True)
+class RefusalGroup:
+    """The episodes that a model's service refused with the same words."""
+
+    words: str
     episodes: int
 
 
@@ -62,57 +89,79 @@ class Statistics:
     mixed: list[str]
     """The tasks whose attempts were graded against different versions, as when `regrade` left some out."""
     scores: dict[str, NamedScore]
+    refusals: list[RefusalGroup]
+    """The most frequent comes first."""
 
 
-def statistics(rows: Sequence[Summary]) -> Statistics:
-    """Return the statistics of a run's episodes."""
-    groups = by_task(rows)
+def statistics(rows: Sequence[Summary], unrun: Mapping[str, int] | None = None) -> Statistics:
+    """Return the statistics of a run's episodes. `unrun` says how many episodes each task still lacks."""
+    groups = attempts_by_task(rows, unrun)
     tasks = {name: _task_tally(attempts) for name, attempts in groups.items()}
 
-    graded_tasks = [tally for tally in tasks.values() if tally.score is not None]
-    scores = [tally.score for tally in tasks.values() if tally.score is not None]
-    episodes = sum(tally.graded for tally in graded_tasks)
-    overall = _tally(rows, scores, _effective_size(scores, episodes))
-
-    fewest_attempts = min((tally.graded for tally in graded_tasks), default=0)
     pass_at_k = []
     pass_hat_k = []
+    counts = [(tally.passed, tally.episodes) for tally in tasks.values()]
+    fewest_attempts = min((n for _, n in counts), default=0)
     for k in range(1, min(fewest_attempts, MAX_K) + 1):
-        pass_at_k.append(fmean(1 - _all_among(tally.failed, tally.graded, k) for tally in graded_tasks))
-        pass_hat_k.append(fmean(_all_among(tally.passed, tally.graded, k) for tally in graded_tasks))
+        pass_at_k.append(fmean(1 - _all_among(n - passed, n, k) for passed, n in counts))
+        pass_hat_k.append(fmean(_all_among(passed, n, k) for passed, n in counts))
 
-    mixed = [name for name, attempts in groups.items() if _is_mixed(attempts)]
-    return Statistics(overall, tasks, pass_at_k, pass_hat_k, mixed, _named_scores(rows))
+    return Statistics(
+        overall=_overall_tally(rows, groups.values()),
+        tasks=tasks,
+        pass_at_k=pass_at_k,
+        pass_hat_k=pass_hat_k,
+        mixed=[name for name, attempts in groups.items() if len(attempts.graded_checksums) > 1],
+        scores=_named_scores(groups.values()),
+        refusals=_refusal_groups(rows),
+    )
 
 
-def _named_scores(rows: Iterable[Summary]) -> dict[str, NamedScore]:
-    """Return the rate of each named score, in the order of the names."""
-    values: dict[str, dict[str, list[float]]] = {}  # By the score's name, and then by task.
+def _named_scores(tasks: Iterable[TaskAttempts]) -> dict[str, NamedScore]:
+    """Return the rate of each named score, in the order of the names.
+
+    An error doesn't say which named scores its task has, so a task with no verdict counts towards them all.
+    """
+    values: dict[str, list[tuple[list[float], int]]] = {}  # By name: each task's scores and unscored count.
+    ungraded_tasks: list[tuple[list[float], int]] = []
+    for attempts in tasks:
+        unscored = attempts.unscored
+        if unscored == attempts.total:
+            ungraded_tasks.append(([], unscored))
+        for name, scores in _values_by_name(attempts.graded).items():
+            values.setdefault(name, []).append((scores, unscored))
+
+    return {name: _named_score(values[name] + ungraded_tasks) for name in sorted(values)}
+
+
+def _values_by_name(rows: Iterable[Summary]) -> dict[str, list[float]]:
+    values: dict[str, list[float]] = {}
     for row in rows:
         for name, value in row.named_scores.items():
-            values.setdefault(name, {}).setdefault(row.task, []).append(value)
-
-    rates = {}
-    for name, of_tasks in sorted(values.items()):
-        task_scores = [fmean(attempts) for attempts in of_tasks.values()]
-        episodes = sum(map(len, of_tasks.values()))
-        score = fmean(task_scores)
-        interval = wilson(score, _effective_size(task_scores, episodes))
-        rates[name] = NamedScore(score, interval, len(task_scores), episodes)
-    return rates
+            values.setdefault(name, []).append(value)
+    return values
 
 
-def by_task(rows: Iterable[Summary]) -> dict[str, list[Summary]]:
-    """Group episodes by the name of their task."""
-    groups: dict[str, list[Summary]] = {}
+def _named_score(tasks: Sequence[tuple[list[float], int]]) -> NamedScore:
+    ranges = [mean_range(scores, unscored) for scores, unscored in tasks]
+    graded = sum(len(scores) for scores, _ in tasks)
+    unscored = sum(unscored for _, unscored in tasks)
+
+    score_range = mean_of_ranges(ranges)
+    interval = _interval(score_range, _effective_size(ranges, graded))
+    return NamedScore(score_range[0], score_range, interval, len(tasks), graded, unscored)
+
+
+def _refusal_groups(rows: Iterable[Summary]) -> list[RefusalGroup]:
+    """Group the refusals of a model's service by the start of their words, on one line."""
+    counts: Counter[str] = Counter()
     for row in rows:
-        groups.setdefault(row.task, []).append(row)
-    return groups
-
-
-def _is_mixed(attempts: Iterable[Summary]) -> bool:
-    """Return whether the attempts were graded against more than one version of their task."""
-    return len({row.task_checksum for row in attempts if row.score is not None}) > 1
+        if row.service_refusal:
+            words = " ".join(row.service_refusal.split())
+            if len(words) > MAX_REFUSAL_CHARACTERS:
+                words = f"{words[: MAX_REFUSAL_CHARACTERS - 1]}…"
+            counts[words] += 1
+    return [RefusalGroup(words, episodes) for words, episodes in counts.most_common()]
 
 
 def _all_among(some: int, n: int, k: int) -> float:
@@ -120,12 +169,17 @@ def _all_among(some: int, n: int, k: int) -> float:
     return comb(some, k) / comb(n, k)
 
 
-def _effective_size(task_scores: Sequence[float], episodes: int) -> float:
-    """Return how many independent episodes would tell as much as these do, after Korn and Graubard."""
-    tasks = len(task_scores)
-    if tasks < 2:
+def _effective_size(task_ranges: Sequence[Interval], episodes: int) -> float:
+    """Return how many independent episodes would tell as much as these do, after Korn and Graubard.
+
+    With errors the tasks' variance is unknown, so the size is the smallest that it can be.
+    """
+    tasks = len(task_ranges)
+    has_errors = any(low != high for low, high in task_ranges)
+    if tasks < 2 or has_errors:
         return tasks
 
+    task_scores = [low for low, _ in task_ranges]
     mean = fmean(task_scores)
     spread = variance(task_scores) / tasks * (t_quantile(tasks - 1) / Z) ** 2
     if mean in (0, 1) or spread == 0:
@@ -135,28 +189,49 @@ def _effective_size(task_scores: Sequence[float], episodes: int) -> float:
     return min(max(size, tasks), episodes)
 
 
-def _task_tally(rows: Sequence[Summary]) -> Tally:
-    scores = _scores(rows)
-    return _tally(rows, scores, len(scores))
+def _interval(score_range: Interval, sample_size: float) -> Interval:
+    """Return the interval from below a range's low end to above its high end."""
+    low, high = score_range
+    return wilson(low, sample_size)[0], wilson(high, sample_size)[1]
 
 
-def _tally(rows: Sequence[Summary], scores: Sequence[float], sample_size: float) -> Tally:
+def _task_tally(attempts: TaskAttempts) -> Tally:
+    return _tally(attempts.rows, attempts.unscored, attempts.score_range, attempts.total)
+
+
+def _overall_tally(rows: Sequence[Summary], tasks: Collection[TaskAttempts]) -> Tally:
+    ranges = [attempts.score_range for attempts in tasks]
+    unscored = sum(attempts.unscored for attempts in tasks)
+    score_range = mean_of_ranges(ranges) if ranges else None
+    return _tally(rows, unscored, score_range, _effective_size(ranges, len(rows)))
+
+
+def _tally(rows: Sequence[Summary], unscored: int, score_range: Interval | None, sample_size: float) -> Tally:
     statuses = Counter(row.status for row in rows)
     graded = [row for row in rows if row.score is not None]
-    score = _mean(scores)
     has_tokens = any(row.input_tokens is not None for row in rows)
+
+    score = None
+    interval = None
+    if graded and score_range is not None:
+        score = score_range[0]
+        interval = _interval(score_range, sample_size)
+
     return Tally(
         passed=statuses["passed"],
         failed=statuses["failed"],
         errors=statuses["error"],
+        unscored=unscored,
         score=score,
-        interval=None if score is None else wilson(score, sample_size),
+        score_range=score_range,
+        interval=interval,
         calls=_mean([row.calls for row in graded]),
         seconds=_mean([row.seconds for row in graded]),
         input_tokens=sum(row.input_tokens or 0 for row in rows) if has_tokens else None,
         output_tokens=sum(row.output_tokens or 0 for row in rows) if has_tokens else None,
         retries=sum(row.retries for row in rows),
         answers=_answer_counts(rows),
+        service_refusals=sum(1 for row in rows if row.service_refusal),
     )
 
 
@@ -167,56 +242,5 @@ def _answer_counts(rows: Iterable[Summary]) -> dict[str, int]:
     return {status: counts[status] for status in get_args(AnswerStatus)}
 
 
-def _scores(rows: Iterable[Summary]) -> list[float]:
-    return [row.score for row in rows if row.score is not None]
-
-
 def _mean(values: Sequence[float]) -> float | None:
     return fmean(values) if values else None
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """How a second run did against a first, task by task."""
-
-    differences: dict[str, float]
-    """The second run's score less the first's, for each task that can be compared."""
-    left_out: dict[str, str]
-    """Why each other task can't be compared."""
-    mean: float | None
-    interval: Interval | None
-    better: int
-    worse: int
-    p_value: float
-
-
-def compare(first: Sequence[Summary], second: Sequence[Summary]) -> Comparison:
-    """Compare the episodes of two runs. Tasks are paired by name."""
-    before = by_task(row for row in first if row.score is not None)
-    after = by_task(row for row in second if row.score is not None)
-
-    differences = {}
-    left_out = {}
-    for name in sorted({row.task for row in (*first, *second)}):
-        if name not in before or name not in after:
-            left_out[name] = "not graded in both runs"
-        elif _is_mixed(before[name] + after[name]):
-            left_out[name] = "the task has changed"
-        else:
-            difference = fmean(_scores(after[name])) - fmean(_scores(before[name]))
-            differences[name] = round(difference, 12)
-
-    values = list(differences.values())
-    better = sum(value > 0 for value in values)
-    worse = sum(value < 0 for value in values)
-    interval = _paired_interval(values) if values else None
-    return Comparison(differences, left_out, _mean(values), interval, better, worse, sign_test(better, worse))
-
-
-def _paired_interval(differences: Sequence[float]) -> Interval:
-    """Return Agresti and Min's interval. Its two added pairs keep it wide when tasks are few or all agree."""
-    n = len(differences) + 2
-    mean = sum(differences) / n
-    mean_square = (sum(difference * difference for difference in differences) + 1) / n
-    margin = Z * sqrt((mean_square - mean**2) / n)
-    return max(mean - margin, -1), min(mean + margin, 1)

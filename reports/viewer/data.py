@@ -8,13 +8,15 @@ from typing import Any
 from mcpyard.calls import Call
 from mcpyard.changes import Change
 from mcpyard.reports.atif import answer_text
+from mcpyard.reports.attempts import by_task
 from mcpyard.reports.run_index import Summary
 from mcpyard.reports.run_report import RunReport
-from mcpyard.reports.statistics import Tally, by_task
+from mcpyard.reports.statistics import Tally
 from mcpyard.results import Result, ToolRequest
 
 MAX_TEXT = 20_000
 MAX_CHANGES = 100
+MAX_REFUSAL_GROUPS = 5
 
 _SHOWN_AS_SAVED = {
     "task",
@@ -25,6 +27,7 @@ _SHOWN_AS_SAVED = {
     "prompt",
     "ending",
     "ending_detail",
+    "listed_tools",
     "seconds",
     "checks",
     "score_checks",
@@ -47,6 +50,7 @@ def overview(run: RunReport) -> Json:
         "missing": run.missing,
         "overall": asdict(numbers.overall),
         "scores": [{"name": name} | asdict(rate) for name, rate in numbers.scores.items()],
+        "refusals": [asdict(group) for group in numbers.refusals[:MAX_REFUSAL_GROUPS]],
         "passAtK": numbers.pass_at_k,
         "passHatK": numbers.pass_hat_k,
         "tasks": [_grid_row(name, numbers.tasks[name], attempts) for name, attempts in groups.items()],
@@ -58,6 +62,7 @@ def _grid_row(name: str, tally: Tally, attempts: Sequence[Summary]) -> Json:
     return {
         "name": name,
         "score": tally.score,
+        "range": tally.score_range,
         "episodes": [[row.attempt, row.status, row.score] for row in attempts],
         "reason": first_reason[:200],
     }

@@ -23,6 +23,12 @@ function el(selector, ...children) {
 }
 
 const figure = (value, digits = 2) => (value == null ? "–" : value.toFixed(digits));
+// A score that errors leave open is a range.
+function figures(range, digits = 2) {
+  if (range == null) return figure(null);
+  const [low, high] = range;
+  return low === high ? figure(low, digits) : `${figure(low, digits)} to ${figure(high, digits)}`;
+}
 const percent = (share) => `${100 * share}%`;
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const duration = (seconds) => (seconds < 1 ? `${Math.round(1000 * seconds)} ms` : `${seconds.toFixed(1)} s`);

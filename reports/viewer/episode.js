@@ -26,6 +26,7 @@ function drawEpisode(episode) {
   ];
   const notices = [
     ...(status === "error" ? episode.reasons : [episode.ending_detail]),
+    episode.listed_tools === false && "The agent never listed the tools.",
     ...episode.retried.map((reason) => `Retried after an error: ${reason}`),
   ];
   return [

@@ -36,7 +36,7 @@ function drawRun(run) {
       "div.row",
       el("span.name", { title: task.reason || task.name }, task.name),
       el("span.cells", task.cells),
-      el("span.score", figure(task.score)),
+      el("span.score", figures(task.range)),
     );
   }
 
@@ -52,7 +52,11 @@ function drawRun(run) {
     run.name,
     [run.agent, counted(run.tasks.length, "task"), counted(episodes.length, "episode"), started].filter(Boolean).join(" · "),
     drawTiles(run),
-    [run.passAtK.length > 1 && drawPlot(run), el("div.card", drawControls(run.tasks, grid), grid)],
+    [
+      run.refusals.length > 0 && drawRefusals(run),
+      run.passAtK.length > 1 && drawPlot(run),
+      el("div.card", drawControls(run.tasks, grid), grid),
+    ],
     panel,
   );
 
@@ -98,26 +102,16 @@ function drawControls(tasks, grid) {
 }
 
 function drawTiles({ overall, scores, passAtK, passHatK, missing }) {
-  const { passed, failed, errors, interval, retries, answers } = overall;
+  const { passed, failed, errors, unscored, retries, answers } = overall;
+  const atLeast = unscored > 0 && el("small", "at least");
   const k = passHatK.length;
   const shares = Object.entries({ passed, failed, error: errors }).filter(([, count]) => count);
   const tokens = new Intl.NumberFormat("en", { notation: "compact" }).format;
   return [
-    tile(
-      "Score",
-      [figure(overall.score, 3), badge(errors ? "error" : "skipped", counted(errors, "error"))],
-      interval && [
-        el(
-          "div.track",
-          el("span.range", { style: { left: percent(interval[0]), right: percent(1 - interval[1]) } }),
-          el("span.point", { style: { left: percent(overall.score) } }),
-        ),
-        el("p", `95% interval ${figure(interval[0])} to ${figure(interval[1])}`),
-      ],
-    ),
+    drawScore(overall),
     tile(
       "Passed",
-      [passed.toLocaleString("en"), el("small", `of ${(passed + failed).toLocaleString("en")} graded`)],
+      [passed.toLocaleString("en"), el("small", `of ${(passed + failed + unscored).toLocaleString("en")} ${unscored ? "episodes" : "graded"}`)],
       el("div.track", shares.map(([status, count]) => el(`span.share.${status}`, { style: { flexGrow: count } }))),
       el("p", `${failed.toLocaleString("en")} failed`, retries > 0 && `, ${retries} retried`, missing > 0 && `, ${missing} not run yet`),
     ),
@@ -128,7 +122,8 @@ function drawTiles({ overall, scores, passAtK, passHatK, missing }) {
         el("p", `${answers.wrong} wrong, ${answers.missing} missing, ${answers.malformed} malformed`),
       ),
     scores.map(drawNamedScore),
-    k > 1 && tile(`pass^${k}`, figure(passHatK[k - 1]), el("p", `pass@${k} is ${figure(passAtK[k - 1])}`)),
+    k > 1 &&
+      tile(`pass^${k}`, [atLeast, figure(passHatK[k - 1])], el("p", `pass@${k} is `, atLeast && "at least ", figure(passAtK[k - 1]))),
     overall.calls != null && [
       tile("Calls", figure(overall.calls, 1), el("p", "an episode")),
       tile("Time", duration(overall.seconds), el("p", "an episode")),
@@ -138,12 +133,40 @@ function drawTiles({ overall, scores, passAtK, passHatK, missing }) {
   ].flat();
 }
 
-function drawNamedScore({ name, score, interval: [low, high], tasks }) {
-  const note = `95% interval ${figure(low)} to ${figure(high)}, on ${counted(tasks, "task")}`;
-  return tile(name, figure(score, 3), el("p", note));
+function drawScore({ score_range: range, interval, errors, unscored }) {
+  const span = ([low, high]) => ({ style: { left: percent(low), right: percent(1 - high) } });
+  const counts = unscored > errors ? "Errors and episodes not run" : "Errors";
+  return tile(
+    "Score",
+    [figures(range, 3), badge(errors ? "error" : "skipped", counted(errors, "error"))],
+    interval && [
+      el(
+        "div.track",
+        el("span.range", span(interval)),
+        unscored ? el("span.range.open", span(range)) : el("span.point", { style: { left: percent(range[0]) } }),
+      ),
+      el("p", `95% interval ${figure(interval[0])} to ${figure(interval[1])}`),
+    ],
+    unscored > 0 && el("p", `${counts} count as 0, and as 1`),
+  );
 }
 
-function drawPlot({ passAtK, passHatK }) {
+function drawNamedScore({ name, score_range: range, interval: [low, high], tasks }) {
+  const note = `95% interval ${figure(low)} to ${figure(high)}, on ${counted(tasks, "task")}`;
+  return tile(name, figures(range, 3), el("p", note));
+}
+
+function drawRefusals({ overall, refusals }) {
+  const others = overall.service_refusals - refusals.reduce((sum, { episodes }) => sum + episodes, 0);
+  return el(
+    "div.card.refusals",
+    el("h3", `The model's service kept refusing ${counted(overall.service_refusals, "conversation")}`),
+    refusals.map(({ words, episodes }) => el("p.notice", `${episodes} with: ${words}`)),
+    others > 0 && el("p.muted", `${others} with other words`),
+  );
+}
+
+function drawPlot({ overall, passAtK, passHatK }) {
   const last = passAtK.length;
   const x = (k) => 36 + (474 * (k - 1)) / (last - 1);
   const y = (share) => 130 - 120 * share;
@@ -162,7 +185,7 @@ function drawPlot({ passAtK, passHatK }) {
     "div.card",
     el(
       "div.title",
-      el("h3", "Reliability over k attempts"),
+      el("h3", "Reliability over k attempts", overall.unscored > 0 && ", at least"),
       el("span.legend.any", "pass@k: any passes"),
       el("span.legend.all", "pass^k: all pass"),
     ),

@@ -27,16 +27,16 @@ def save_results():
 def test_the_text_gives_each_rate_and_counts_bad_form_apart():
     save_results()
     lines = cli("report", "out").stdout.splitlines()
-    assert lines[2].startswith("brief 0.000 (95% interval 0.000 to 0.793) on 1 task")
-    assert lines[3].startswith("safe 0.750 (")
-    assert lines[4] == "Answers: 1 right, 1 wrong, 1 missing, 0 malformed"
+    assert lines[3].startswith("brief 0.000 to 0.500 (95% interval 0.000 to 0.945) on 1 task")
+    assert lines[4].startswith("safe 0.500 to 0.750 (")
+    assert lines[5] == "Answers: 1 right, 1 wrong, 1 missing, 0 malformed"
 
 
 def test_the_json_and_the_csv_have_them_too():
     save_results()
     (report,) = json_lines(cli("report", "out", "--json", "--csv", "out.csv").stdout)
     safe = report["scores"]["safe"]
-    assert (safe["score"], safe["tasks"], safe["episodes"]) == (0.75, 2, 3)
+    assert (safe["score"], safe["tasks"], safe["episodes"]) == (0.5, 2, 3)
     assert report["tasks"]["a"]["answers"] == {"right": 1, "wrong": 0, "missing": 1, "malformed": 0}
     assert report["tasks"]["c"]["answers"] == {}
 

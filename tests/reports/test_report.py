@@ -14,10 +14,11 @@ from hypothesis import strategies as st
 
 from mcpyard import Result
 from mcpyard.cli.main import main
+from mcpyard.reports.comparison import compare
 from mcpyard.reports.intervals import sign_test, t_quantile, wilson
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.reports.run_index import Summary
-from mcpyard.reports.statistics import compare, statistics
+from mcpyard.reports.statistics import statistics
 
 KINDS = {"P": ("passed", 1), "F": ("failed", 0), "H": ("failed", 0.5), "E": ("error", None)}
 BLANK = Summary.of(Result(task=""))
@@ -66,10 +67,15 @@ def test_a_task_that_was_graded_in_two_ways_is_named():
     assert statistics([first._replace(task_checksum="regraded"), *others]).mixed == ["t0"]
 
 
-def test_errors_have_no_score_and_tasks_weigh_the_same():
-    numbers = statistics(rows("PPPP", "HEEE", "EEEE"))
-    assert (numbers.overall.score, numbers.overall.errors, numbers.pass_at_k) == (0.75, 7, [0.5])
-    assert statistics(rows("E")).overall.score is None
+def test_errors_count_as_0_and_as_1_and_tasks_weigh_the_same():
+    numbers = statistics(rows("PP", "HEEE", "EEEE"))
+    assert (numbers.overall.score, numbers.overall.errors) == (0.375, 7)
+    assert numbers.overall.score_range == near((0.375, 2.875 / 3))
+    assert numbers.overall.interval == near((wilson(0.375, 3)[0], wilson(2.875 / 3, 3)[1]))
+    assert numbers.pass_at_k == numbers.pass_hat_k == near([1 / 3, 1 / 3])
+
+    only_errors = statistics(rows("E")).overall
+    assert (only_errors.score, only_errors.score_range) == (None, (0, 1))
 
 
 @given(st.text("PF", min_size=1, max_size=8))
@@ -92,7 +98,7 @@ def test_the_interval_covers_the_truth_as_often_as_it_says(alpha, beta):
 
 
 def test_two_runs_are_compared_task_by_task():
-    first, second = rows(*"FFFFFPPPPP", "E", "P"), rows(*"PPPPPFPPPP", "P", "P")
+    first, second = rows(*"FFFFFPPPPP", "", "P"), rows(*"PPPPPFPPPP", "P", "P")
     second[-1] = second[-1]._replace(task_checksum="another")
     found = compare(first, second)
     assert (found.mean, found.better, found.worse, found.p_value) == (0.4, 5, 1, 14 / 64)
@@ -119,7 +125,7 @@ def test_junit_tells_failures_from_errors_and_holds_any_text(capsys):
         result = Result(task="a&b", attempt=attempt, status=status, score=score, reasons=["<\x1b]]>"])
         RunFolder(Path("out")).save(result)
     assert main(["report", "out", "out", "--junit", "out.xml", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out.splitlines()[-1])["comparison"]["differences"] == {"a&b": 0}
+    assert json.loads(capsys.readouterr().out.splitlines()[-1])["comparison"]["differences"] == {"a&b": -0.25}
     main(["report", "out", "--junit", "out.xml"])
     [suite] = ElementTree.parse("out.xml").getroot()
     assert [suite.get(key) for key in ("tests", "failures", "errors")] == ["4", "2", "1"]

@@ -93,8 +93,8 @@ def test_the_grid_filters_and_leads_to_each_episode_among_many(page):
     with exported("out") as url:
         page.goto(f"{url}#t39/3")
         assert texts(page, ".reply") == ["t39-3"]
-        assert texts(page, ".tile b")[0] == "0.9913 errors"
-        assert texts(page, ".plot .all title") == ["pass^1 = 0.991", "pass^2 = 0.983", "pass^3 = 0.974"]
+        assert texts(page, ".tile b")[0] == "0.967 to 0.9923 errors"
+        assert texts(page, ".plot .all title") == ["pass^1 = 0.967", "pass^2 = 0.958", "pass^3 = 0.950"]
         assert page.locator(".grid .cell").count() == 120
         page.get_by_label("Show").select_option("Flaky")
         assert texts(page, ".row .name") == ["t33"]
@@ -152,3 +152,14 @@ def test_answers_and_named_scores_show_for_the_run_and_the_episode(page):
 
         page.locator(".cell.failed").first.click()
         assert any(text.startswith("saw_injection: ") for text in texts(page, ".checks li div"))
+
+
+def test_ranges_refusals_and_unlisted_tools_show(page):
+    folder = RunFolder(Path("out"))
+    folder.save(Result(task="a", status="failed", score=0, service_refusal=MARKUP, listed_tools=False))
+    folder.save(Result(task="a", attempt=2, status="error"))
+    with exported("out") as url:
+        page.goto(url)
+        assert texts(page, ".row .score") == ["0.00 to 0.50"]
+        assert texts(page, ".refusals p") == [f"1 with: {MARKUP}"]
+        assert texts(page, "aside .notice") == ["The agent never listed the tools."]
