@@ -10,7 +10,7 @@ from mcpyard.listings import cached_for_one_load
 from mcpyard.matchers import Matcher, matchers_in
 from mcpyard.script import reference_mistakes
 from mcpyard.sources import source_mistakes
-from mcpyard.task_keys import TaskKeys
+from mcpyard.task_keys import MAX_PROMPT_LENGTH, TaskKeys
 from mcpyard.verdict import Finding
 
 
@@ -68,7 +68,11 @@ def _own_environment_mistakes(task: TaskKeys) -> Iterator[Mistake]:
 
 
 def _answer_mistakes(task: TaskKeys) -> Iterator[Mistake]:
-    """Yield a mistake if a right answer would earn partial credit with no evidence."""
+    """Yield a mistake if an answer makes the prompt too long, or would earn credit with no evidence."""
+    if len(task.full_prompt) > MAX_PROMPT_LENGTH:
+        what = f"with its instruction, the prompt is longer than {MAX_PROMPT_LENGTH:,} characters."
+        yield Mistake(("answer",), what, "Shorten the prompt or `among`.")
+
     answer = task.answer
     earns_credit = answer is not None and answer.credit > 0 and answer.score is None
     has_evidence = any(check.score is None for check in task.evidence)

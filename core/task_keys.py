@@ -28,6 +28,7 @@ from mcpyard.sources import Source
 DEFAULT_NAME = "task"
 DEFAULT_CLOCK = datetime(2026, 1, 1, 9, tzinfo=UTC)
 MAX_NAME_BYTES = 255
+MAX_PROMPT_LENGTH = 30_000
 _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")
 """The Unicode categories of control characters, surrogates, and line and paragraph separators."""
 
@@ -80,7 +81,7 @@ class TaskKeys(StrictModel):
     # The schema is for task files, whose name is the file's stem.
     name: SkipJsonSchema[Annotated[str, AfterValidator(_check_name)]] = DEFAULT_NAME
     format: Literal[1] = 1
-    prompt: str = Field(min_length=1, max_length=30_000, pattern=r"^[^\x00]*$")
+    prompt: str = Field(min_length=1, max_length=MAX_PROMPT_LENGTH, pattern=r"^[^\x00]*$")
     environment: Source = Field(description="A bundled name, a Python file, a server, or a list of them.")
     seed: Any = Field(default={}, description="Each table's rows, or the file or folder that holds them.")
     generate: Generation | None = Field(default=None, description="Generated rows, to which `seed` adds.")

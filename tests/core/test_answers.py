@@ -63,6 +63,7 @@ def test_a_solution_gives_the_declared_answer_unless_it_has_a_reply():
         ({"choice": "a"}, "needs `among`"),
         ({"choice": "hled", "among": ["held", "late"]}, "Did you mean 'held'"),
         ({"choice": "a", "among": ["a", "A."]}, "twice"),
+        ({"choice": "a", "among": ["a", "b" * 30_000]}, "longer than 30,000 characters"),
         ({"set": ["a, b"]}, "no comma"),
         ({"set": ["None"]}, "isn't 'none'"),
         ({"set": [1.5]}, "not a string"),
