@@ -33,9 +33,10 @@ class SandboxInspector:
         return from_thread.run(self._run_check, check, evidence.as_json())
 
     def counterfactual(self, statement: str) -> Callable[[Call], bool]:
-        assert isinstance(self.state, SandboxedState)  # Other environments' tasks can have no SQL.
-        from_thread.run(self.state.start_counterfactual, statement)
-        return partial(from_thread.run, self.state.differs)
+        state = self.state
+        assert isinstance(state, SandboxedState)  # Other environments' tasks can have no SQL.
+        from_thread.run(state.start_counterfactual, statement)
+        return lambda call: from_thread.run(state.differs, call)
 
     async def _run_check(self, check: PythonCheck, evidence: str) -> Finding:
         """Run a check in the process that the checks of its folder share."""

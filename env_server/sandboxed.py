@@ -82,7 +82,7 @@ class SandboxedEnvironment:
     async def find_outside_state(self, task: Task, file: Path, script: Script) -> str | None:
         """Run `outside_state.find_outside_state` in the sandbox, on the task's seed."""
         token = secrets.token_hex(16)
-        request = {"file": f"code/{file.name}", "script": script.model_dump(), "prompt": task.prompt}
+        request = {"file": f"code/{file.name}", "script": script.model_dump(), "prompt": task.full_prompt}
         async with self.start(task, token):
             evidence: str | None = await self.ask("outside_state", token=token, **request)
         return evidence
