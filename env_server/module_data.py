@@ -74,15 +74,22 @@ class _DataCopier:
         return self._copy_object(value, depth)
 
     def _copy_object(self, value: Any, depth: int) -> Any:
-        is_definition = isinstance(value, type | FunctionType)
-        module_name = value.__module__ if is_definition else type(value).__module__
-        if module_name not in self._module_names and not isinstance(value, SimpleNamespace):
+        if _home_module(value) not in self._module_names and not isinstance(value, SimpleNamespace):
             return _description(value)
         if not isinstance(value, FunctionType):
             return self.attributes(value, depth)
 
         kept = [value.__defaults__, value.__kwdefaults__, _closure(value)]
         return self.attributes(value, depth), self._copy(kept, depth + 1)
+
+
+def _home_module(value: Any) -> str | None:
+    """Return the name of the module whose code defines a function, a class or an instance's class."""
+    if isinstance(value, FunctionType):
+        return value.__globals__.get("__name__")  # A library's wrapper copies `__module__`, but not this.
+    if isinstance(value, type):
+        return value.__module__
+    return type(value).__module__
 
 
 def _closure(function: FunctionType) -> list[Any]:

@@ -14,6 +14,7 @@ import apsw
 
 from mcpyard.calls import Reply
 from mcpyard.changes import Change
+from mcpyard.env_server.deadline import TooSlow
 from mcpyard.env_server.environment import load_environment
 from mcpyard.env_server.module_data import changed_variables, module_data
 from mcpyard.env_server.schema import Table, quote
@@ -147,7 +148,7 @@ def _other_states(seed: State) -> Iterator[State]:
     for statements in (other_numbers, other_text, fewer_rows):
         state = seed.fork()
         for statement in statements:
-            with suppress(apsw.Error, ToolError):
+            with suppress(apsw.Error, ToolError, TooSlow):
                 state.execute(statement)
         yield state
 

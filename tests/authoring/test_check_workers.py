@@ -15,6 +15,14 @@ from support import MCPYARD, PATIENCE, cli, descendants, eventually, json_lines,
 pytestmark = pytest.mark.e2e
 
 
+@pytest.fixture(autouse=True)
+def temporary_folder(tmp_path, monkeypatch):
+    """The workers' temporary folder. A worker that is killed can't clean up after itself."""
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    return tmp_path / "tmp"
+
+
 def desk_task(name, code):
     """Save a task whose tool first runs some code."""
     desk = DESK.format(key="INTEGER", argument="v: str", values="v=v")
@@ -48,7 +56,9 @@ def test_a_tool_that_kills_its_worker_is_an_error_of_that_task_alone():
     ("number", "options"),
     [(signal.SIGINT, []), (signal.SIGINT, ["--sandbox", "process"]), (signal.SIGKILL, [])],
 )
-def test_tasks_are_checked_side_by_side_and_a_signal_leaves_no_process(tmp_path, number, options):
+def test_tasks_are_checked_side_by_side_and_a_signal_leaves_nothing(
+    tmp_path, temporary_folder, number, options
+):
     tasks = []
     for name in ("one", "two"):
         marker = f"open({str(tmp_path / name)!r}, 'a').close()"
@@ -65,6 +75,7 @@ def test_tasks_are_checked_side_by_side_and_a_signal_leaves_no_process(tmp_path,
         assert (process.returncode, stdout, stderr) == (130, "", "Interrupted.\n")
         assert children.keys().isdisjoint(processes())
     eventually(lambda: children.keys().isdisjoint(processes()))
+    assert list(temporary_folder.iterdir()) == []
 
 
 def test_a_terminal_gets_a_bar_unless_the_output_is_json():

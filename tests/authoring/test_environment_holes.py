@@ -58,6 +58,7 @@ SOUND = {
         "class Rules:\n    @functools.cached_property\n    def tax(self): return 20\nRULES = Rules()",
         "answer = RULES.tax",
     ),
+    "a library's decorator": ("@functools.singledispatch\ndef show(x): return x", "answer = show(cents)"),
     "constants": ("RATES = {'a': [float('nan')]}\nWORD = re.compile('a')", "answer = WORD.match('b')"),
     "a late import": ("", "import helper; answer = len(helper.SEEN)"),
     "a scratch file": ("file = pathlib.Path('s')", "file.write_text(str(cents)); answer = file.read_text()"),
