@@ -11,14 +11,12 @@ from mcpyard import jsonrpc
 from mcpyard.calls import CALL_HEADER, Outcome
 from mcpyard.gateway import wire
 from mcpyard.gateway.events import EventParser, ServerSentEvent
-from mcpyard.gateway.messages import messages_in, tool_and_arguments
+from mcpyard.gateway.messages import is_request, messages_in, tool_and_arguments
 from mcpyard.gateway.route import PendingCall, Route
 from mcpyard.gateway.rules import refusal_answer
 from mcpyard.gateway.wire import HttpError, HttpRequest, HttpResponse
 from mcpyard.rules import Refusal
 from mcpyard.streams import Writer
-
-SESSION_HEADER = "mcp-session-id"
 
 ABANDONED_SECONDS = 1.0
 """A call whose client has gone gets this long to finish, so that its outcome isn't a race."""
@@ -37,8 +35,7 @@ class Exchange:
         self._request = request
         self._client = route.response_writer(request, client)
         self._body: Any = None
-        # A 2024-11-05 client names its session in the query.
-        self._session = request.header(SESSION_HEADER) or request.query
+        self._session = route.session_of(request)
         self._max_response_bytes = route.rules.limits.result_bytes + ENVELOPE_BYTES
         self._is_streaming = False
 
@@ -109,7 +106,8 @@ class Exchange:
 
             tool, arguments = tool_and_arguments(message)
             call = route.recorder.begin(tool, arguments)
-            route.add_pending(PendingCall(call, message.get("id"), self._request, self._session))
+            pending = PendingCall(call, message.get("id"), self._request, self._session, is_request(message))
+            route.add_pending(pending)
             refusal = route.rules.charge(tool)
             if refusal is not None:
                 last_refusal = refusal

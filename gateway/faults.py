@@ -9,8 +9,8 @@ from mcpyard import jsonrpc
 from mcpyard.calls import IMPATIENT_HEADER
 from mcpyard.faults import Fault
 from mcpyard.gateway import wire
-from mcpyard.gateway.exchange import SESSION_HEADER, Exchange
-from mcpyard.gateway.route import PendingCall
+from mcpyard.gateway.exchange import Exchange
+from mcpyard.gateway.route import SESSION_HEADER, PendingCall
 from mcpyard.gateway.rules import tool_error
 from mcpyard.gateway.wire import HttpError, HttpResponse
 
@@ -81,7 +81,7 @@ class FaultyExchange(Exchange):
                 raise HttpError(502, "The connection was cut.")
 
     async def _delay(self, seconds: float) -> None:
-        """Forward the request after a wait, unless the client is one of ours and its patience ends first."""
+        """Forward the request after a delay. Our own agents get an error after `PATIENCE_SECONDS`."""
         if self._request.header(IMPATIENT_HEADER) and seconds >= PATIENCE_SECONDS:
             await self._hold(PATIENCE_SECONDS)
             reason = f"There was no answer in {PATIENCE_SECONDS:g} seconds."

@@ -22,6 +22,12 @@ def messages_in(body: Any) -> list[Json]:
     return [message for message in batch if isinstance(message, dict)]
 
 
+def is_request(message: Json) -> bool:
+    """Return whether a message can be read only as a request, and not as a notification or a response."""
+    has_id = type(message.get("id")) in (int, str)
+    return has_id and "result" not in message and "error" not in message
+
+
 def tool_and_arguments(call: Json) -> tuple[str, Any]:
     """Return what a `tools/call` request asks for. A part that is missing is empty."""
     params = call.get("params")

@@ -1,4 +1,4 @@
-"""One episode's way through the gateway, and the calls that still wait for an answer on it."""
+"""One episode's route through the gateway, and its calls that still wait for an answer."""
 
 import asyncio
 from contextlib import AbstractContextManager, ExitStack, nullcontext
@@ -17,6 +17,8 @@ from mcpyard.rules import GRACE_CALLS
 from mcpyard.streams import Endpoint, Writer
 from mcpyard.task import Task
 
+SESSION_HEADER = "mcp-session-id"
+
 IN_FLIGHT_SECONDS = 6.0
 """How long closing waits for calls in flight. It is longer than a tool may run."""
 PAUSED_REQUESTS_PER_CALL = 10
@@ -31,6 +33,8 @@ class PendingCall:
     request_id: Any
     request: HttpRequest
     session: str
+    expects_answer: bool
+    """Whether the server owes it an answer. A malformed or cancelled call may never get one."""
     withheld: asyncio.Event | None = None
     pause: ExitStack = field(default_factory=ExitStack)
     """Holds the agent's clock while the answer is due on a 2024-11-05 client's event stream."""
@@ -74,6 +78,12 @@ class Route:
     def closed(self) -> bool:
         return self.closing.is_set()
 
+    def session_of(self, request: HttpRequest) -> str:
+        """Return the session that a request belongs to. A 2024-11-05 client names it in the query."""
+        if request.query in self.legacy_streams:  # The server then ignores the header.
+            return request.query
+        return request.header(SESSION_HEADER) or request.query
+
     def start_wire_log(self) -> WireLog:
         """Log the HTTP exchanges from now on, and return the log."""
         self._wire_log = WireLog()
@@ -91,24 +101,32 @@ class Route:
         exchange.add_done_callback(self._exchanges.pop)
 
     def waiting_for_environment(self, request: HttpRequest) -> AbstractContextManager[None]:
-        """Return a context that pauses the agent's clock, unless a flood of requests would freeze it."""
+        """Return a context that pauses the agent's clock while a POST is forwarded.
+
+        Requests without a tool call get only so many pauses, or a flood of them would stop the clock.
+        """
+        if request.method != "POST":  # A GET opens a stream, which may last for the whole episode.
+            return nullcontext()
         if self.pending_in(request):
             return self.clock.paused()
-        if request.method != "POST" or self._pauses_left == 0:
+        if self._pauses_left == 0:
             return nullcontext()
         self._pauses_left -= 1
         return self.clock.paused()
 
     def pause_until_answered(self, request: HttpRequest) -> None:
         """Pause the agent's clock until a request's calls are answered on its session's event stream."""
+        if request.query not in self.legacy_streams:
+            return
         for pending in self.pending_in(request):
-            if pending.session in self.legacy_streams and pending.request_id is not None:
+            if pending.expects_answer:
                 pending.pause.enter_context(self.clock.paused())
 
     def stop_waiting(self, session: str) -> None:
         """Let the clock run again for a session whose calls may never be answered."""
         for pending in self._pending:
             if pending.session == session:
+                pending.expects_answer = False
                 pending.pause.close()
 
     def add_pending(self, pending: PendingCall) -> None:

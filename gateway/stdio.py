@@ -12,11 +12,10 @@ from pydantic_core import to_json
 from mcpyard import jsonrpc
 from mcpyard.gateway import wire
 from mcpyard.gateway.events import EventParser
-from mcpyard.gateway.exchange import SESSION_HEADER
 from mcpyard.gateway.faults import STDIO_HEADER
 from mcpyard.gateway.messages import parse_message
 from mcpyard.gateway.pool import Pool
-from mcpyard.gateway.route import IN_FLIGHT_SECONDS
+from mcpyard.gateway.route import IN_FLIGHT_SECONDS, SESSION_HEADER
 from mcpyard.jsonrpc import Json
 
 ORDER_SECONDS = 0.25

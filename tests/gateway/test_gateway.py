@@ -199,3 +199,27 @@ async def test_the_wire_log_keeps_each_request_and_the_start_of_its_response(rig
     assert (answered.message, answered.cut) == (CALL, False)
     assert answered.sent.endswith(ANSWER)
     assert (lost.sent, lost.cut) == (b"", True)
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+async def test_the_clock_is_paused_until_an_old_clients_answer_comes_unless_it_cancels(rig, is_cancelled):
+    accepted = b"HTTP/1.1 202 Accepted\r\nconnection: close\r\ncontent-length: 0\r\n\r\n"
+    opening = asyncio.create_task(rig.http.send(rig.http.build_request("GET", rig.url), stream=True))
+    _, _, stream = await rig.next()
+    stream.write(EVENTS + b"event: endpoint\ndata: /inner?s=1\n\n")
+    events = (await opening).aiter_raw()
+    await anext(events)
+
+    calling = asyncio.create_task(rig.http.post(rig.url, params={"s": 1}, json=CALL))
+    _, _, writer = await rig.next()
+    if is_cancelled:  # Before the server has accepted the call.
+        await exchange(rig, accepted, params={"s": 1}, json={"method": "notifications/cancelled"})
+    writer.write(accepted)
+    await calling
+
+    watching = asyncio.create_task(rig.route.clock.run_out(PATIENCE))
+    await asyncio.sleep(0)
+    before = rig.route.clock.used
+    await asyncio.sleep(0.01)
+    assert (rig.route.clock.used > before) == is_cancelled
+    watching.cancel()
