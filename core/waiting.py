@@ -28,17 +28,6 @@ async def cancel_all(tasks: Iterable[asyncio.Future[Any]]) -> None:
     await asyncio.gather(*tasks, return_exceptions=True)
 
 
-async def first(*, timeout: float | None = None, **awaitables: Awaitable[Any]) -> str | None:
-    """The name of the first to finish, or None on timeout. The rest are cancelled. Errors are raised."""
-
-    async def named(name: str) -> str:
-        await awaitables[name]
-        return name
-
-    timer = [] if timeout is None else [asyncio.sleep(timeout)]
-    return await race(*map(named, awaitables), *timer)
-
-
 async def within(seconds: float, awaitable: Awaitable[T]) -> T:
     """Await with a timeout. Python 3.11's `wait_for` loses a Ctrl-C that comes together with the result."""
     async with asyncio.timeout(seconds):
