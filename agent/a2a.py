@@ -69,7 +69,7 @@ class A2aAgent:
             yield conversation
 
     async def _set_up(self, episode: OpenEpisode, stack: AsyncExitStack) -> A2aConversation:
-        """Lead the standing URL to this episode, and give the agent that URL if it lacks it."""
+        """Route the agent's one fixed MCP URL to this episode, and register that URL if need be."""
         http = await stack.enter_async_context(httpx2.AsyncClient(trust_env=False))
         rpc_url, config_url = await self._endpoints(http)
         conversation = A2aConversation(http, rpc_url, episode)
@@ -120,7 +120,7 @@ class A2aAgent:
         raise PermanentError(f"There is no Agent Card at {self._url}/.well-known/agent-card.json.")
 
     async def _adopt_standing_url(self, http: httpx2.AsyncClient, config_url: str) -> bool:
-        """Take up the agent's standing URL from an earlier episode or run. Return whether it has one."""
+        """Reuse the MCP URL that an earlier episode or run registered. Return whether there is one."""
         with suppress(*BAD_ANSWER):
             config = await fetch_json(http, config_url, timeout=SETUP_SECONDS)
             match = _STANDING_URL.fullmatch(config["mcp_servers"][SERVER_NAME]["url"])

@@ -51,8 +51,8 @@ class ModelSession:
         self._clock = clock
         self.time_limit = time_limit
         self._first_request: _ChatRequest | None = None
-        self._timed_in_company: dict[_ChatRequest, float] = {}
-        """The seconds of requests, where they may include a wait behind other episodes' requests."""
+        self._overlapped_seconds: dict[_ChatRequest, float] = {}
+        """The seconds of each request that overlapped another episode's, and so may have been queued."""
 
     async def complete(self, messages: list[Any], tools: list[Any]) -> Completion:
         """Return the model's answer. Raise `ConversationRefused`, `OutOfTime`, or `YardError`."""
@@ -83,14 +83,14 @@ class ModelSession:
         raise AssertionError("unreachable")
 
     async def _ask_together(self, request: _ChatRequest) -> Completion:
-        async with self._turns.together() as had_company:
+        async with self._turns.together() as has_overlapped:
             used_before = self._clock.used
             try:
                 return await self._ask_on_the_clock(request)
             finally:
-                if had_company():  # A refused request has been refunded, and adds nothing.
-                    seconds = self._timed_in_company.get(request, 0)
-                    self._timed_in_company[request] = seconds + self._clock.used - used_before
+                if has_overlapped():  # A refused request has been refunded, and adds nothing.
+                    seconds = self._overlapped_seconds.get(request, 0)
+                    self._overlapped_seconds[request] = seconds + self._clock.used - used_before
 
     async def _ask_on_the_clock(self, request: _ChatRequest) -> Completion:
         """Send a request once. The time of a refused request is not the model's."""
@@ -108,9 +108,12 @@ class ModelSession:
             raise
 
     async def _time_again(self, request: _ChatRequest) -> Completion:
-        """Alone, time each request that had company once more, and see whether the time still runs out."""
-        doubtful = self._timed_in_company
-        self._timed_in_company = {}
+        """Repeat the requests that overlapped others, and raise `OutOfTime` if time still runs out.
+
+        The caller has the service to itself.
+        """
+        doubtful = self._overlapped_seconds
+        self._overlapped_seconds = {}
         self._clock.refund(sum(doubtful.values()))
         with suppress(OutOfTime):
             for earlier in doubtful:
@@ -126,7 +129,10 @@ class ModelSession:
         raise OutOfTime
 
     async def _find_blame(self, request: _ChatRequest, first_request: _ChatRequest) -> Completion:
-        """Alone, send a refused request again, in turns with the episode's first request."""
+        """Alternate a refused request with the episode's first one, to see if only the former fails.
+
+        The caller has the service to itself.
+        """
         for confirmations in itertools.count():
             try:
                 return await self._ask_on_the_clock(request)

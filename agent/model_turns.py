@@ -17,7 +17,7 @@ class ServiceTurns:
 
     @asynccontextmanager
     async def together(self) -> AsyncIterator[Callable[[], bool]]:
-        """Make a request beside any others. Give a function that says whether it has had company."""
+        """Make a request beside any others. Give a function that says whether it overlapped one."""
         async with self._door:
             self._inside += 1
             self._entered += 1

@@ -1,6 +1,6 @@
-"""The seams of an episode. The runner knows agents, environments and checks only through these.
+"""The interfaces through which the runner knows agents, environments and checks.
 
-An implementation raises `YardError` for a fault of the machinery, which leaves the episode without a score.
+An implementation raises `YardError` for a failure that isn't the agent's. The episode then has no score.
 """
 
 import asyncio
@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class FinalState:
-    """An episode's net changes, and the effects that nobody had read yet."""
+    """An episode's net changes, and the effects that `EpisodeState.effects` has not returned yet."""
 
     changes: list[Change]
     effects: list[Effect]
@@ -46,7 +46,7 @@ class ToolListing:
 
 
 class Tools(Protocol):
-    """An episode's tools, behind the task's rules and the record."""
+    """An episode's tools. Each call is checked against the task's rules, and recorded."""
 
     @property
     def calls(self) -> list[Call]: ...
@@ -66,6 +66,7 @@ class EpisodeState(Protocol):
     facts: dict[str, Any]
     """What the result says about the sandbox that holds the state."""
     lost: asyncio.Event
+    """Set when the environment has died, and the state with it."""
 
     @property
     def tools(self) -> Endpoint | Tools:
@@ -81,7 +82,7 @@ class EpisodeState(Protocol):
         """Return every table's rows."""
 
     async def query(self, sql: str) -> Finding:
-        """Run a SELECT. Only a task on one of our own environments can have any."""
+        """Run a SELECT on the state. Only our own environments support SQL."""
 
 
 class Deployment(Protocol):
@@ -156,7 +157,7 @@ class OpenEpisode(Protocol):
         """Offer this episode, and no other, inside a sandbox. Return its URL there."""
 
     def also_at(self, port: int, path: str) -> AbstractAsyncContextManager[int]:
-        """Offer the episode at a chosen path on a loopback port, or on any if 0. Give the port."""
+        """Serve the episode's MCP endpoint at a path on a loopback port (0 for any). Yield the port."""
 
     def record_agent_sandbox(self, sandbox: Sandbox) -> None:
         """Name the agent's sandbox in the result."""
@@ -169,7 +170,12 @@ class Conversation(Protocol):
     """An agent at work in one episode."""
 
     async def reply(self, message: str) -> AgentAnswer:
-        """Give the agent a message, and return its answer. Its own failures are an ending, not an error."""
+        """Give the agent a message, and return its answer.
+
+        Run the work through `OpenEpisode.supervise`, with the task's `limits.seconds`: nothing else
+        applies that limit. Return a crash of the agent as an answer with the ending "crashed".
+        Any exception but `YardError` stops the whole job.
+        """
 
 
 class Agent(Protocol):
@@ -188,7 +194,7 @@ class Agent(Protocol):
         """Warm up, and raise `InputError` for what would stop the agent on any of the tasks."""
 
     def start(self, episode: OpenEpisode) -> AbstractAsyncContextManager[Conversation]:
-        """Start the agent, off its clock. Leaving the context stops it."""
+        """Start the agent. That doesn't count against its time limit. Leaving the context stops it."""
 
 
 class User(Protocol):
@@ -204,7 +210,7 @@ class Model(Protocol):
     url: str
 
     async def complete(self, messages: list[Any], tools: list[Any]) -> tuple[Message, dict[str, Any]]:
-        """Return the model's answer, for the record and for its history, or raise `ModelRefusal`."""
+        """Return the model's answer as a record and as a chat message, or raise `ModelRefusal`."""
 
     async def is_up(self) -> bool:
         """Return whether the service answers at all."""

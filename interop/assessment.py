@@ -15,7 +15,7 @@ MAX_REASONS = 8
 
 
 def assess(scenario: Scenario, observed: Observation, more_defects: Sequence[Defect] = ()) -> ScenarioResult:
-    """Return a scenario's result. A failure keeps its level only if it goes against the cited section."""
+    """Return a scenario's result. A failure is a MUST or SHOULD only if it breaks the cited section."""
     revision = observed.server.revision or observed.plain_revision
     if observed.wire and scenario.skip_reason:
         skip_reason = scenario.skip_reason(observed)

@@ -58,7 +58,7 @@ class DriverProcess:
             self.output.ending += f" Its standard error ends: {stderr_lines[-1].strip()[:300]}"
 
     async def _variables(self, stack: AsyncExitStack) -> dict[str, str]:
-        """Return the driver protocol's variables. A stdio server that they name lives on the stack."""
+        """Return the driver protocol's variables. A stdio server is closed by the exit stack."""
         scenario = self._opened.scenario
         token = self._opened.server.bearer_token
 

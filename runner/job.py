@@ -1,4 +1,4 @@
-"""Many episodes: every task, so many times, so many at once, each saved as it ends."""
+"""Run a job: several attempts at each task, in parallel, with each result saved as it comes."""
 
 import asyncio
 import os
@@ -101,7 +101,7 @@ class Job:
     async def work_through(
         self, queue: Iterator[tuple[Task, int]], workers: int, run_attempt: RunAttempt, folder: RunFolder
     ) -> None:
-        """Run and save each attempt in the queue, so many at once."""
+        """Run and save each attempt in the queue, `workers` at a time."""
         first_results: list[Result] = []
 
         async def work() -> None:
@@ -132,7 +132,7 @@ class Job:
     async def _run_with_retries(
         self, task: Task, attempt: int, run_attempt: RunAttempt, folder: RunFolder
     ) -> Result:
-        """Run an attempt. An error of ours gets another try, if one could help. A failure never does."""
+        """Run an attempt, and retry it after a retryable error. A failed episode is never retried."""
         errors: list[str] = []
         while True:
             folder.begin(task.name, attempt)
@@ -187,7 +187,7 @@ class Job:
 
 
 def _is_hopeless(first_results: list[Result]) -> bool:
-    """Return whether a job's first results all have one lasting error. Only its first line is compared."""
+    """Return whether a job's first results are all permanent errors with the same first line."""
     if len(first_results) < STOP_AFTER_SAME_ERRORS:
         return False
     if any(result.status != "error" or result.retryable for result in first_results):

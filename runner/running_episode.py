@@ -78,7 +78,7 @@ class RunningEpisode:
         self._route_stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
-        """Start the state from the seed, and open the way to its tools."""
+        """Start the state from the seed, and open its route through the gateway."""
         if has_checkers(self.task):
             self._checks_work = await self.run.shared(("tried", self.task.checksum), self._try_out_checks)
         await self._open()
@@ -153,7 +153,7 @@ class RunningEpisode:
         return await race(work, self.until_over(), run_out_of_time())
 
     async def until_over(self) -> AgentAnswer:
-        """Wait until the agent has exhausted its calls or its state is lost. It has then said nothing."""
+        """Wait until the agent has exhausted its calls or its state is lost. Return an empty answer."""
         await race(self.route.rules.exhausted.wait(), self.state.lost.wait())
         return AgentAnswer()
 
