@@ -65,6 +65,7 @@ class ModelService:
         self._create = client.chat.completions.with_raw_response.create
 
     async def complete(self, messages: list[Any], tools: list[Any]) -> tuple[Message, Json]:
+        """Send one request, and return the model's answer, or raise `ModelRefusal`."""
         try:
             response = await self._create(
                 model=self._model,
@@ -98,13 +99,14 @@ class ModelService:
 def _status_refusal(error: openai.APIStatusError) -> ModelRefusal:
     """Return the refusal that an HTTP error is. Only its status and code are read, and never its wording."""
     status = error.status_code
-    is_out_of_money = error.code == "insufficient_quota"
+    is_out_of_money = status == 402 or error.code == "insufficient_quota"
+    is_rate_limited = status == 429 or error.code == "rate_limit_exceeded"
     retry_after = error.response.headers.get("retry-after", "")
     has_seconds = re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after)
     return ModelRefusal(
         f"HTTP {status}: {_shortened(error.response.text)}",
         is_transient=(status >= 500 or status in _TRANSIENT_STATUSES) and not is_out_of_money,
-        is_about_quota=status == 429 or error.code == "rate_limit_exceeded",
+        is_about_quota=is_out_of_money or is_rate_limited,
         retry_after=float(retry_after) if has_seconds else None,
     )
 
