@@ -40,7 +40,7 @@ __all__ = [
     "run_job",
 ]
 # A sandbox holds only some of the subpackages, and `import *` must work there too.
-if find_spec("mcpyard.runner") is None:
+if not TYPE_CHECKING and find_spec("mcpyard.runner") is None:
     __all__.remove("Episode")
     __all__.remove("run_job")
 
