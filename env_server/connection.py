@@ -28,7 +28,6 @@ _SETUP = (
 # Anything else would change the schema, reach a file or end the call's transaction.
 _ALLOWED_ACTIONS = {
     apsw.SQLITE_SELECT,
-    apsw.SQLITE_READ,
     apsw.SQLITE_RECURSIVE,
     apsw.SQLITE_INSERT,
     apsw.SQLITE_UPDATE,
@@ -170,6 +169,9 @@ def _is_allowed(action: int, subject: str | None, detail: str | None) -> bool:
     """Return whether a tool's SQL may do something."""
     if action == apsw.SQLITE_PRAGMA:
         return subject in _HARMLESS_PRAGMAS
+    if action == apsw.SQLITE_READ:
+        # Full-text search needs that pragma for itself. As a table, it would count other episodes' writes.
+        return str(subject).lower() != "pragma_data_version"
     if action == apsw.SQLITE_FUNCTION:
         return detail != "total_changes"  # That function counts other episodes' changes too.
     return action in _ALLOWED_ACTIONS

@@ -14,6 +14,8 @@ from mcpyard.errors import ToolError
 
 # SQLite can't be interrupted inside a function, and some take time by the square of their input.
 _SMALL_VALUES = {apsw.SQLITE_LIMIT_LENGTH: 20_000, apsw.SQLITE_LIMIT_LIKE_PATTERN_LENGTH: 200}
+_DATA_VERSION_COLUMNS: object = (("data_version", None),)
+"""The columns of `PRAGMA data_version`, which counts other episodes' writes on a shared connection."""
 
 
 def select(db: apsw.Connection, sql: str, max_rows: int) -> list[Row]:
@@ -25,7 +27,8 @@ def select(db: apsw.Connection, sql: str, max_rows: int) -> list[Row]:
         if not cursor.has_vdbe:  # Only a comment.
             return True
         is_select = cursor.is_readonly and bool(cursor.description)
-        if names or not is_select:
+        is_connection_counter = is_select and cursor.get_description() == _DATA_VERSION_COLUMNS
+        if names or not is_select or is_connection_counter:
             raise ToolError("Only one SELECT can be run.")
         for number, (name, _type) in enumerate(cursor.get_description(), 1):
             names.append(f"{name}:{number}" if name in names else name)

@@ -293,3 +293,8 @@ def test_an_index_sees_the_tables_that_the_schema_lists_first():
     """
     episode = with_schema(more, {"log": [1], "parts": ["nut"]})
     assert episode.query("SELECT name FROM Übersicht('nut')") == [{"name": "nut"}]
+
+
+@pytest.mark.parametrize("query", ["PRAGMA main.data_version", "SELECT * FROM Pragma_Data_Version"])
+def test_sql_cannot_read_the_counter_of_a_shared_connection(query):
+    assert Episode("held-customer").call("run_sql", query=query).failed
