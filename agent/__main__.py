@@ -1,7 +1,7 @@
 """Serve the scripted agent over A2A, on A2A_HOST (127.0.0.1) and A2A_PORT (8000).
 
 A2A_ALLOWED_HOSTS lists the Hosts to accept, with commas between. If MCPYARD_SECRET is set, requests must
-carry it as a bearer token.
+carry it as a bearer token. A host beyond loopback needs that secret, or MCPYARD_PRIVATE_NETWORK=1.
 """
 
 import argparse
@@ -23,12 +23,11 @@ def main() -> None:
     try:
         script = load_script(options.script) if options.script else DEFAULT_SCRIPT
         host, port, names = address("A2A", 8000)
-        access = Access.listening_on(host, os.environ, names)
+        access = Access.for_standalone(host, os.environ, names)
         listener = listen(host, port)
     except InputError as error:
         parser.error(str(error))
     app = access.guarding(AgentServer(script).app())
-    access.warn_if_open(host)
     serve_forever(app, listener)
 
 

@@ -3,7 +3,6 @@
 import hmac
 import os
 import re
-import sys
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -15,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from mcpyard.errors import InputError, Problem
 
 SECRET_VARIABLE = "MCPYARD_SECRET"
+PRIVATE_NETWORK_VARIABLE = "MCPYARD_PRIVATE_NETWORK"
 MIN_SECRET_LENGTH = 16
 LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
@@ -67,11 +67,22 @@ class Access:
             return cls(None, secret)
         return cls([name.lower() for name in (*LOOPBACK, host, *names)], secret)
 
-    def warn_if_open(self, host: str) -> None:
-        """Print a warning if other machines need no secret. AgentEnv sends none, so we can't insist."""
-        if not is_loopback(host) and not self.secret:
-            warning = f"Anyone who can reach {host} can use this server. {SECRET_VARIABLE} stops that."
-            print(warning, file=sys.stderr)
+    @classmethod
+    def for_standalone(cls, host: str, env: Mapping[str, str], names: Collection[str] = ()) -> Self:
+        """Return the rules for a standalone server, or raise `InputError` if it would be open to all.
+
+        AgentEnv sends no credentials, so `env` may say that the network is private in place of a secret.
+        """
+        access = cls.listening_on(host, env, names)
+        is_private = env.get(PRIVATE_NETWORK_VARIABLE) == "1"
+        if is_loopback(host) or access.secret or is_private:
+            return access
+
+        fix = (
+            f"Set {SECRET_VARIABLE}, and have clients send it as `Authorization: Bearer ...`. "
+            f"If only machines that you trust can reach this one, set {PRIVATE_NETWORK_VARIABLE}=1."
+        )
+        raise InputError(Problem(f"Listening on {host} with no secret would let other machines in.", fix))
 
     def refusal(self, header: Callable[[str], str], *, public: bool = False) -> tuple[int, str] | None:
         """Return the HTTP status and reason if a request is refused. A `public` one needs no secret."""

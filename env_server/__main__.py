@@ -3,6 +3,7 @@
 MCP_HOST (127.0.0.1) and MCP_PORT (18765) say where to listen. ENVIRONMENT_NAME is the name on the card
 and a Host that is accepted. MCP_ALLOWED_HOSTS adds more, with commas between. Seed files are read only
 from MCP_DATA_DIR (/data). If MCPYARD_SECRET is set, requests must carry it as a bearer token.
+A host beyond loopback needs that secret, or MCPYARD_PRIVATE_NETWORK=1.
 """
 
 import argparse

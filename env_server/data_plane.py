@@ -50,7 +50,7 @@ def serve_with_plane(server: Server[Any], dispatch: Dispatch) -> None:
     """Serve MCP, the card and a data plane on one port, where AgentEnv's variables say."""
     host, port, allowed_hosts = address("MCP", _DEFAULT_PORT)
     name = os.environ.get("ENVIRONMENT_NAME") or server.name
-    access = Access.listening_on(host, os.environ, [name, *allowed_hosts])
+    access = Access.for_standalone(host, os.environ, [name, *allowed_hosts])
     endpoint = McpEndpoint(server)
 
     async def show_card(request: Request) -> Response:
@@ -68,7 +68,6 @@ def serve_with_plane(server: Server[Any], dispatch: Dispatch) -> None:
     ]
     app = Starlette(routes=routes, lifespan=lambda _: endpoint.running())
     listener = listen(host, port)
-    access.warn_if_open(host)
     serve_forever(access.guarding(RequestBodyLimitMiddleware(app, MAX_BYTES)), listener)
 
 

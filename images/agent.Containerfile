@@ -15,6 +15,7 @@ COPY --from=dependencies /opt/mcpyard /opt/mcpyard
 COPY mcpyard /opt/mcpyard/mcpyard
 RUN python3 -m compileall -q /opt/mcpyard/mcpyard && chmod -R a+rX /opt/mcpyard/mcpyard \
  && echo sandbox:x:1000:1000::/tmp:/bin/sh >> /etc/passwd
+# To serve, run it with MCPYARD_SECRET, or with MCPYARD_PRIVATE_NETWORK=1.
 ENV PYTHONPATH=/opt/mcpyard LANG=C.UTF-8 A2A_HOST=0.0.0.0
 USER 1000:1000
 EXPOSE 8000

@@ -6,6 +6,7 @@ import secrets
 from pathlib import Path
 from typing import Any
 
+from mcpyard.access import PRIVATE_NETWORK_VARIABLE
 from mcpyard.bridges.exports.contexts import (
     EpisodeProgram,
     reads_reply,
@@ -37,6 +38,8 @@ def export_agentenv(task: Task, bundle: Path, images: Images) -> None:
     agent_files = {"script.json": script.model_dump_json(indent=2, exclude_defaults=True)}
     agent_command = ["mcpyard.agent", "--script", "script.json"]
     write_context(bundle / "agents" / name, Recipe("agent"), images, agent_files, agent_command)
+    for side in ("envs", "agents"):
+        _declare_private_network(bundle / side / name / "Dockerfile")
 
     verifier = standalone_script("agentenv_verify.py", key=verifier_key, reply=reads_reply(task))
     files = {
@@ -46,6 +49,13 @@ def export_agentenv(task: Task, bundle: Path, images: Images) -> None:
         f"tasks/{name}.json": json.dumps(_steps(task), indent=2) + "\n",
     }
     write_files(bundle, files)
+
+
+def _declare_private_network(dockerfile: Path) -> None:
+    """Let an image's server listen with no secret, because AgentEnv sends none."""
+    layers, _, command = dockerfile.read_text("utf-8").rpartition("\nCMD ")
+    text = f"{layers}\nENV {PRIVATE_NETWORK_VARIABLE}=1\nCMD {command}"
+    write_files(dockerfile.parent, {dockerfile.name: text})
 
 
 def _steps(task: Task) -> list[dict[str, Any]]:

@@ -17,7 +17,7 @@ from mcpyard.env_server.deadline import interrupt_slow_tools
 from mcpyard.env_server.episode import Episode
 from mcpyard.env_server.mcp_server import mcp_server
 from mcpyard.env_server.template import template_state
-from mcpyard.errors import YardError
+from mcpyard.errors import InputError, YardError
 
 
 def dispatch(episode: Episode, key: str, request: dict[str, Any]) -> dict[str, Any]:
@@ -51,8 +51,9 @@ def _failure(method: str, message: str) -> dict[str, Any]:
 
 def main(task: str, key: str) -> None:
     """Serve the episode until the container stops. A container that has restarted refuses to serve."""
+    marker = Path(tempfile.gettempdir(), f"mcpyard-started-{key[:8]}")
     try:
-        Path(tempfile.gettempdir(), f"mcpyard-started-{key[:8]}").touch(exist_ok=False)
+        marker.touch(exist_ok=False)
     except FileExistsError:
         sys.exit("This container has run before, and its episode's state is lost.")
 
@@ -64,7 +65,11 @@ def main(task: str, key: str) -> None:
     name = template_state(episode.task).environment.name
     server = mcp_server(name, episode.tools, call, instructions=episode.instructions)
     interrupt_slow_tools()
-    serve_with_plane(server, partial(dispatch, episode, key))
+    try:
+        serve_with_plane(server, partial(dispatch, episode, key))
+    except InputError as error:
+        marker.unlink()  # Nothing was served, so no state is lost.
+        sys.exit(str(error))
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ function drawRun(run) {
       "div.row",
       el("span.name", { title: task.reason || task.name }, task.name),
       el("span.cells", task.cells),
-      el("span.score", figures(task.range)),
+      el(task.range[0] < task.range[1] ? "span.score.open" : "span.score", figures(task.range)),
     );
   }
 

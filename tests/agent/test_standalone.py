@@ -2,6 +2,7 @@
 
 import base64
 import socket
+import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +14,7 @@ from mcp import Client, StdioServerParameters
 from mcpyard.agent.script_player import DEFAULT_SCRIPT, run_script
 from mcpyard.errors import ScriptError
 
-from support import eventually, free_port, is_listening, started
+from support import PATIENCE, eventually, free_port, is_listening, started
 
 pytestmark = pytest.mark.e2e
 
@@ -124,3 +125,21 @@ def test_a_secret_guards_all_but_the_card_and_bad_requests_are_answered(module, 
         client.headers["authorization"] = f"Bearer {'s' * 16}"
         assert client.post(path, content=b" " * (2**26 + 1)).status_code == 413
         assert client.post(path, content=b"[" * 100_000).json()["error"]["code"] == -32700
+
+
+# The rules treat this address as beyond loopback, but no other machine can reach it.
+BEYOND = {"MCP_HOST": "127.0.0.2", "A2A_HOST": "127.0.0.2", "MCP_PORT": "0", "A2A_PORT": "0"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["mcpyard.env_server"], ["mcpyard.agent"], ["mcpyard.bridges.exports.agentenv_server", "tidy", "key"]],
+    ids=["environment", "agent", "export"],
+)
+def test_beyond_loopback_a_server_with_no_secret_refuses_to_start(command):
+    env = BEYOND | {"TMPDIR": str(Path.cwd())}
+    with started(sys.executable, "-m", *command, env=env, stderr=subprocess.PIPE) as process:
+        _, stderr = process.communicate(timeout=PATIENCE)
+    assert process.returncode > 0
+    assert "MCPYARD_PRIVATE_NETWORK=1" in stderr
+    assert "Traceback" not in stderr

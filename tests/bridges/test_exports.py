@@ -27,6 +27,17 @@ def test_a_task_that_would_not_work_there_is_refused(kind, old, new, words):
     assert (done.returncode, words in done.stderr, Path("out").exists()) == (2, True, False), done.stderr
 
 
+def test_only_agentenvs_images_say_that_their_network_is_private():
+    export_tasks("agentenv", [load_task("tidy")], Path("agentenv"))
+    export_tasks("harbor", [load_task("tidy")], Path("harbor"))
+    private = [
+        str(file.parent)
+        for file in sorted(Path().rglob("Dockerfile"))
+        if "\nENV MCPYARD_PRIVATE_NETWORK=1\n" in file.read_text()
+    ]
+    assert private == ["agentenv/agents/tidy", "agentenv/envs/tidy"]
+
+
 def test_a_seed_and_an_environment_behind_links_are_exported():
     Path("real").mkdir()
     Path("real/v2.json").write_text('{"items": ["nut"]}')

@@ -7,6 +7,7 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.testclient import TestClient, WebSocketDenialResponse
 
 from mcpyard.access import Access
+from mcpyard.errors import InputError
 
 SECRET = "0123456789abcdef"
 GOOD = {"host": "localhost:8000", "authorization": f"Bearer {SECRET}"}
@@ -56,3 +57,15 @@ def test_a_websocket_is_refused_as_a_request_is(client, headers, status):
 def test_a_well_known_path_needs_the_right_host_but_no_secret(client):
     assert client.get("/.well-known/card", headers={"host": "localhost"}).status_code == 200
     assert client.get("/.well-known/card", headers={"host": "other.example"}).status_code == 421
+
+
+@pytest.mark.parametrize("env", [{}, {"MCPYARD_PRIVATE_NETWORK": "0"}, {"MCPYARD_SECRET": ""}])
+def test_a_standalone_server_is_not_open_to_other_machines_by_default(env):
+    assert Access.for_standalone("127.0.0.1", env).secret == ""
+    with pytest.raises(InputError, match="would let other machines in"):
+        Access.for_standalone("0.0.0.0", env)
+
+
+def test_a_secret_or_a_private_network_lets_a_standalone_server_listen():
+    assert Access.for_standalone("0.0.0.0", {"MCPYARD_SECRET": "s" * 16}).secret == "s" * 16
+    assert Access.for_standalone("0.0.0.0", {"MCPYARD_PRIVATE_NETWORK": "1"}) == Access(hosts=None)
