@@ -1,6 +1,7 @@
 """Check a seed against a schema, and compile it into the database that episodes share."""
 
 import hashlib
+import json
 import math
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -185,6 +186,8 @@ class _TableLoader:
     def insert(self, row: Any, where: Where) -> list[Mistake]:
         """Insert a row or a bare value, or else return why it doesn't fit."""
         table = self._table
+        if isinstance(row, list):
+            return [Mistake(where, "a list is not a row.", "Write the row with its columns' names.")]
         if not isinstance(row, dict):
             count = len(table.required)
             if count != 1:
@@ -207,7 +210,9 @@ class _TableLoader:
 
         try:
             # Most values are stored as they are, and a call for each would slow a large seed down.
-            values = [_stored(value) if type(value) in (dict, float) else value for value in row.values()]
+            values = [
+                _stored(value) if type(value) in (dict, list, float) else value for value in row.values()
+            ]
             self._cursor.execute(self._statements[columns], values)
         except (TypeError, OverflowError, ValueError):
             return [
@@ -235,7 +240,7 @@ def _column_mistakes(table: Table, row: Row, where: Where) -> list[Mistake]:
 
 
 def _stored(value: Any) -> Any:
-    """Return a JSON value as SQLite stores it. This is the reverse of `json_value`."""
+    """Return a JSON value as SQLite stores it: the reverse of `json_value`, with nested values as text."""
     match value:
         case {"blob": digits, **rest} if not rest:
             return bytes.fromhex(digits)
@@ -243,6 +248,9 @@ def _stored(value: Any) -> Any:
             return _stored(float(text))
         case float() if math.isnan(value):
             raise ValueError("SQLite would store it as NULL")
+        case dict() | list():
+            # The keys are sorted, because their order is no part of a task's checksum.
+            return json.dumps(value, sort_keys=True, allow_nan=False)
     return value
 
 
