@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, TypeAdapter, field_validator, model_validator
-from pydantic_core import SchemaError, SchemaValidator, core_schema
+from pydantic_core import SchemaError, SchemaValidator, core_schema, from_json
 from typing_extensions import TypeAliasType
 
 from mcpyard.documents import StrictModel
@@ -60,6 +60,10 @@ class Matcher(StrictModel):
         min_length=1,
         description='Values inside JSON, by paths such as "lines.0.sku".',
     )
+    only: Literal[True] | None = Field(
+        default=None, description="With `json`: nothing else is there or, in `to`, nothing else has changed."
+    )
+    same_json: str | None = Field(default=None, description="This JSON, with any spacing and order of keys.")
     unordered: list[Expected] | None = Field(default=None, description="A list of just these, in any order.")
     ref: str | None = Field(
         default=None, pattern=r"^[^.]+\..+$", description="A column of a named expectation's row: order.id."
@@ -75,6 +79,17 @@ class Matcher(StrictModel):
             raise ValueError(f"not a pattern that can be used: {reason}. Correct it.") from None
         return pattern
 
+    @field_validator("same_json")
+    @classmethod
+    def _parses(cls, text: str | None) -> str | None:
+        try:
+            is_container = text is None or isinstance(from_json(text, allow_inf_nan=False), dict | list)
+        except ValueError as error:
+            raise ValueError(f"not valid JSON: {error}. Correct it.") from None
+        if not is_container:
+            raise ValueError("not a JSON object or list. Give a plain value without `same_json`.")
+        return text
+
     @model_validator(mode="after")
     def _can_hold_and_fail(self) -> Self:
         """Refuse a matcher that every value would pass, or none."""
@@ -82,6 +97,8 @@ class Matcher(StrictModel):
             raise ValueError('it asks for nothing. Add a key such as `contains = "..."`.')
         if (self.near is None) != (self.within is None):
             raise ValueError("`near` and `within` go together. Give both.")
+        if self.only and self.json_ is None:
+            raise ValueError("`only` goes with `json`. Name the paths there.")
         if _is_empty_range(self.min, self.max):
             raise ValueError("nothing lies between `min` and `max`. Correct one of them.")
         return self

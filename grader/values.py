@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
 from functools import lru_cache
@@ -30,7 +30,7 @@ class Scope(NamedTuple):
 
     named: Named = {}
     before: Any = None
-    """The column's earlier value, for `by`."""
+    """The column's earlier value, for `by` and `only`."""
     undecided: bool = True
     """What a `ref` to a name that isn't in `named` yet comes to."""
     lax: bool = False
@@ -46,9 +46,10 @@ def matches(wanted: Any, value: Any, scope: Scope = _NO_SCOPE) -> bool:
         return bool(wanted == _coerced(value, wanted, scope))
 
     if isinstance(wanted, list):
-        items = _as_json(value)
+        items = as_json(value)
         if not isinstance(items, list) or len(items) != len(wanted):
             return False
+        scope = scope._replace(before=None)
         return all(matches(inner, item, scope) for inner, item in zip(wanted, items, strict=True))
 
     return all(_holds(key, test, wanted, value, scope) for key, test in wanted.tests.items())
@@ -66,7 +67,7 @@ def required_refs(wanted: Any, paths: tuple[str, ...] = ()) -> Iterator[tuple[tu
 
 def json_part(value: Any, path: str) -> Any:
     """Return what is at a dotted path in a JSON value or text, or None if nothing is."""
-    part = _as_json(value)
+    part = as_json(value)
     for step in path.split("."):
         if isinstance(part, dict):
             part = part.get(step)
@@ -104,6 +105,11 @@ def _holds(key: str, test: Any, matcher: Matcher, value: Any, scope: Scope) -> b
             return (value is None) is test
         case "json":
             return _has_parts(test, value, scope)
+        case "only":
+            paths = [path.split(".") for path in matcher.tests["json"]]
+            return _is_same_outside(paths, as_json(scope.before), as_json(value))
+        case "same_json":
+            return same_json(as_json(test), as_json(value))
         case "unordered":
             return _has_items(test, value, scope)
         case "ref":
@@ -217,18 +223,63 @@ def _coerced(value: Any, wanted: Any, scope: Scope) -> Any:
 
 
 def _has_parts(wanted_by_path: dict[str, Any], value: Any, scope: Scope) -> bool:
-    whole = _as_json(value)
+    whole = as_json(value)
     if not isinstance(whole, dict | list):
         return False
-    return all(matches(wanted, json_part(whole, path), scope) for path, wanted in wanted_by_path.items())
+
+    before = as_json(scope.before)
+    for path, wanted in wanted_by_path.items():
+        if not matches(wanted, json_part(whole, path), scope._replace(before=json_part(before, path))):
+            return False
+    return True
+
+
+def same_json(one: Any, other: Any) -> bool:
+    """Return whether two JSON values are equal. The order of keys doesn't count, and `true` is not 1."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(same_json(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(same_json, one, other))
+    return isinstance(one, bool) == isinstance(other, bool) and bool(one == other)
+
+
+def _is_same_outside(paths: list[list[str]], before: Any, after: Any) -> bool:
+    """Return whether two JSON values differ only at some paths, each given as its steps."""
+    if [] in paths:
+        return True
+    if not isinstance(after, dict | list):
+        return same_json(before, after)
+
+    inner_paths = defaultdict(list)
+    for step, *rest in paths:
+        inner_paths[step].append(rest)
+
+    old = _members(before)
+    new = _members(after)
+    for key in old.keys() | new.keys():
+        if key in inner_paths:
+            is_same = _is_same_outside(inner_paths[key], old.get(key), new.get(key))
+        else:
+            is_same = key in old and key in new and same_json(old[key], new[key])
+        if not is_same:
+            return False
+    return True
+
+
+def _members(value: Any) -> dict[str, Any]:
+    """Return the members of a JSON object or list, by the steps that lead to them."""
+    if isinstance(value, list):
+        return {str(index): item for index, item in enumerate(value)}
+    return value if isinstance(value, dict) else {}
 
 
 def _has_items(wanted_items: list[Any], value: Any, scope: Scope) -> bool:
     """Return whether a value is a list of just the wanted items, in any order."""
-    items = _as_json(value)
+    items = as_json(value)
     if not isinstance(items, list) or len(items) != len(wanted_items):
         return False
 
+    scope = scope._replace(before=None)
     fits = []
     for item in items:
         fitting = [number for number, wanted in enumerate(wanted_items) if matches(wanted, item, scope)]
@@ -245,7 +296,7 @@ def _equals_ref(ref: str, value: Any, scope: Scope) -> bool:
     return row is not None and value is not None and bool(row.get(column) == value)
 
 
-def _as_json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     """Return a text parsed as JSON, or None if it isn't JSON. Any other value is returned as it is."""
     if not isinstance(value, str):
         return value
