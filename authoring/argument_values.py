@@ -27,7 +27,7 @@ class ArgumentValues:
 
     def __init__(self, solution: PlayedSolution) -> None:
         task = solution.task
-        sample = solution.facts.sample
+        sample = solution.sample
         changes = solution.result.changes[:MAX_CHANGES]
         self._random = Random(0)
         self._candidates: dict[tuple[str, Any, bool], list[Any]] = {}

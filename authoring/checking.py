@@ -4,15 +4,14 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
 from mcpyard.authoring.check_workers import CheckPlan, check_in_workers
-from mcpyard.authoring.chosen_keys import solution_state
-from mcpyard.authoring.drafting import draft
+from mcpyard.authoring.draft_files import write_draft
+from mcpyard.authoring.drafting import as_toml, draft
 from mcpyard.authoring.holes import CheckReport
-from mcpyard.authoring.mutant_player import MutantPlayer
 from mcpyard.authoring.playing import play_script
 from mcpyard.authoring.shared_replies import shared_reply_holes
-from mcpyard.authoring.solution import study_solution
+from mcpyard.authoring.tracers import solution_state
 from mcpyard.authoring.validation import load_and_validate
-from mcpyard.errors import InputError, Mistake, Notify, Problem
+from mcpyard.errors import InputError, Mistake, Notify, Problem, YardError
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.script import Script
@@ -59,22 +58,49 @@ async def check_tasks(
 
 
 async def draft_tasks(
-    names: Sequence[Task | str], sandbox: SandboxChoice, notify: Notify, on_draft: Callable[[Task, str], None]
+    names: Sequence[Task | str],
+    sandbox: SandboxChoice,
+    notify: Notify,
+    on_draft: Callable[[Task, str], None],
+    *,
+    write: bool = False,
 ) -> None:
-    """Give `on_draft` each task, with the expectations for what its solution changes, as TOML."""
+    """Give `on_draft` each task, with the expectations for what its solution changes, as TOML.
+
+    With `write`, those are the expectations that were added to its file. A task that can't be drafted
+    stops no other. Its `InputError` or `YardError` is raised at the end.
+    """
     tasks = _load(names, sandbox)
+    problems: list[Problem] = []
+    has_error = False
     async with _prepared_runtime(tasks, sandbox, notify) as runtime:
         for task in tasks:
-            on_draft(task, await _draft_task(runtime, task))
+            try:
+                on_draft(task, await _draft_task(runtime, task, write))
+            except InputError as error:
+                problems += error.problems
+            except YardError as error:
+                problems.append(Problem(str(error), file=task.location))
+                has_error = True
+
+    if has_error:
+        raise YardError(str(InputError(*problems)))
+    if problems:
+        raise InputError(*problems)
 
 
-async def _draft_task(runtime: Runtime, task: Task) -> str:
+async def _draft_task(runtime: Runtime, task: Task, write: bool) -> str:
     result = await play_script(runtime, task, task.script or Script())
+    if result.bugs:
+        what = f"a tool crashed:\n{result.bugs[0].rstrip()}\n"
+        raise task.error([Mistake(("solution",), what, "Correct the tool.")])
     if result.ending_detail:
         raise task.error([Mistake(("solution",), result.ending_detail, "")])
 
-    solution = await study_solution(runtime, task, result)
-    return draft(await solution_state(MutantPlayer(runtime, solution), solution))
+    state = await solution_state(runtime, task, result)
+    if write:
+        return as_toml(write_draft(task, state))
+    return draft(state)
 
 
 def _load(names: Sequence[Task | str], sandbox: SandboxChoice) -> list[Task]:

@@ -1,129 +1,128 @@
-"""State equivalence: two episodes end alike if their rows differ only in generated ids, times and chance."""
+"""State equivalence: equal rows with the clock stopped, apart from what moves with randomness and ids."""
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import cached_property
 from typing import Any
 
-from mcpyard.authoring.volatile_columns import StateFacts
-from mcpyard.authoring.volatile_values import UUID, VolatileValues
+from mcpyard.authoring.rounding import rounded_cell
 from mcpyard.changes import Change, canonical
-from mcpyard.results import Result
-from mcpyard.script import Step
+from mcpyard.grader.times import is_between, time_range
+from mcpyard.grader.traces import Trace, Versions, steps_to_cover
+from mcpyard.grader.varying_text import fixed_parts
 
 LINK_DEPTH = 4
 """Rows are told apart by the rows that are up to this many references away."""
+
+_Place = tuple[str, ...]
+"""A table, a column, and a path into its JSON."""
 
 
 class ComparableState:
     """One episode's changes, without what would differ if the same work were done in another order."""
 
-    def __init__(self, facts: StateFacts, steps: list[Step], result: Result) -> None:
-        self.facts = facts
-        self.changes = result.changes
-        self.volatile = VolatileValues(facts, steps, result)
+    def __init__(self, trace: Trace, clock: datetime, solution: "ComparableState | None" = None) -> None:
+        """A mutant's state is given that of its `solution`."""
+        self.trace = trace
+        self.clock = clock
+        self.changes: list[Change] = [traced.change for traced in trace.changes]
+        self._solution = solution or self
 
-        # For each generated id, the index of the change that added its row.
-        self._added_by: dict[tuple[str, Any], int] = {}
-        for index, change in enumerate(self.changes):
-            if self._has_generated_key(change):
-                [(column, value)] = change.key.items()
-                self._added_by[self._qualified_id(change.table, column, value)] = index
-
-    @property
-    def generated_count(self) -> int:
-        """How many rows have a generated key."""
-        return len(self._added_by)
-
-    def generated_keys(self) -> dict[str, set[Any]]:
-        """Return each table's generated keys, apart from UUIDs."""
-        keys = defaultdict(set)
-        for index in self._added_by.values():
-            change = self.changes[index]
-            [value] = change.key.values()
-            if not UUID.fullmatch(str(value)):
-                keys[change.table].add(value)
-        return dict(keys)
-
-    def referenced_change(self, change: Change, column: str) -> int | None:
-        """Return the index of the added row whose generated id a change wrote to a column, if it did."""
-        value = (change.after or {})[column]
-        if not isinstance(value, str | int):
-            return None
-        if change.before and change.before.get(column) == value:
-            return None
-        return self._added_by.get(self._qualified_id(change.table, column, value))
+    def is_generated_id(self, index: int, column: str) -> bool:
+        """Return whether a cell of a change holds the generated id of an added row."""
+        return self.trace.row_with_id(self.trace.versions(index, column)) is not None
 
     def fingerprint(self) -> bytes:
         """Return a hash that equivalent states share."""
         return _digest(sorted(self.linked_signatures()))
 
+    def rounded_fingerprint(self) -> bytes:
+        """Return a hash that also sets aside rounding errors and the order of JSON keys."""
+        return _digest(sorted(self._linked(self._signatures(rounded_cell))))
+
     def row_signatures(self) -> list[bytes]:
-        """Return a signature for each change, which leaves out its generated ids and volatile values."""
-        return self._row_signatures(self._references())
+        """Return a signature for each change, which leaves out its generated ids and random values."""
+        return self._signatures(lambda value: value)
 
     def linked_signatures(self) -> list[bytes]:
-        """Return a signature for each change that also covers the rows linked to it by generated ids.
+        """Return a signature for each change that also covers the rows linked to it by generated ids."""
+        return self._linked(self.row_signatures())
 
-        This is colour refinement: each round hashes a row together with its neighbours' last signatures.
-        """
-        references = self._references()
-        rows = self._row_signatures(references)
-        if not self._added_by:
+    def _linked(self, rows: list[bytes]) -> list[bytes]:
+        """Refine signatures as colours: each round hashes a row together with its neighbours' last ones."""
+        links = []
+        for source in range(len(rows)):
+            for path, target in self.trace.references(source):
+                links.append((source, canonical(path), target))
+        if not links:
             return rows
 
         signatures = rows
         for _ in range(LINK_DEPTH):
             neighbours: dict[int, list[bytes]] = defaultdict(list)
-            for source, targets in enumerate(references):
-                for column, target in targets.items():
-                    neighbours[source].append(b">%b %b" % (column.encode(), signatures[target]))
-                    neighbours[target].append(b"<%b %b" % (column.encode(), signatures[source]))
+            for source, label, target in links:
+                neighbours[source].append(b">%b %b" % (label, signatures[target]))
+                neighbours[target].append(b"<%b %b" % (label, signatures[source]))
             signatures = [_digest([row, *sorted(neighbours[index])]) for index, row in enumerate(rows)]
         return signatures
 
-    def _references(self) -> list[dict[str, int]]:
-        """Return, for each change, the columns that hold a generated id, and the change that added it."""
-        references = []
-        for change in self.changes:
-            targets = {}
-            for column in change.after or {}:
-                target = self.referenced_change(change, column)
-                if target is not None:
-                    targets[column] = target
-            references.append(targets)
-        return references
-
-    def _row_signatures(self, references: list[dict[str, int]]) -> list[bytes]:
+    def _signatures(self, normalise: Callable[[Any], Any]) -> list[bytes]:
         signatures = []
-        for change, id_columns in zip(self.changes, references, strict=True):
+        for index, change in enumerate(self.changes):
             cells = {}
-            for column, value in (change.after or {}).items():
-                if column not in id_columns:
-                    # The list keeps a real value from passing for a placeholder.
-                    cells[column] = self.volatile.placeholder(change, column) or [value]
+            for column in change.after or {}:
+                versions = self.trace.versions(index, column)
+                cells[column] = self._decided_part(versions, (change.table, column), normalise)
             signatures.append(canonical([change.table, change.kind, change.before, cells]))
         return signatures
 
-    def _has_generated_key(self, change: Change) -> bool:
-        if change.kind != "added" or len(change.key) != 1:
-            return False
-        if change.table in self.facts.tables_with_chosen_keys:
-            return False
+    def _decided_part(self, versions: Versions, place: _Place, normalise: Callable[[Any], Any]) -> Any:
+        """Return what the agent decided of a value. A tag keeps one kind from passing for another."""
+        holds_time = place in self._solution._time_ranges
+        if not versions.is_generated and not holds_time:
+            return ["value", normalise(versions.stopped)]
 
-        [(column, value)] = change.key.items()
-        if isinstance(value, str):
-            return any(map(str.isdigit, value)) and not self.volatile.was_typed(value)
-        if not isinstance(value, int):
-            return False
-        return self.facts.ids is None or self.facts.ids[change.table].get(column) == change.table
+        parts = versions.parts()
+        if parts is not None:
+            members = enumerate(parts) if isinstance(parts, list) else parts.items()
+            return {key: self._decided_part(part, (*place, str(key)), normalise) for key, part in members}
+        if versions.is_generated:
+            return ["generated", fixed_parts([versions.stopped, *versions.moved])]
+        return ["value", normalise(self._solution._as_own_time(versions, place))]
 
-    def _qualified_id(self, table: str, column: str, value: Any) -> tuple[str, Any]:
-        """Return an id with its namespace. Text names one row anywhere, and a number only in an id column."""
-        if isinstance(value, str):
-            return "", value
-        if self.facts.ids is None:
-            return f"{table}.{column}", value
-        return self.facts.ids[table].get(column, ""), value
+    def _as_own_time(self, versions: Versions, place: _Place) -> Any:
+        """Return this state's time in place of one that its own work could store in another order.
+
+        No check on the state can tell "12 seconds after the second write" from "13 after the first".
+        """
+        ranges = self._time_ranges[place]
+        if not isinstance(versions.stopped, str | int | float) or versions.stopped in ranges:
+            return versions.stopped
+        fitting = [low for low, high in ranges.items() if is_between(versions.real, low, high)]
+        return max(fitting, default=versions.stopped)
+
+    @cached_property
+    def _time_ranges(self) -> dict[_Place, dict[Any, Any]]:
+        """For each place that holds times, the end of each one's range by its start.
+
+        The JSON around a time is listed too, with no ranges.
+        """
+        ranges: dict[_Place, dict[Any, Any]] = {}
+        for place, (low, high) in self._times():
+            for length in range(2, len(place) + 1):
+                ranges.setdefault(place[:length], {})
+            ranges[place][low] = high
+        return ranges
+
+    def _times(self) -> Iterator[tuple[_Place, tuple[Any, Any]]]:
+        steps = steps_to_cover(self.trace.writes)
+        for index, change in enumerate(self.changes):
+            for column in change.after or {}:
+                for place, versions in self.trace.versions(index, column).leaves((change.table, column)):
+                    if bounds := time_range(versions, steps):
+                        yield place, bounds
 
 
 def _digest(parts: list[bytes]) -> bytes:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from mcpyard.authoring.answer_mutants import answer_mutants
 from mcpyard.authoring.argument_mutants import argument_mutants
 from mcpyard.authoring.argument_values import ArgumentValues
-from mcpyard.authoring.chosen_keys import solution_state
 from mcpyard.authoring.environment_holes import (
     MISSING_FILE,
     OUTSIDE_STATE,
@@ -95,7 +94,7 @@ async def _test_mutants(
 
     player = MutantPlayer(runtime, solution, invariants.after_write)
     writes = solution.writes if every_write else sample_writes(solution)
-    test = MutationTest(player, solution, await solution_state(player, solution), writes)
+    test = MutationTest(player, solution, solution.state, writes)
     possible_names = [SHARED_REPLY, OUTSIDE_STATE, MISSING_FILE, *invariants.hole_names]
     for group in mutant_groups(solution):
         possible_names.append(group.name)

@@ -5,9 +5,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
+from mcpyard.authoring.equivalence import ComparableState
 from mcpyard.authoring.mutants import Mutant
 from mcpyard.authoring.playing import first_calls, graded, script_of
 from mcpyard.authoring.solution import PlayedSolution
+from mcpyard.authoring.tracers import mutant_state
 from mcpyard.calls import Reply
 from mcpyard.env_server.episode import Episode
 from mcpyard.env_server.in_process import InProcessEnvironment, InProcessState
@@ -75,6 +77,11 @@ class MutantPlayer:
         if index < len(calls) and calls[index].changes:
             return result
         return None
+
+    async def state_of(self, mutant: Mutant, result: Result) -> ComparableState:
+        """Return the state in which a played mutant ended, to compare with the solution's."""
+        solution = self._solution
+        return await mutant_state(self._runtime, solution.task, solution.state, mutant.steps, result)
 
     async def _call(
         self, episode: RunningEpisode, mutant: Mutant, tool: str, arguments: dict[str, Any]

@@ -7,13 +7,11 @@ from mcpyard.authoring.equivalence import ComparableState
 from mcpyard.authoring.holes import CheckReport, Hole
 from mcpyard.authoring.mutant_player import MutantPlayer
 from mcpyard.authoring.mutants import Mutant, MutantGroup, Requirement
-from mcpyard.authoring.rounding import with_rounded_rows
 from mcpyard.authoring.solution import PlayedSolution
 from mcpyard.authoring.unpinned import unpinned_columns
 from mcpyard.grader.other_checks import check_name
 from mcpyard.grader.wording import change_line
 from mcpyard.results import Result
-from mcpyard.script import Step
 
 MAX_LINES_SHOWN = 3
 
@@ -31,7 +29,7 @@ class MutationTest:
         self._task = solution.task
         self._right_state = right_state
         self._right_fingerprint = right_state.fingerprint()
-        self._right_rounded = self._rounded_fingerprint(solution.steps, solution.result)
+        self._right_rounded = right_state.rounded_fingerprint()
         self._adviser = Adviser(solution.task, right_state)
 
         self._holes: list[Hole] = []
@@ -127,9 +125,11 @@ class MutationTest:
             if result is None:
                 continue
 
-            state = self._state_of(mutant.steps, result)
+            state = await self._player.state_of(mutant, result)
             fingerprint = state.fingerprint()
             if fingerprint == self._right_fingerprint:
+                continue
+            if result.status == "passed" and state.rounded_fingerprint() == self._right_rounded:
                 continue
 
             self._effective_groups.add(group.name)
@@ -148,9 +148,9 @@ class MutationTest:
             if result is None or result.ending_detail:
                 continue
 
-            state = self._state_of(mutant.steps, result)
+            state = await self._player.state_of(mutant, result)
             is_same = state.fingerprint() == self._right_fingerprint
-            if not is_same and self._rounded_fingerprint(mutant.steps, result) != self._right_rounded:
+            if not is_same and state.rounded_fingerprint() != self._right_rounded:
                 self._note_other_state(group, mutant, result, state)
             elif result.status == "passed":
                 self._passed_reorderings += 1
@@ -189,12 +189,6 @@ class MutationTest:
         # One cause shows in many orders, so each set of tables gets one note.
         tables = frozenset(change.table for change in differences)
         self._order_notes.setdefault(tables, Hole(group.name, what, fix, group.where))
-
-    def _state_of(self, steps: list[Step], result: Result) -> ComparableState:
-        return ComparableState(self._right_state.facts, steps, result)
-
-    def _rounded_fingerprint(self, steps: list[Step], result: Result) -> bytes:
-        return self._state_of(steps, with_rounded_rows(result)).fingerprint()
 
     def _keeps_required_order(self, result: Result) -> bool:
         """Return whether an episode passed the task's checks on its calls and on what they showed."""

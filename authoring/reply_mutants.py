@@ -109,7 +109,7 @@ def _bluffs(solution: PlayedSolution) -> Iterator[MutantGroup]:
 def _candidates(solution: PlayedSolution) -> list[str]:
     """Return what an agent that doesn't know the answer could list: small numbers and the seed's values."""
     found = ["yes", "no", *map(str, range(21))]
-    for rows in solution.facts.sample.values():
+    for rows in solution.sample.values():
         for row in rows:
             found += [str(value) for value in row.values() if isinstance(value, str | int | float)]
     short = [text for text in dict.fromkeys(found) if 0 < len(text) <= MAX_CANDIDATE_LENGTH]

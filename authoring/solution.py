@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from mcpyard.authoring.equivalence import ComparableState
 from mcpyard.authoring.playing import first_calls
-from mcpyard.authoring.volatile_columns import StateFacts, id_columns, played, volatile_columns
+from mcpyard.authoring.tracers import solution_state
 from mcpyard.calls import Call
 from mcpyard.catalog import Catalog
 from mcpyard.changes import Row
 from mcpyard.env_server.in_process import InProcessEnvironment
 from mcpyard.env_server.schema import quote
+from mcpyard.grader.solution_state import SolutionState
 from mcpyard.results import Result
 from mcpyard.runner.runtime import Runtime
 from mcpyard.script import Step
@@ -28,7 +30,9 @@ class PlayedSolution:
     task: Task
     result: Result
     catalog: Catalog
-    facts: StateFacts
+    sample: dict[str, list[Row]]
+    """The first rows of each table of the seed."""
+    state: ComparableState
     in_process: bool
 
     @property
@@ -73,13 +77,10 @@ async def study_solution(runtime: Runtime, task: Task, result: Result) -> Played
     sample = await _sample_rows(runtime, task, catalog)
 
     in_process = isinstance(deployment, InProcessEnvironment)
-    if in_process:
-        episode = played(task)
-        ids = id_columns(episode, catalog.ids or {})
-        facts = StateFacts(task.clock.timestamp(), sample, ids, volatile_columns(episode))
-    else:
-        facts = StateFacts(task.clock.timestamp(), sample, catalog.ids, volatile=None)
-    return PlayedSolution(task, result, catalog, facts, in_process)
+    state = await solution_state(runtime, task, result)
+    if task.expect_solution:  # Mutants are chosen, and holes explained, by the task's expectations.
+        task = SolutionState(state.trace).task_for(task, result.calls)
+    return PlayedSolution(task, result, catalog, sample, state, in_process)
 
 
 async def _sample_rows(runtime: Runtime, task: Task, catalog: Catalog) -> dict[str, list[Row]]:

@@ -43,10 +43,10 @@ def _free_columns(
     rules = [*solution.task.expect, *solution.task.allow]
     written = {canonical([change.table, change.key]) for change in call.changes}
 
-    for change, rule in zip(state.changes, adviser.rules, strict=True):
+    for index, (change, rule) in enumerate(zip(state.changes, adviser.rules, strict=True)):
         if rule is None or change.kind != "added" or canonical([change.table, change.key]) not in written:
             continue
         for column, value in (change.after or {}).items():
             is_pinned = column in rules[rule].row
-            if value in texts and not is_pinned and state.referenced_change(change, column) is None:
+            if value in texts and not is_pinned and not state.is_generated_id(index, column):
                 yield change.table, column, rule

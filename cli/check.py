@@ -27,6 +27,7 @@ def configure(parser: ArgumentParser) -> None:
         "--draft", action="store_true", help="print expectations for what the solution changes"
     )
     instead.add_argument("--schema", action="store_true", help="print the JSON Schema of a task file")
+    parser.add_argument("--write", action="store_true", help="with --draft: add them to the task files")
     parser.add_argument("--jobs", type=positive, default=1, metavar="N", help="tasks at once (default: 1)")
     parser.add_argument(
         "--every-write", action="store_true", help="mutate all of a long solution, and not a sample"
@@ -43,10 +44,14 @@ def main(options: Namespace) -> int:
         fix = "Name a task file, a folder or a bundled task."
         raise InputError(Problem("There is nothing to check.", fix))
 
+    if options.write and not options.draft:
+        raise InputError(Problem("--write goes with --draft.", "Give both."))
+
     display = Display(as_json=options.json)
     sandbox = sandbox_choice(options)
     if options.draft:
-        run_with_tools(draft_tasks(options.tasks, sandbox, display.warn, partial(_show_draft, display)))
+        show = partial(_show_written if options.write else _show_draft, display)
+        run_with_tools(draft_tasks(options.tasks, sandbox, display.warn, show, write=options.write))
         return 0
 
     with progress_bar(display, "tasks checked") as show_progress:
@@ -72,6 +77,16 @@ def _show_draft(display: Display, task: Task, draft: str) -> None:
         display.json_line({"task": task.name, "draft": draft})
     display.say(f"# {task.name}")
     display.say(draft or "# The solution changes nothing.")
+
+
+def _show_written(display: Display, task: Task, draft: str) -> None:
+    if display.as_json:
+        display.json_line({"task": task.name, "draft": draft, "written": bool(draft)})
+    if draft:
+        display.say(f"# Added to {task.location}:")
+        display.say(draft)
+    else:
+        display.say(f"# Nothing to add to {task.location}.")
 
 
 def _show_report(display: Display, report: CheckReport) -> None:

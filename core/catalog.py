@@ -22,8 +22,6 @@ class Catalog:
     """Each table's columns."""
     tools: dict[str, dict[str, Any]]
     """Each tool as `tools/list` describes it."""
-    ids: dict[str, dict[str, str]] | None = None
-    """By table, the columns that hold a generated id, each with the table it is from. None if unknown."""
     invariants: dict[str, str] = field(default_factory=dict)
     """By name, the query for the first rows that break each invariant."""
 

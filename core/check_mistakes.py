@@ -19,6 +19,8 @@ def static_mistakes(task: TaskKeys, folder: Path) -> Iterator[Mistake]:
     yield from source_mistakes(task.environment, folder)
     yield from _name_mistakes(task)
     yield from _matcher_mistakes(task)
+    if task.expect_solution:
+        yield from _expect_solution_mistakes(task)
     yield from _answer_mistakes(task)
     for where, check in task.placed_checks:
         yield from _weight_mistakes(task, check, where)
@@ -79,6 +81,18 @@ def _answer_mistakes(task: TaskKeys) -> Iterator[Mistake]:
     if task.partial_credit and earns_credit and not has_evidence:
         fix = "Add an [[evidence]] check for the fact behind it, or make it `required = true`."
         yield Mistake(("answer",), "a guess would earn partial credit without a call.", fix)
+
+
+def _expect_solution_mistakes(task: TaskKeys) -> Iterator[Mistake]:
+    """Yield a mistake unless the task's solution can give all of its expectations."""
+    where = ("expect_solution",)
+    if task.solution is None:
+        yield Mistake(where, "the task has no solution.", "Add [[solution]] entries.")
+    if any(expectation.score is None for expectation in task.expect):
+        yield Mistake(where, "the task has `expect` too.", "Remove one of them.")
+    if task.environment_kind != "own":
+        what = "this works only with one environment of mcpyard's own, whose clock and ids can be moved."
+        yield Mistake(where, what, "Remove it, and run `mcpyard check --draft --write`.")
 
 
 def _name_mistakes(task: TaskKeys) -> Iterator[Mistake]:

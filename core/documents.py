@@ -65,7 +65,11 @@ class Document:
     @classmethod
     def read(cls, path: Path) -> Self:
         """Parse a `.json` file as JSON, and any other as TOML. Raise `InputError` if that fails."""
-        text = read_text(path)
+        return cls.of_text(path, read_text(path))
+
+    @classmethod
+    def of_text(cls, path: Path, text: str) -> Self:
+        """Parse a text as `read` would if the file held it."""
         is_json = path.suffix.lower() == ".json"
         too_deep = Problem(f"nested more than {MAX_DEPTH} deep.", "Flatten it.", str(path))
         try:

@@ -26,11 +26,16 @@ def writing(path: Path) -> Iterator[None]:
         raise YardError(f"Can't write {path}: {error.strerror}.") from error
 
 
-def write_bytes(path: Path, data: bytes, *, durable: bool = False) -> None:
-    """Write a file atomically. A `durable` one survives a power cut, at the cost of an fsync."""
+def write_bytes(path: Path, data: bytes, *, durable: bool = False, keep_mode: bool = False) -> None:
+    """Write a file atomically. A `durable` one survives a power cut, at the cost of an fsync.
+
+    With `keep_mode`, the file must exist, and keeps its permissions.
+    """
     with writing(path):
         draft = path.with_name(f".{path.name}.part")
         with draft.open("wb") as file:
+            if keep_mode:
+                shutil.copymode(path, draft)
             file.write(data)
             if durable:
                 file.flush()

@@ -11,6 +11,7 @@ from pydantic import PrivateAttr, ValidationError
 
 from mcpyard.changes import canonical
 from mcpyard.check_mistakes import static_mistakes
+from mcpyard.checks import Expectation
 from mcpyard.documents import Document, validation_mistakes
 from mcpyard.errors import InputError, Mistake, Mistakes, Where
 from mcpyard.listings import one_load
@@ -91,6 +92,14 @@ class Task(TaskKeys):
             raise self.error(mistakes.found) from None
         origin = replace(self._origin, changed_keys=self._origin.changed_keys.union(changed))
         return type(self)(origin, **(self.given_keys() | changed))
+
+    def with_derived_expectations(self, expectations: Iterable[Expectation]) -> Self:
+        """Return this task with the expectations that `expect_solution` stands for, and the same checksum."""
+        _ = self.checksum
+        of_named_scores = [each for each in self.expect if each.score is not None]
+        twin = super().__copy__()
+        vars(twin)["expect"] = [*expectations, *of_named_scores]
+        return twin
 
     def given_keys(self) -> dict[str, Any]:
         """Return the keys that the task was made from, as plain values."""

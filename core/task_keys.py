@@ -98,6 +98,9 @@ class TaskKeys(StrictModel):
     limits: Limits = Limits()
     faults: list[Fault] = Field(default=[], description="What the gateway does to disturb calls.")
     expect: list[Expectation] = []
+    expect_solution: bool = Field(
+        default=False, description="In place of `expect`: the state must end as the solution's does."
+    )
     allow: list[Allowance] = []
     answer: AnswerCheck | None = Field(default=None, description="The value that the reply must give.")
     evidence: list[EvidenceCheck] = Field(

@@ -110,7 +110,6 @@ class Environment:
                 name=self.name,
                 tables={table.name: list(table.columns) for table in tables},
                 tools={name: tool.listing for name, tool in self.tools.items()},
-                ids={table.name: self.schema.ids(table) for table in tables},
                 invariants=dict(self.invariants),
             )
         return self._catalog

@@ -20,9 +20,11 @@ from mcpyard.env_server.pickled_task import PickledTask
 from mcpyard.env_server.python_checks import run_check
 from mcpyard.env_server.state import State
 from mcpyard.env_server.template import task_template
+from mcpyard.env_server.tracing import TraceRequest, trace
 from mcpyard.errors import InputError, Problem, ScriptError, ToolError
 from mcpyard.grader.checkers import has_checkers, with_findings
 from mcpyard.grader.scoring import grade_episode, try_out_checks
+from mcpyard.grader.solution_state import SolutionState
 from mcpyard.rules import CallRules
 from mcpyard.script import Script, play_sync
 from mcpyard.task import Task
@@ -135,10 +137,22 @@ class Episode:
 
     def grade(self, reply: str = "") -> Verdict:
         """Score the episode as it stands. It can go on afterwards. A broken check raises `YardError`."""
-        if self._template.checks_work is None:
-            self._template.checks_work = _try_out_checks(self.task)
+        template = self._template
+        if self.task.expect_solution and template.solution_state is None:
+            template.solution_state = SolutionState(
+                trace(template.state, TraceRequest.for_solution(self.task))
+            )
+        if template.checks_work is None:
+            template.checks_work = _try_out_checks(self.task)
+
         evidence = Evidence(self.changes(), self.calls, reply)
-        return grade_episode(self.task, evidence, self.inspector, checks_work=self._template.checks_work)
+        return grade_episode(
+            self.task,
+            evidence,
+            self.inspector,
+            checks_work=template.checks_work,
+            solution=template.solution_state,
+        )
 
     # Copying
 

@@ -9,6 +9,8 @@ from mcpyard.calls import Call, Effect, Reply
 from mcpyard.env_server.episode import Episode
 from mcpyard.env_server.seeding import compact_state
 from mcpyard.env_server.template import task_template, template_state
+from mcpyard.env_server.tracing import TraceRequest, trace
+from mcpyard.grader.traces import Trace
 from mcpyard.interfaces import FinalState, ToolListing
 from mcpyard.rules import CallRules
 from mcpyard.task import Task
@@ -29,6 +31,10 @@ class InProcessEnvironment:
 
     async def prepare(self, task: Task) -> None:
         """Do nothing, because the seed is ready."""
+
+    async def trace(self, task: Task, request: TraceRequest) -> Trace:
+        """Replay a script from the task's seed, to find its times, random values and ids."""
+        return trace(self._template.state, request)
 
     @asynccontextmanager
     async def start(self, task: Task, token: str) -> AsyncIterator["InProcessState"]:

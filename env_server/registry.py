@@ -95,6 +95,12 @@ class EpisodeRegistry:
 
         return find_outside_state(Path(file), self._find(token).state, Script(**script), prompt)
 
+    def op_trace(self, token: str, request: dict[str, Any]) -> Any:
+        """Replay a script from the episode's seed, to find its times, random values and ids."""
+        from mcpyard.env_server.tracing import TRACE_REQUEST, trace  # Few tasks need it.
+
+        return trace(self._find(token).state, TRACE_REQUEST.validate_python(request))
+
     def op_statement_failure(self, token: str, statement: str) -> str | None:
         return statement_failure(self._find(token).state, statement)
 

@@ -14,7 +14,9 @@ from mcpyard.calls import Call, Effect
 from mcpyard.catalog import Catalog
 from mcpyard.check_mistakes import counterfactual_mistakes, seed_mistakes
 from mcpyard.env_server.control_client import ControlClient, put_code
+from mcpyard.env_server.tracing import TRACE, TRACE_REQUEST, TraceRequest
 from mcpyard.errors import Mistake, PermanentError, YardError
+from mcpyard.grader.traces import Trace
 from mcpyard.interfaces import FinalState
 from mcpyard.sandboxing import Sandboxes
 from mcpyard.script import Script
@@ -78,6 +80,13 @@ class SandboxedEnvironment:
         await self.prepare(task)
         async with self._started(task, token) as state:
             yield state
+
+    async def trace(self, task: Task, request: TraceRequest) -> Trace:
+        """Run `tracing.trace` in the sandbox, on the task's seed."""
+        token = secrets.token_hex(16)
+        async with self.start(task, token):
+            found = await self.ask("trace", token=token, request=TRACE_REQUEST.dump_python(request))
+        return TRACE.validate_python(found)
 
     async def find_outside_state(self, task: Task, file: Path, script: Script) -> str | None:
         """Run `outside_state.find_outside_state` in the sandbox, on the task's seed."""

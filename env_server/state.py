@@ -86,8 +86,19 @@ class State:
     def skip_ids(self, table: str, last: int) -> None:
         self._store.skip_ids(table, last)
 
-    def changes(self) -> list[Change]:
-        return self._store.changes()
+    def stop_clock(self, tick: int) -> None:
+        self._store.stop_clock(tick)
+
+    @property
+    def has_read_clock(self) -> bool:
+        return self._store.has_read_clock
+
+    @property
+    def has_used_randomness(self) -> bool:
+        return self._store.has_used_randomness
+
+    def changes(self, *, as_written: bool = False) -> list[Change]:
+        return self._store.changes(as_written=as_written)
 
     def state(self, *, as_stored: bool = False) -> dict[str, list[Row]]:
         return self._store.rows(as_stored=as_stored)

@@ -46,6 +46,9 @@ class Store:
         self._net_changes: ChangedRows = {}
         self._growth: dict[str, int] = {}  # How many more rows each table has than in the seed.
         self._random: Random | None = None
+        self._stopped_at: int | None = None
+        self.has_read_clock = False
+        self.has_used_randomness = False
         self._borrowed: Connection | None = None
 
     @property
@@ -56,18 +59,25 @@ class Store:
     @property
     def now(self) -> datetime:
         """The episode's time. Only a write moves it on, so a read never alters what a later write stores."""
-        return self._start.astimezone(UTC) + timedelta(seconds=self._writes)
+        self.has_read_clock = True
+        tick = self._writes if self._stopped_at is None else self._stopped_at
+        return self._start.astimezone(UTC) + timedelta(seconds=tick)
 
     @property
     def random(self) -> Random:
         """The transaction's randomness. It differs by seed, or a frozen state's ids would recur."""
         if self._random is None:
+            self.has_used_randomness = True
             self._random = Random(f"{self._seed_hash}:{self._writes}")
         return self._random
 
     def skip(self, writes: int) -> None:
         """Move the clock and the randomness on, as if so many calls had changed the state."""
         self._writes += writes
+
+    def stop_clock(self, tick: int) -> None:
+        """Hold the clock at so many seconds after its start. A snapshot doesn't keep that."""
+        self._stopped_at = tick
 
     def skip_ids(self, table: str, last: int) -> None:
         """Make a table's generated ids go on from `last`."""
@@ -119,9 +129,9 @@ class Store:
             seed_counts[table] = self.db.execute(f"SELECT count(*) FROM {quote(table)}").get - growth
         return seed_counts[table] + growth
 
-    def changes(self) -> list[Change]:
-        """Return the net changes since the seed, by table and key."""
-        return self._as_changes(self._net_changes)
+    def changes(self, *, as_written: bool = False) -> list[Change]:
+        """Return the net changes since the seed, by table and key or in the order of their first writes."""
+        return self._as_changes(self._net_changes, as_written=as_written)
 
     def rows(self, *, as_stored: bool = False) -> dict[str, list[Row]]:
         """Return every table's rows, in the order that `Table.rows` gives."""
@@ -194,13 +204,15 @@ class Store:
 
             in_seed = before
             if key in self._net_changes:
-                in_seed, _ = self._net_changes.pop(key)
-            if in_seed != after:
+                in_seed, _ = self._net_changes[key]
+            if in_seed == after:
+                del self._net_changes[key]
+            else:
                 self._net_changes[key] = (in_seed, after)
 
-    def _as_changes(self, rows: ChangedRows) -> list[Change]:
+    def _as_changes(self, rows: ChangedRows, *, as_written: bool = False) -> list[Change]:
         keys = list(rows)
-        if len(keys) > 1:
+        if len(keys) > 1 and not as_written:
             keys.sort(key=_sort_key)
 
         changes = []

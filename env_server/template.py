@@ -13,6 +13,7 @@ from mcpyard.env_server.environment import Environment, load_environment
 from mcpyard.env_server.seeding import CompiledSeed, build_seed
 from mcpyard.env_server.state import State
 from mcpyard.errors import InputError, Mistakes, Problem
+from mcpyard.grader.solution_state import SolutionState
 from mcpyard.seeds import StoredSeed
 from mcpyard.task import Task
 
@@ -30,6 +31,8 @@ class Template:
     """The tools that the task allows. Parsing JSON is the quickest way to a private copy."""
     checks_work: bool | None = None
     """What `try_out_checks` returned, or None until an episode is graded."""
+    solution_state: SolutionState | None = None
+    """With `expect_solution`: the state to grade by, or None until an episode is graded."""
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from mcpyard.errors import PermanentError, YardError
 from mcpyard.grader.checkers import with_findings
 from mcpyard.grader.grading import grade
+from mcpyard.grader.solution_state import SolutionState
 from mcpyard.interfaces import Inspector
 from mcpyard.task import Task
 from mcpyard.verdict import Evidence, Verdict
@@ -36,12 +37,18 @@ def try_out_checks(task: Task, reference: Evidence, inspector: Inspector) -> boo
     return False
 
 
-def grade_episode(task: Task, evidence: Evidence, inspector: Inspector, *, checks_work: bool) -> Verdict:
+def grade_episode(
+    task: Task, evidence: Evidence, inspector: Inspector, *, checks_work: bool, solution: SolutionState | None
+) -> Verdict:
     """Gather the findings, and grade. `checks_work` is what `try_out_checks` returned.
 
+    A task that has `expect_solution` needs `solution`, which gives its expectations.
     A check that worked on the reference and crashes here has failed, or an agent could void a lost episode.
     A check that has never worked raises `BrokenCheck`, unless the episode scores 0 without it.
     """
+    if solution is not None:
+        task = solution.task_for(task, evidence.calls)
+
     verdict = _verdict(task, evidence, inspector)
     if verdict.crashes and not checks_work and not _is_lost_anyway(task, verdict):
         raise BrokenCheck(verdict)

@@ -15,13 +15,16 @@ from mcpyard.calls import Call, CallListener, Reply
 from mcpyard.changes import state_hash
 from mcpyard.clock import AgentClock
 from mcpyard.env_server.check_sandbox import SandboxInspector
-from mcpyard.env_server.in_process import InProcessState
+from mcpyard.env_server.in_process import InProcessEnvironment, InProcessState
+from mcpyard.env_server.sandboxed import SandboxedEnvironment
+from mcpyard.env_server.tracing import TraceRequest
 from mcpyard.errors import PermanentError, ScriptError, YardError
 from mcpyard.gateway.recorder import Recorder
 from mcpyard.gateway.route import Route
 from mcpyard.gateway.server import Gateway
 from mcpyard.grader.checkers import has_checkers
 from mcpyard.grader.scoring import grade_episode, try_out_checks
+from mcpyard.grader.solution_state import SolutionState
 from mcpyard.interfaces import (
     AgentAnswer,
     Deployment,
@@ -73,12 +76,15 @@ class RunningEpisode:
         self._answer = AgentAnswer()
         self._began = time.monotonic()
         self._checks_work = True
+        self._solution: SolutionState | None = None
         self._is_open = False
         self._state_stack = AsyncExitStack()
         self._route_stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
         """Start the state from the seed, and open its route through the gateway."""
+        if self.task.expect_solution:
+            self._solution = await self.run.shared(("solution", self.task.checksum), self._trace_solution)
         if has_checkers(self.task):
             self._checks_work = await self.run.shared(("tried", self.task.checksum), self._try_out_checks)
         await self._open()
@@ -190,7 +196,10 @@ class RunningEpisode:
 
     async def grade(self, evidence: Evidence) -> Verdict:
         """Grade evidence. SQL checks see this episode's state."""
-        return await self._inspect(partial(grade_episode, self.task, evidence, checks_work=self._checks_work))
+        work = partial(
+            grade_episode, self.task, evidence, checks_work=self._checks_work, solution=self._solution
+        )
+        return await self._inspect(work)
 
     def error_result(self, error: YardError) -> Result:
         """Return the result of an episode that a fault of ours has ended. It has no score."""
@@ -226,6 +235,11 @@ class RunningEpisode:
         # In a thread, so that the gateway goes on serving other episodes.
         inspector = SandboxInspector(self.run, self.task, self.state)
         return await to_thread.run_sync(work, inspector, abandon_on_cancel=True)
+
+    async def _trace_solution(self) -> SolutionState:
+        deployment = await self.run.deployment(self.task)
+        assert isinstance(deployment, InProcessEnvironment | SandboxedEnvironment), "no other has this key"
+        return SolutionState(await deployment.trace(self.task, TraceRequest.for_solution(self.task)))
 
     async def _try_out_checks(self) -> bool:
         """Play the task's solution in an episode of its own, and run the checks on that."""

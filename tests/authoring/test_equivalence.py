@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from mcpyard import load_task
+from mcpyard import Episode, Task, load_task
 from mcpyard.env_server.template import template_state
 
 from checked_tasks import DESK, FILE_TWO, TICKETS, checked, drafted, holes, written
@@ -25,7 +25,7 @@ async def test_a_value_from_chance_or_the_clock_is_neither_drafted_nor_a_hole(co
     text = await drafted(load_task("t.toml"))
     assert "secret" not in text
     report = await checked(head + text)
-    assert (report.holes, report.reorderings) == ([], 3)
+    assert (report.holes, report.reorderings) == ([], 5)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,8 @@ async def test_an_id_is_drafted_as_a_ref_however_its_column_is_declared(referenc
     Path("odd.py").write_text(code.replace("dict[str, str]", "dict[str, str | int]"))
     written(head := FILE_TWO.replace("tickets.py", "odd.py"))
     text = await drafted(task := load_task("t.toml"))
-    assert ("ticket" in template_state(task).environment.catalog.ids["notes"]) == bool(reference)
+    schema = template_state(task).environment.schema
+    assert ("ticket" in schema.ids(schema.tables["notes"])) == bool(reference)
     assert not await holes(head + text)
     assert "reorder:2" in await holes(head + text.replace('{ ref = "tickets_1.id" }', "1", 1))
 
@@ -106,9 +107,74 @@ async def draft_of_log(*calls):
 
 async def test_a_stamp_on_a_seeded_row_is_not_drafted():
     entries = await draft_of_log(*(("close", f"id = {number}") for number in (1, 2, 3)))
-    assert [entry["to"].get("at") for entry in entries] == [None, {"any": True}, {"any": True}]
+    assert [entry["to"].get("at") for entry in entries] == [{"any": True}] * 3
 
 
-async def test_neither_a_rows_own_id_nor_one_of_another_table_is_taken_for_a_ref():
+async def test_a_copy_of_a_rows_own_id_is_a_ref_and_an_equal_number_is_not():
     _, flag, post = await draft_of_log(("post", 'v = "p"'), ("flag", "user = 4"))
-    assert (flag["row"], post["row"]["thread"]) == ({"kind": "user", "entity": 4}, 4)
+    assert flag["row"] == {"kind": "user", "entity": 4}
+    assert post["row"]["thread"] == {"ref": "t_1.id"}
+
+
+@pytest.mark.e2e
+async def test_a_sandbox_gives_the_same_draft_and_finds_no_hole():
+    code = TICKETS.replace("secret=ctx.new_id()", "secret=ctx.random.randrange(10**6)")
+    Path("odd.py").write_text(code.replace("TEXT REFERENCES tickets", "TEXT"))
+    written(head := FILE_TWO.replace("tickets.py", "odd.py"))
+    text = await drafted("t.toml", "process")
+    assert text == await drafted("t.toml")
+    assert (await checked(head + text, "process")).holes == []
+
+
+@pytest.mark.e2e
+async def test_two_runs_show_the_times_and_ids_of_environments_in_a_list():
+    written(FILE_TWO.replace('"tickets.py"', '["tickets.py", "items"]'))
+    note, one, two = tomllib.loads(await drafted("t.toml", "process"))["expect"]
+    ticket = next(each for each in (one, two) if each["row"]["title"] == "one")
+    assert note["row"] == {"ticket": {"ref": f"{ticket['name']}.id"}}
+    assert ticket["row"].keys() & {"id", "title"} == {"title"}
+    assert ticket["row"]["at"] == {"pattern": r"^2026-01-01T09:.*\+00:00$"}
+
+
+async def draft_of_desk(key, values, *given):
+    Path("desk.py").write_text(DESK.format(key=key, argument="x: str", values=values))
+    calls = ", ".join(f'{{ tool = "put", arguments.x = "{value}" }}' for value in given)
+    head = f'prompt = "p"\nenvironment = "desk.py"\nsolution = [{calls}]\n'
+    text = await drafted(written(head))
+    report = await checked(head + text)
+    assert (report.holes, report.reorderings) == ([], 1)
+    return [entry["row"] for entry in tomllib.loads(text)["expect"]]
+
+
+@pytest.mark.parametrize("value", ["123e4567-e89b-42d3-a456-426614174000", "2026-01-01 09:00:00", "A-1"])
+async def test_a_value_that_only_looks_generated_is_kept(value):
+    rows = await draft_of_desk("TEXT", f"id=x, v={value!r}", "a", "b")
+    assert rows == [{"id": "a", "v": value}, {"id": "b", "v": value}]
+
+
+@pytest.mark.parametrize(
+    ("key", "values", "row"),
+    [
+        ("INTEGER", "id=ctx.count('t') + 1, v=x", {"v": "a"}),
+        ("TEXT", "id=f'INV-{ctx.count(\"t\") + 1}', v=x", {"id": {"pattern": "^INV-.*$"}, "v": "a"}),
+        ("TEXT", "id=f'{ctx.now:%s}', v=x", {"v": "a"}),
+        ("TEXT", "id=x, v=ctx.random.choice('ht')", {"id": "a"}),
+        ("TEXT", "id=x, v=f'{x} got {ctx.new_id()}'", {"id": "a", "v": {"pattern": "^a got .*$"}}),
+    ],
+    ids=["counted", "counted text", "needs ticks", "coin", "beside an argument"],
+)
+async def test_a_generated_value_is_found_however_it_looks(key, values, row):
+    assert (await draft_of_desk(key, values, "a", "b"))[0] == row
+
+
+async def test_an_id_that_the_solution_spells_out_is_drafted_as_a_ref():
+    order = {"customer_id": 1, "lines": [{"sku": "G-0000001", "quantity": 1}]}
+    task = Task(prompt="p", environment="warehouse", generate={"size": 5})
+    order_id = Episode(task).call("create_order", order).data["id"]
+    solution = [
+        {"tool": "create_order", "arguments": order},
+        {"tool": "cancel_order", "arguments": {"order_id": order_id}},
+    ]
+    line, order = tomllib.loads(await drafted(task.model_copy(update={"solution": solution})))["expect"]
+    assert line["row"]["order_id"] == {"ref": "orders_1.id"}
+    assert (order["row"]["status"], "id" in order["row"]) == ("cancelled", False)

@@ -75,8 +75,8 @@ async def holes(text):
     return {hole.name: hole for hole in (await checked(text)).holes}
 
 
-async def drafted(task):
+async def drafted(task, sandbox=None):
     """Return the expectations that `--draft` writes for a task or its file."""
     drafts = []
-    await draft_tasks([task], SandboxChoice(), print, lambda task, text: drafts.append(text))
+    await draft_tasks([task], SandboxChoice(sandbox), print, lambda task, text: drafts.append(text))
     return drafts[0]
