@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import shutil
+import subprocess
 import sys
 from asyncio.subprocess import Process
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -15,9 +16,11 @@ from mcpyard.errors import YardError
 from mcpyard.runner.sandboxes import cgroups, host_files
 from mcpyard.runner.sandboxes.config import SandboxLimits
 from mcpyard.runner.sandboxes.fd_passing import FdPassing
+from mcpyard.runner.sandboxes.guest import DIE_WITH_PARENT
 from mcpyard.runner.sandboxes.owner import runner_state, this_runner
-from mcpyard.runner.sandboxes.process import ProcessBox, run_command, start_local_guest
+from mcpyard.runner.sandboxes.process import ProcessBox, start_local_guest
 from mcpyard.runner.sandboxes.provider import SCRATCH_BYTES, Found, Provider, Spec, guest_command
+from mcpyard.sandboxing import START_SECONDS
 
 CODE_FOLDER = Path("/opt/mcpyard")
 """The folder inside from which our programs import mcpyard."""
@@ -25,10 +28,14 @@ CODE_FOLDER = Path("/opt/mcpyard")
 # The command waits for a line, so that it is in its control groups before it has a child.
 # That line holds the guest's arguments, which are its resource limits.
 _WAIT_FOR_LIMITS = ["/bin/sh", "-c", 'read -r limits && unset PWD && exec "$@" $limits', "sh"]
+# bubblewrap forks as it starts, and if the parent alone dies just then, the child waits for it for ever.
+# So nothing kills the parent alone: there is no --die-with-parent, and no --new-session to split the process
+# group, which has no terminal anyway. The sandbox ends when the guest's input closes. As process 1, the
+# guest can't be stopped from inside, and the kernel ends all other processes with it.
 _ISOLATION = [
     *("--unshare-all", "--unshare-user", "--disable-userns"),
     *("--cap-drop", "ALL", "--uid", "1000", "--gid", "1000"),
-    *("--die-with-parent", "--new-session", "--hostname", "sandbox"),
+    *("--as-pid-1", "--hostname", "sandbox"),
     *("--proc", "/proc", "--dev", "/dev"),
     *("--size", str(SCRATCH_BYTES), "--tmpfs", "/tmp"),
     *("--size", str(SCRATCH_BYTES), "--tmpfs", "/dev/shm"),
@@ -90,12 +97,9 @@ class Bubblewrap(Provider):
         if program is None:
             return "bubblewrap is not installed. On Linux, install the `bubblewrap` package."
 
-        trial = await run_command(
-            [program, *_ISOLATION, *_bind_options(_SYSTEM_PATHS, ()), "/bin/sh", "-c", ""]
-        )
-        if trial.status:
+        if failure := await asyncio.to_thread(_try_out, program):
             fix = "It needs version 0.8 or later, and a host that allows user namespaces."
-            return f"bubblewrap doesn't work here ({trial.stderr}). {fix}"
+            return f"bubblewrap doesn't work here ({failure}). {fix}"
         return None
 
     async def prepare(self, spec: Spec) -> None:
@@ -129,6 +133,20 @@ class Bubblewrap(Provider):
             raise YardError("Its control group still has processes.")
 
 
+def _try_out(program: str) -> str | None:
+    """Run an empty sandbox, and return why that failed. Unlike asyncio, this kills nothing at a Ctrl-C."""
+    argv = [program, *_ISOLATION, *_bind_options(_SYSTEM_PATHS, ()), "/bin/sh", "-c", ""]
+    try:
+        trial = subprocess.run(
+            argv, input=b"", capture_output=True, start_new_session=True, timeout=START_SECONDS, check=False
+        )
+    except subprocess.TimeoutExpired:
+        return f"no answer in {START_SECONDS:g} seconds"
+    if trial.returncode == 0:
+        return None
+    return " ".join(trial.stderr.decode(errors="replace").split()) or f"status {trial.returncode}"
+
+
 async def _start_waiting(spec: Spec) -> tuple[Process, FdPassing | None]:
     """Start a sandbox's command, which then waits for the line with its limits."""
     shown = [*_SYSTEM_PATHS, *host_files.python_files(), *spec.grants.mounts]
@@ -152,7 +170,7 @@ async def _start_waiting(spec: Spec) -> tuple[Process, FdPassing | None]:
             argv += ["--file", str(descriptor), path]
 
         argv += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/tmp"]
-        argv += guest_command(sys.executable)
+        argv += [*guest_command(sys.executable), DIE_WITH_PARENT]
         return await start_local_guest(spec, argv, env, descriptors)
 
 

@@ -27,6 +27,9 @@ from typing import Any
 from mcpyard.runner.sandboxes.cpu_wait import CpuWaitMeter
 from mcpyard.runner.sandboxes.tunnel import Channel, Tunnel, pump, splice
 
+DIE_WITH_PARENT = "--die-with-parent"
+
+PR_SET_PDEATHSIG = 1
 PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
 SECONDS_FROM_SIGTERM_TO_SIGKILL = 5
@@ -244,7 +247,7 @@ async def _serve(folder: str) -> None:
         await guest.tunnel.run(await _pipe_reader(0))
     finally:
         logging.disable()  # asyncio would complain of each child that we reap before it does.
-        if os.getpid() != 1:  # In a container, the kernel does this.
+        if os.getpid() != 1:  # For process 1, the kernel does this.
             _kill_everything(guest)
             shutil.rmtree(folder, ignore_errors=True)
         os._exit(0)
@@ -263,7 +266,9 @@ def main() -> None:
         prctl = ctypes.CDLL(None).prctl
         prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # Our programs can't trace us or open our pipes.
-    _set_resource_limits(sys.argv[1:])
+        if DIE_WITH_PARENT in sys.argv:
+            prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    _set_resource_limits([argument for argument in sys.argv[1:] if "=" in argument])
     os.umask(0o022)  # A file's mode can be graded, so it must not depend on the host.
 
     folder = tempfile.mkdtemp(prefix="mcpyard-")

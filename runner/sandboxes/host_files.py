@@ -18,6 +18,7 @@ from mcpyard.packages import (
     package_files,
     package_folder,
 )
+from mcpyard.runner.sandboxes.process import terminate
 from mcpyard.sandboxing import Role
 
 _SUBPACKAGES: dict[Role, tuple[str, ...]] = {
@@ -68,7 +69,10 @@ async def precompile(role: Role) -> None:
     argv = [sys.executable, "-P", "-c", f"import mcpyard.{package}.worker"]
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     process = await asyncio.create_subprocess_exec(*argv, env=env, stderr=DEVNULL)
-    await process.wait()
+    try:
+        await process.wait()
+    finally:
+        await terminate(process)
 
 
 def _needs_compiling(source: Path) -> bool:

@@ -70,11 +70,20 @@ def test_only_the_net_change_counts_and_each_call_keeps_its_own(local_sandbox):
     assert len(json_lines(Path("out/episodes/t/1/calls.jsonl").read_text())) == 3
 
 
+END_THE_GUEST = """
+import time
+if os.getppid() == 1:  # Process 1 gets only the signals that it handles.
+    os.kill(1, 2)
+    time.sleep(999)
+os.kill(os.getppid(), 9)
+"""
+
+
 @pytest.mark.parametrize(
     ("code", "limits", "ending"),
     [
         ("raise SystemExit(4)", "", "crashed"),
-        ("os.kill(os.getppid(), 9)", "", "crashed"),
+        (END_THE_GUEST, "", "crashed"),
         ("import time; time.sleep(999)", "seconds = 5", "timed_out"),
         ("while True: call('list_items')", "calls = 3", "out_of_calls"),
         ("while True: print('x' * 9999)", "", "flooded"),
