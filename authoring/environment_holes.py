@@ -1,5 +1,6 @@
 """Find what would make a task's code behave otherwise in a run: state outside the database, missing files."""
 
+from contextlib import suppress
 from itertools import islice
 
 from mcpyard.authoring.argument_values import ArgumentValues
@@ -12,7 +13,7 @@ from mcpyard.env_server.python_checks import run_check
 from mcpyard.env_server.sandboxed import SandboxedEnvironment
 from mcpyard.env_server.template import template_state
 from mcpyard.env_server.trial_copy import trial_copy, without_trial_folder
-from mcpyard.errors import InputError, Where
+from mcpyard.errors import InputError, ScriptError, Where
 from mcpyard.runner.runtime import Runtime
 from mcpyard.script import Script, Step
 from mcpyard.task import Task
@@ -61,7 +62,11 @@ def missing_file_hole(solution: PlayedSolution) -> Hole | None:
     """Return a hole if the solution passes in this process, but not with only the files of its sandboxes."""
     if not solution.in_process:
         return None
-    return _environment_without_files(solution) or _check_without_files(solution)
+    return (
+        _environment_without_files(solution)
+        or _other_tool_without_files(solution)
+        or _check_without_files(solution)
+    )
 
 
 def _environment_without_files(solution: PlayedSolution) -> Hole | None:
@@ -83,6 +88,32 @@ def _environment_without_files(solution: PlayedSolution) -> Hole | None:
     return None
 
 
+def _other_tool_without_files(solution: PlayedSolution) -> Hole | None:
+    """Return a hole if a guessed call finds a file here that it doesn't find among its sandbox's files."""
+    task = solution.task
+    if task.environment_file is None:
+        return None
+
+    steps = [step.model_copy(update={"may_fail": True}) for step in steps_for_other_tools(solution)]
+    script = Script(calls=steps)
+    with trial_environment(task.environment_file) as trial:
+        observations, _ = trial.play(template_state(task), script, task.full_prompt)
+    if not any(_lacks_file(observation.bug) for observation in observations):
+        return None
+
+    episode = Episode(task)
+    with suppress(ScriptError):
+        episode.play(script)
+    for call, observation in zip(episode.calls, observations, strict=False):
+        if _lacks_file(observation.bug) and not _lacks_file(call.bug):
+            return _missing_file(call.tool, str(observation.bug).strip().splitlines()[-1], ("environment",))
+    return None
+
+
+def _lacks_file(bug: str | None) -> bool:
+    return bug is not None and FileNotFoundError.__name__ in bug
+
+
 def _check_without_files(solution: PlayedSolution) -> Hole | None:
     task = solution.task
     if not task.python:
@@ -92,7 +123,7 @@ def _check_without_files(solution: PlayedSolution) -> Hole | None:
     evidence = episode.evidence(episode.play()).as_json()
     for index, check in enumerate(task.python):
         with trial_copy(task.folder / check.file) as copy:
-            finding = run_check(str(copy), check.function, check.query, evidence)
+            finding = run_check(str(copy), check.function, check.query, evidence, task.limits.check_seconds)
         if finding.value is not True:
             reason = finding.crash or "It fails the solution."
             return _missing_file(f"{check.function} in {check.file}", reason, ("python", index))
@@ -101,5 +132,9 @@ def _check_without_files(solution: PlayedSolution) -> Hole | None:
 
 def _missing_file(subject: str, reason: str, where: Where) -> Hole:
     what = f"{subject} needs a file that will not be in its sandbox.\n{without_trial_folder(reason)}\n"
-    fix = "Put the data in the seed or in a Python module beside the code, and use no path outside that."
+    fix = (
+        "Keep the file in or below the code's folder, find it from `__file__`, and write its name out, as in "
+        '`Path(__file__).parent / "policy.md"`. '
+        'A name that ends in a slash, such as "data/", takes a whole folder.'
+    )
     return Hole(MISSING_FILE, what, fix, where)

@@ -1,6 +1,9 @@
 """List the files that go with a Python file, and the entries of a server's seed folder."""
 
+import ast
+import os
 import re
+import warnings
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +16,7 @@ KeyT = TypeVar("KeyT", bound=Hashable)
 T = TypeVar("T")
 
 _IMPORT = re.compile(rb"(?m)^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+(.+))")
+_FINDS_OWN_FOLDER = re.compile(rb"\b(__file__|importlib\.resources|from importlib import .*resources)\b")
 _cache: ContextVar[dict[Hashable, Any] | None] = ContextVar("load_cache", default=None)
 
 
@@ -59,10 +63,13 @@ class Program:
     """The modules, packages and SQL in its folder. All of them go into its sandbox."""
     used: tuple[Path, ...]
     """The file, the SQL and what it imports. Only these count, so editing an agent changes no task."""
+    data: tuple[Path, ...]
+    """The other files that the used code names. They go into its sandbox, and count too."""
 
     def sandbox_files(self) -> dict[str, bytes]:
         """Return the content of each file that goes into its sandbox, by the path from its folder."""
-        return {path.relative_to(self.file.parent).as_posix(): path.read_bytes() for path in self.beside}
+        paths = (*self.beside, *self.data)
+        return {path.relative_to(self.file.parent).as_posix(): path.read_bytes() for path in paths}
 
 
 @cached_for_one_load
@@ -78,7 +85,62 @@ def list_program(file: Path) -> Program:
             if module in imported and neighbour not in used:
                 used[neighbour] = None
                 queue.append(neighbour)
-    return Program(file, beside, tuple(used))
+
+    modules = [path for path in used if path.suffix == ".py"]
+    data = _named_files(modules).difference(beside)
+    return Program(file, beside, tuple(used), tuple(sorted(data)))
+
+
+def _named_files(modules: list[Path]) -> set[Path]:
+    """Return the files whose paths, from a module's folder, are made of whole strings of the modules.
+
+    A string that ends in a slash names all that a folder holds. Code that never asks where it lies names none.
+    """
+    sources = [module.read_bytes() for module in modules]
+    if not any(_FINDS_OWN_FOLDER.search(source) for source in sources):
+        return set()
+
+    names: set[str] = set()
+    for source in sources:
+        names.update(filter(_is_visible_path, _strings(source)))
+
+    files = set()
+    folders = list(dict.fromkeys(module.parent for module in modules))
+    visited = {folder.resolve() for folder in folders}
+    for folder in folders:
+        for name in sorted(names):
+            path = folder / name
+            if os.path.isfile(path):  # Unlike `Path.is_file`, this takes a string that is no valid name.
+                files.add(path)
+            elif os.path.isdir(path) and name.endswith("/"):
+                files.update(_files_under(path))
+            elif os.path.isdir(path) and path.resolve() not in visited:
+                visited.add(path.resolve())
+                folders.append(path)
+    return files
+
+
+def _strings(source: bytes) -> list[str]:
+    """Return a module's string literals. A syntax error is left for the module's import to report."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            nodes = ast.walk(ast.parse(source))
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+    return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+
+
+def _is_visible_path(name: str) -> bool:
+    """Return whether a string is a path that leads down from a folder, to nothing hidden such as `.env`."""
+    path = Path(name)
+    if path.is_absolute() or not path.parts:
+        return False
+    return not any(part.startswith(".") or part == "__pycache__" for part in path.parts)
+
+
+def _files_under(folder: Path) -> list[Path]:
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    return [path for path in files if _is_visible_path(str(path.relative_to(folder)))]
 
 
 @cached_for_one_load

@@ -32,6 +32,8 @@ class Manifest:
     """The files whose content is in the setup checksum, in the order in which they are hashed."""
     code_files: tuple[Path, ...]
     """The same for the checksum, which also covers the checks."""
+    data_names: dict[Path, str]
+    """The data files among those, each with its path from its program's folder."""
 
     @classmethod
     def of(cls, task: TaskKeys, folder: Path, task_file: Path | None, seed_files: Iterable[Path]) -> Self:
@@ -52,6 +54,8 @@ class Manifest:
 
         checks = {check.file: list_program((folder / check.file).resolve()) for check in task.python}
         programs = [list_program(path) for path in sources if path.suffix == ".py"]
+        setup_data = _data_files(environments.values())
+        all_data = _data_files([*environments.values(), *checks.values()])
         return cls(
             folder=folder,
             source=task.environment,
@@ -60,8 +64,9 @@ class Manifest:
             environments=environments,
             checks=checks,
             seed_folders=tuple(seed_folders),
-            setup_files=_with_imports(sources, programs),
-            code_files=_with_imports(sources, [*checks.values(), *programs]),
+            setup_files=_with_imports(sources, programs, setup_data),
+            code_files=_with_imports(sources, [*checks.values(), *programs], all_data),
+            data_names=all_data,
         )
 
     @property
@@ -71,6 +76,10 @@ class Manifest:
         if self.task_file is not None:
             files.insert(0, self.task_file)
         return files
+
+    def hashed_bytes(self, file: Path) -> bytes:
+        """Return what a file adds to a checksum. A data file adds its name, since code can list a folder."""
+        return os.fsencode(self.data_names.get(file, "")) + file.read_bytes()
 
     @property
     def hidden(self) -> list[Path]:
@@ -102,9 +111,9 @@ class Manifest:
             found[seed_folder.path] = seed_folder.path
             found |= {entry.path: entry.path for entry in seed_folder.entries}
         for name, check in self.checks.items():
-            found |= _placed(check, check.used, self.folder / name)
+            found |= _placed(check, check.used + check.data, self.folder / name)
         for name, environment in self.environments.items():
-            found |= _placed(environment, environment.beside, self.folder / name)
+            found |= _placed(environment, environment.beside + environment.data, self.folder / name)
 
         return {self._normalised(place): path for place, path in found.items()}
 
@@ -115,12 +124,19 @@ class Manifest:
         return Path(os.path.normpath(place))
 
 
-def _with_imports(sources: list[Path], programs: list[Program]) -> tuple[Path, ...]:
-    """Return the sources and then what the programs use, each file once."""
+def _data_files(programs: Iterable[Program]) -> dict[Path, str]:
+    names = {}
+    for program in programs:
+        names |= {path: path.relative_to(program.file.parent).as_posix() for path in program.data}
+    return names
+
+
+def _with_imports(sources: list[Path], programs: list[Program], data: Iterable[Path]) -> tuple[Path, ...]:
+    """Return the sources, what the programs use and then the data files, each file once."""
     files = list(sources)
     for program in programs:
         files += program.used
-    return tuple(dict.fromkeys(files))
+    return tuple(dict.fromkeys([*files, *data]))
 
 
 def _placed(program: Program, neighbours: Iterable[Path], place: Path) -> dict[Path, Path]:

@@ -193,7 +193,7 @@ class Task(TaskKeys):
 
     @property
     def code_files(self) -> list[Path]:
-        """The files of the environment and the checks, with what they import."""
+        """The files of the environment and the checks, with what they import and their data files."""
         return list(self.manifest.code_files)
 
     @cached_property
@@ -210,8 +210,13 @@ class Task(TaskKeys):
         """Hash some keys, the seed and some files. Saved runs hold these hashes, so the recipe is fixed."""
         keys = self.model_dump(mode="json", exclude_defaults=True, include=names)
         keys["prompt"] = self.full_prompt
+        if names is _SETUP_KEYS:  # The agent never meets the limit on checks.
+            keys.get("limits", {}).pop("check_seconds", None)
+            if keys.get("limits") == {}:
+                del keys["limits"]
+
         digest = hashlib.sha256(canonical(keys))
         digest.update(self.seed_data.digest.encode())
-        digest.update(b"\0".join(path.read_bytes() for path in files))
+        digest.update(b"\0".join(map(self.manifest.hashed_bytes, files)))
         digest.update(self.manifest.server_fingerprint)
         return digest.hexdigest()

@@ -55,12 +55,14 @@ def _parse_clock(value: Any) -> Any:
 
 
 class Limits(StrictModel):
-    """What the agent may use."""
+    """What the agent, its calls and the checks may use."""
 
     seconds: float = Field(default=300, gt=0, le=86_400, description="The agent is stopped after this long.")
     calls: int = Field(default=200, ge=0, description="Tool calls, refused ones included.")
     request_bytes: int = Field(default=2**20, ge=1024, le=4 * 2**20)
     result_bytes: int = Field(default=8 * 2**20, ge=1024, le=64 * 2**20)
+    call_seconds: float = Field(default=5, gt=0, le=600, description="CPU time for one call of a tool.")
+    check_seconds: float = Field(default=5, gt=0, le=600, description="CPU time for one SQL or Python check.")
 
     @property
     def budget_refusal(self) -> str:

@@ -39,15 +39,17 @@ class SandboxInspector:
         return lambda call: from_thread.run(state.differs, call)
 
     async def _run_check(self, check: PythonCheck, evidence: str) -> Finding:
-        """Run a check in the process that the checks of its folder share."""
+        """Run a check in the process that checks with the same folder and data files share."""
         file = (self.task.folder / check.file).resolve()
         request = {
             "file": f"code/{file.name}",
             "function": check.function,
             "query": check.query,
             "evidence": evidence,
+            "seconds": self.task.limits.check_seconds,
         }
-        shared = await self.run.shared(("checks", file.parent), partial(self._start_process, file))
+        key = ("checks", file.parent, self.task.manifest.checks[check.file].data)
+        shared = await self.run.shared(key, partial(self._start_process, file))
         with suppress(YardError):
             return Finding(**await shared.ask("check", **request))
 

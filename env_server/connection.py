@@ -4,14 +4,13 @@ Opening a connection and preparing its statements costs more than a whole short 
 episode that holds none is only the pages that it wrote.
 """
 
-import math
-import time
 from collections.abc import Callable
 from random import Random
 from typing import Any
 
 import apsw
 
+from mcpyard.env_server.deadline import time_is_up
 from mcpyard.env_server.pages import Pages, PagesFile
 from mcpyard.env_server.schema import Schema, Table
 from mcpyard.errors import ToolError
@@ -50,7 +49,6 @@ class Connection:
         self.bytes_left = 0
         """How many more bytes of rows may change. Below zero, the statement is stopped."""
         self.rolled_back = False
-        self._deadline = math.inf
         self._tables = schema.tables
         self._touched: dict[RowKey, Values | None] = {}
         self._random: Callable[[], Random] = Random
@@ -73,12 +71,11 @@ class Connection:
         self.db.set_progress_handler(self._is_over_limits, _STEPS_BETWEEN_CHECKS)
         self.db.authorizer = self._authorize
 
-    def begin(self, pages: Pages, random: Callable[[], Random], bytes_left: int, seconds: float) -> None:
+    def begin(self, pages: Pages, random: Callable[[], Random], bytes_left: int) -> None:
         """Start a transaction on an episode's pages, with nothing left over from the last borrower."""
         self._file.switch_to(pages)
         self._random = random
         self.bytes_left = bytes_left
-        self._deadline = time.monotonic() + seconds
         self.rolled_back = False
         self._total_changes_at_begin = self.db.total_changes()
         self.db.set_last_insert_rowid(0)
@@ -89,14 +86,10 @@ class Connection:
         """Whether this transaction has written to any table, graded or not."""
         return self.db.total_changes() != self._total_changes_at_begin
 
-    def clear_deadline(self) -> None:
-        self._deadline = math.inf
-
     def release(self) -> bool:
         """Undo whatever wasn't committed, and return whether another episode may have the connection."""
         self._touched = {}
         self.bytes_left = 0
-        self.clear_deadline()
         if self.db.in_transaction:
             self.control("ROLLBACK")
         # A query that was left half read would go on seeing this episode's pages.
@@ -157,7 +150,7 @@ class Connection:
         return not self._in_own_statement
 
     def _is_over_limits(self) -> bool:
-        return self.bytes_left < 0 or time.monotonic() > self._deadline
+        return self.bytes_left < 0 or time_is_up()
 
     def _authorize(self, action: int, subject: str | None, detail: str | None, *_: str | None) -> int:
         if self._in_own_statement or _is_allowed(action, subject, detail):

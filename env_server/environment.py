@@ -11,6 +11,7 @@ from typing import Any, TypeVar, overload
 
 from mcpyard.catalog import Catalog
 from mcpyard.changes import Row
+from mcpyard.env_server.deadline import TooSlow
 from mcpyard.env_server.schema import Schema
 from mcpyard.env_server.tools import Tool
 from mcpyard.env_server.user_code import BUNDLED_PACKAGE, UserPackage, line_in, without_package_names
@@ -152,7 +153,7 @@ def _run(package: UserPackage, path: Path, shown_as: str) -> ModuleType:
         for problem in error.problems:
             problems.append(problem if problem.line else problem._replace(file=shown_as, line=line))
         raise InputError(*problems) from None
-    except (Exception, SystemExit) as error:
+    except (Exception, SystemExit, TooSlow) as error:
         what = without_package_names(f"failed at import: {type(error).__name__}: {error}.")
         raise InputError(Problem(printable(what), "Correct it.", shown_as, line_in(path, error))) from error
 

@@ -225,7 +225,10 @@ class LocalInspector:
         return self.state.query(sql)
 
     def run_check(self, check: PythonCheck, evidence: Evidence) -> Finding:
-        return run_check(str(self.task.folder / check.file), check.function, check.query, evidence.as_json())
+        file = str(self.task.folder / check.file)
+        return run_check(
+            file, check.function, check.query, evidence.as_json(), self.task.limits.check_seconds
+        )
 
     def counterfactual(self, statement: str) -> Callable[[Call], bool]:
         counterfactual = Counterfactual(self.state, statement)

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from mcpyard.env_server.control import Control
-from mcpyard.env_server.deadline import CALL_SECONDS, TooSlow, interrupt_slow_tools, run_in_time
+from mcpyard.env_server.deadline import Timer, TooSlow, interrupt_slow_tools
 from mcpyard.env_server.user_code import UserPackage, line_in, without_package_names
 from mcpyard.errors import printable
 from mcpyard.verdict import Evidence, Finding
@@ -19,7 +19,7 @@ _MAX_REASON_LENGTH = 1000
 _EVIDENCE = TypeAdapter(Evidence)
 
 
-def run_check(file: str, function: str, query: str | None, evidence: str) -> Finding:
+def run_check(file: str, function: str, query: str | None, evidence: str, seconds: float) -> Finding:
     """Call a check with the evidence, which is JSON, and with the rows of its query if it has one.
 
     The file is run afresh on its own copy of the evidence, so that no check can affect another.
@@ -35,7 +35,8 @@ def run_check(file: str, function: str, query: str | None, evidence: str) -> Fin
     path = Path(file)
     try:
         with closing(UserPackage(path)) as package:
-            answer = run_in_time(partial(_call, package, function, arguments), CALL_SECONDS)
+            check = getattr(package.run(), function)
+            answer = Timer(seconds, "the check").run(partial(check, *arguments))
     except (Exception, SystemExit, TooSlow) as error:
         line = line_in(path, error)
         place = f"{path.name}:{line}" if line else path.name
@@ -46,11 +47,6 @@ def run_check(file: str, function: str, query: str | None, evidence: str) -> Fin
     if isinstance(answer, str):
         return Finding(_reason(answer))
     return Finding(crash=_reason(f"It returned {answer!r:.60}, not True, False or a reason."))
-
-
-def _call(package: UserPackage, function: str, arguments: list[Any]) -> Any:
-    module = package.run()
-    return getattr(module, function)(*arguments)
 
 
 def _reason(text: str) -> str:
@@ -65,5 +61,5 @@ class _CheckOperations:
 
 
 if __name__ == "__main__":
-    interrupt_slow_tools()
+    interrupt_slow_tools(or_exit=True)
     asyncio.run(Control().serve(_CheckOperations()))

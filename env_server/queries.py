@@ -56,12 +56,12 @@ def select(db: apsw.Connection, sql: str, max_rows: int) -> list[Row]:
 
 @contextmanager
 def strict_limits(db: apsw.Connection, seconds: float) -> Iterator[None]:
-    """Put a shorter timeout and smaller size limits on a connection, for an agent's SQL."""
-    deadline = time.monotonic() + seconds
+    """Put a limit on CPU time and smaller size limits on a connection, for an agent's SQL."""
+    deadline = time.thread_time() + seconds
     usual_limits = {}
     for kind, value in _SMALL_VALUES.items():
         usual_limits[kind] = db.limit(kind, value)
-    db.set_progress_handler(lambda: time.monotonic() > deadline, 100, id=strict_limits)
+    db.set_progress_handler(lambda: time.thread_time() > deadline, 100, id=strict_limits)
     try:
         yield
     finally:

@@ -13,6 +13,7 @@ from mcpyard.env_server.seeding import CompiledSeed, build_seed, compact_state
 from mcpyard.env_server.state import State
 from mcpyard.errors import Mistakes, YardError
 from mcpyard.script import Script
+from mcpyard.task import Limits
 from mcpyard.verdict import Finding
 
 
@@ -65,8 +66,8 @@ class EpisodeRegistry:
         self._seeds[name] = seed
         return {"hash": seed.hash}
 
-    def op_start(self, token: str, seed: str, clock: str, result_bytes: int) -> None:
-        state = State(self.environment, self._seeds[seed], datetime.fromisoformat(clock), result_bytes)
+    def op_start(self, token: str, seed: str, clock: str, limits: dict[str, Any]) -> None:
+        state = State(self.environment, self._seeds[seed], datetime.fromisoformat(clock), Limits(**limits))
         self._episodes[token] = _Entry(state)
 
     def op_effects(self, token: str) -> list[Effect]:

@@ -104,7 +104,7 @@ class SandboxedEnvironment:
             token=token,
             seed=task.seed_name,
             clock=task.clock.isoformat(),
-            result_bytes=task.limits.result_bytes,
+            limits=task.limits.model_dump(),
         )
         try:
             yield SandboxedState(self, token, self._seeds[task.seed_name]["hash"])

@@ -14,7 +14,7 @@ from pydantic_core import from_json, to_json
 from mcpyard.calls import Reply
 from mcpyard.changes import Change, Row, state_hash
 from mcpyard.env_server.context import Context
-from mcpyard.env_server.deadline import TooSlow
+from mcpyard.env_server.deadline import Timer, TooSlow
 from mcpyard.env_server.environment import Environment
 from mcpyard.env_server.queries import select
 from mcpyard.env_server.seeding import CompiledSeed
@@ -56,13 +56,13 @@ class State:
         environment: Environment,
         seed: CompiledSeed,
         clock: datetime = DEFAULT_CLOCK,
-        result_bytes: int = _DEFAULT_LIMITS.result_bytes,
+        limits: Limits = _DEFAULT_LIMITS,
     ) -> None:
         self.environment = environment
         self.seed_hash = seed.hash
         self._seed = seed
         self._clock = clock
-        self._result_bytes = result_bytes
+        self._limits = limits
         self._store = Store(environment.schema, seed.pages.copy(), clock, seed.hash)
         self._keyed_calls: dict[str, KeyedCall] = {}
 
@@ -109,8 +109,11 @@ class State:
     def query(self, sql: str) -> Finding:
         """Return the rows of a SELECT on the state as it is now, or why there are none."""
         store = self._store
+        timer = Timer(self._limits.check_seconds, "the check")
         try:
-            rows, _ = store.transact(lambda: select(store.db, sql, MAX_QUERY_ROWS + 1), read_only=True)
+            rows, _ = store.transact(
+                lambda: select(store.db, sql, MAX_QUERY_ROWS + 1), read_only=True, timer=timer
+            )
         except (ToolError, TooSlow) as error:
             return Finding(crash=str(error))
         if len(rows) > MAX_QUERY_ROWS:
@@ -124,15 +127,16 @@ class State:
 
     def execute(self, sql: str) -> None:
         """Write to the state without a tool. Only experiments do that, on a state of their own."""
-        self._store.transact(lambda: self._store.db.execute(sql).fetchall())
+        timer = Timer(self._limits.check_seconds, "the statement")
+        self._store.transact(lambda: self._store.db.execute(sql).fetchall(), timer=timer)
 
     def restarted(self) -> "State":
         """Return an independent state that is at the seed."""
-        return State(self.environment, self._seed, self._clock, self._result_bytes)
+        return State(self.environment, self._seed, self._clock, self._limits)
 
     def fork(self, environment: Environment | None = None) -> "State":
         """Return an independent state with the same changes, perhaps on another copy of the environment."""
-        twin = State(environment or self.environment, self._seed, self._clock, self._result_bytes)
+        twin = State(environment or self.environment, self._seed, self._clock, self._limits)
         twin._continue_from(self._store.snapshot(), self._keyed_calls)
         return twin
 
@@ -157,13 +161,15 @@ class State:
         if tool is None:
             raise ToolError(f"Unknown tool: {name}")
 
-        parsed, key = tool.parse(arguments)
+        timer = Timer(self._limits.call_seconds, "the tool")
+        parsed, key = timer.run(partial(tool.parse, arguments))  # A validator is the author's code too.
         if key in self._keyed_calls:
             return self._repeat(self._keyed_calls[key], name, arguments)
         if key:
             arguments = copy.deepcopy(arguments)  # The tool may change the lists that it is given.
 
-        reply, changes = self._store.transact(partial(self._run, tool, parsed), read_only=tool.read_only)
+        work = partial(self._run, tool, parsed)
+        reply, changes = self._store.transact(work, read_only=tool.read_only, timer=timer)
         reply.changes = changes
         if key:
             self._keyed_calls[key] = KeyedCall(name, arguments, reply.text)
@@ -184,6 +190,6 @@ class State:
 
         # The result is sent twice: as structured content, and as text in which `"` and `\` are escaped.
         size = 2 * len(encoded) + encoded.count(b'"') + encoded.count(b"\\")
-        if size > self._result_bytes:
-            raise ToolError(f"The result is larger than {self._result_bytes} bytes. Ask for less.")
+        if size > self._limits.result_bytes:
+            raise ToolError(f"The result is larger than {self._limits.result_bytes} bytes. Ask for less.")
         return Reply(encoded.decode(), value)

@@ -11,7 +11,7 @@ import apsw
 
 from mcpyard.changes import Change, Row
 from mcpyard.env_server.connection import ChangedRows, Connection, RowKey, Values
-from mcpyard.env_server.deadline import CALL_SECONDS, TooSlow, run_in_time
+from mcpyard.env_server.deadline import Timer
 from mcpyard.env_server.pages import Pages, sql_time
 from mcpyard.env_server.schema import Schema, as_row, quote
 from mcpyard.errors import ToolError
@@ -85,15 +85,15 @@ class Store:
         self.transact(lambda: self.db.execute(sql, (table, table, last)))
 
     def transact(
-        self, work: Callable[[], T], *, read_only: bool = False, seconds: float = CALL_SECONDS
+        self, work: Callable[[], T], *, read_only: bool = False, timer: Timer | None = None
     ) -> tuple[T, list[Change]]:
         """Do all of `work` or, if it raises, none of it. Return its result and what it changed."""
         connection = self._borrow()
         self._random = None
         time_token = sql_time.set(self._timestamp)
         try:
-            connection.begin(self._pages, lambda: self.random, self._bytes_left, seconds)
-            result = _run_within_limits(connection, work, seconds)
+            connection.begin(self._pages, lambda: self.random, self._bytes_left)
+            result = _run_within_limits(connection, work, timer or Timer(math.inf, "the work"))
             rows = connection.changed_rows()
             if read_only and rows:
                 raise RuntimeError("a read-only call changed the state")
@@ -140,14 +140,14 @@ class Store:
             tables = self.schema.tables.values()
             return {table.name: table.rows(self.db, as_stored=as_stored) for table in tables}
 
-        rows, _ = self.transact(read, seconds=math.inf)
+        rows, _ = self.transact(read)
         return rows
 
     def index_rows(self, index: str) -> Counter[Values]:
         """Return the rows of a virtual table, or none if it is of a kind that can't list them."""
         query = f"SELECT * FROM {quote(index)}"
         try:
-            rows, _ = self.transact(lambda: Counter(self.db.execute(query)), seconds=math.inf)
+            rows, _ = self.transact(lambda: Counter(self.db.execute(query)))
         except apsw.Error:
             return Counter()
         return rows
@@ -225,18 +225,17 @@ class Store:
         return changes
 
 
-def _run_within_limits(connection: Connection, work: Callable[[], T], seconds: float) -> T:
+def _run_within_limits(connection: Connection, work: Callable[[], T], timer: Timer) -> T:
     """Return the result of `work`, or raise if it timed out, changed too much or lost its transaction."""
     try:
-        result = run_in_time(work, seconds)
+        result = timer.run(work)
     except apsw.InterruptError:
         if connection.bytes_left >= 0:
-            raise TooSlow(f"a query ran for more than {seconds:g} seconds") from None
+            raise timer.error() from None
     if connection.bytes_left < 0:
         raise ToolError(f"An episode may change at most {MAX_CHANGED_BYTES >> 20} MiB of rows.")
     if connection.rolled_back:
         raise RuntimeError("the tool went on after SQLite had rolled its transaction back")
-    connection.clear_deadline()
     return result
 
 

@@ -92,7 +92,7 @@ def _checked_state(task: Task) -> State:
     except Mistakes as mistakes:
         raise InputError(*problems, *task.seed_error(mistakes.found).problems) from None
 
-    state = State(environment, seed, task.clock, task.limits.result_bytes)
+    state = State(environment, seed, task.clock, task.limits)
     findings = {sql: state.query(sql) for _, sql in task.queries}
     problems += task.error(seed_mistakes(task, seed.hash, findings)).problems
     failures = {statement: statement_failure(state, statement) for _, statement in task.counterfactuals}

@@ -20,6 +20,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from mcpyard.env_server.deadline import run_import
 from mcpyard.packages import package_folder
 
 BUNDLED_PACKAGE = "mcpyard.env_server.bundled"
@@ -53,7 +54,7 @@ class UserPackage(Loader):
         # Dataclasses and pydantic look a class's module up by name.
         self._module_names.append(module.__name__)
         sys.modules[module.__name__] = module
-        self.exec_module(module)
+        run_import(partial(self.exec_module, module))
         return module
 
     def close(self) -> None:
@@ -93,9 +94,9 @@ class UserPackage(Loader):
     ) -> ModuleType:
         """Carry out an `import` statement in one of this package's modules."""
         if level > 0:
-            return builtins.__import__(name, globals, locals, fromlist, level)
+            return run_import(partial(builtins.__import__, name, globals, locals, fromlist, level))
 
-        module = builtins.__import__(self._real_name(name), globals, locals, fromlist)
+        module = run_import(partial(builtins.__import__, self._real_name(name), globals, locals, fromlist))
         if not fromlist:  # `import a.b` binds `a`.
             module = self._import_module(name.partition(".")[0])
         if module is importlib:
@@ -105,7 +106,7 @@ class UserPackage(Loader):
     def _import_module(self, name: str, package: str | None = None) -> ModuleType:
         if package is not None:
             package = self._real_name(package)
-        return importlib.import_module(self._real_name(name), package)
+        return run_import(partial(importlib.import_module, self._real_name(name), package))
 
     def _importlib(self) -> ModuleType:
         """Return a stand-in for `importlib`, whose `import_module` finds neighbours too."""

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcpyard import Context, Environment, InputError, ToolError
-from mcpyard.env_server.deadline import TooSlow
+from mcpyard.env_server.deadline import Timer, TooSlow
 from mcpyard.env_server.pages import Pages
 from mcpyard.env_server.seeding import compile_seed
 from mcpyard.env_server.state import State
 from mcpyard.env_server.store import Store
-from mcpyard.task import DEFAULT_CLOCK
+from mcpyard.task import DEFAULT_CLOCK, Limits
 
 env = Environment(
     "sql",
@@ -212,7 +212,7 @@ def test_an_endless_query_is_stopped():
     endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
     store = new_store()
     with pytest.raises(TooSlow):
-        store.transact(lambda: store.db.execute(endless).get, seconds=0.05)
+        store.transact(lambda: store.db.execute(endless).get, timer=Timer(0.05, "the tool"))
 
 
 def new_store(pages=None):
@@ -249,7 +249,7 @@ def test_a_half_read_query_does_not_leak_into_the_next_episode():
 
 
 def test_a_result_that_is_too_large_undoes_its_write():
-    episode = State(env, SEED, result_bytes=1024)
+    episode = State(env, SEED, limits=Limits(result_bytes=1024))
     assert "larger" in run(episode, "DELETE FROM a", "SELECT hex(zeroblob(999))").text
     assert episode.changes() == []
 

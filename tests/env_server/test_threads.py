@@ -1,4 +1,5 @@
 import signal
+import threading
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mcpyard import Episode, load_task
-from mcpyard.env_server.deadline import TooSlow, interrupt_slow_tools, run_in_time
+from mcpyard.env_server.deadline import Timer, TooSlow, interrupt_slow_tools
 
 ENVIRONMENT = '''
 from mcpyard import Context, Environment
@@ -92,6 +93,6 @@ def test_a_call_on_another_thread_leaves_the_main_thread_s_timer_alone():
         return signal.getitimer(signal.ITIMER_REAL)[0]
 
     interrupt_slow_tools()
-    assert run_in_time(time_left_after_a_call_elsewhere, 1000) > 100
+    assert Timer(1000, "it").run(time_left_after_a_call_elsewhere) > 100
     with pytest.raises(TooSlow):
-        run_in_time(signal.pause, 0.01)
+        Timer(0.01, "it").run(threading.Event().wait)
