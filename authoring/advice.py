@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from decimal import Decimal
 
 from mcpyard.authoring.drafting import draft
@@ -74,12 +75,13 @@ class Adviser:
 
     def rounding_hole(self, name: str, what: str, other: ComparableState) -> Hole:
         """Return the hole for a state that failed, and differs only in rounding or the order of JSON keys."""
-        fix = "Match a float with `near` and `within`, and JSON with `json`."
+        fix = "Match a float with `near` and `within`, and JSON with `json` or `same_json`."
         index = _first_unmatched(self._solution.row_signatures(), other.row_signatures())
         rule = None if index is None else self.rules[index]
         if rule is None:
             return Hole(name, what, fix)
-        return Hole(name, what, fix, self._place(rule))
+        drafted = self.loose_rule_hole(name, what, rule)
+        return replace(drafted, fix=f"{fix} In place of {format_path(drafted.where)}:")
 
     def differing_changes(self, other: ComparableState) -> list[Change]:
         """Return the changes of another state that the solution lacks, or else those that it alone has."""

@@ -42,6 +42,18 @@ class ComparableState:
         """Return a hash that also sets aside rounding errors and the order of JSON keys."""
         return _digest(sorted(self._linked(self._signatures(rounded_cell))))
 
+    def outline(self, changes: list[Change]) -> bytes:
+        """Return a hash of any episode's changes, without the columns where this state has ids or times.
+
+        An outline needs no replay. States with different outlines differ, but the reverse doesn't hold.
+        """
+        rows = []
+        for change in changes:
+            cells = change.after or {}
+            stable = {name: cells[name] for name in cells if (change.table, name) not in self._moving_columns}
+            rows.append(canonical([change.table, change.kind, change.before, stable]))
+        return _digest(sorted(rows))
+
     def row_signatures(self) -> list[bytes]:
         """Return a signature for each change, which leaves out its generated ids and random values."""
         return self._signatures(lambda value: value)
@@ -102,6 +114,16 @@ class ComparableState:
             return versions.stopped
         fitting = [low for low, high in ranges.items() if is_between(versions.real, low, high)]
         return max(fitting, default=versions.stopped)
+
+    @cached_property
+    def _moving_columns(self) -> set[_Place]:
+        """The places that hold a time, a generated id or a random value in some row."""
+        places = set(self._time_ranges)
+        for index, change in enumerate(self.changes):
+            for column in change.after or {}:
+                if self.trace.versions(index, column).is_generated:
+                    places.add((change.table, column))
+        return places
 
     @cached_property
     def _time_ranges(self) -> dict[_Place, dict[Any, Any]]:

@@ -29,6 +29,7 @@ class MutationTest:
         self._task = solution.task
         self._right_state = right_state
         self._right_fingerprint = right_state.fingerprint()
+        self._right_outline = right_state.outline(right_state.changes)
         self._right_rounded = right_state.rounded_fingerprint()
         self._adviser = Adviser(solution.task, right_state)
 
@@ -125,22 +126,31 @@ class MutationTest:
             if result is None:
                 continue
 
-            state = await self._player.state_of(mutant, result)
-            fingerprint = state.fingerprint()
+            if result.status == "passed":
+                state = await self._player.state_of(mutant, result)
+                if state.rounded_fingerprint() == self._right_rounded:
+                    continue
+                self._effective_groups.add(group.name)
+                return self._adviser.wrong_state_hole(group.name, f"{mutant.description} passes.", state)
+
+            fingerprint = await self._quick_fingerprint(mutant, result)
             if fingerprint == self._right_fingerprint:
-                continue
-            if result.status == "passed" and state.rounded_fingerprint() == self._right_rounded:
                 continue
 
             self._effective_groups.add(group.name)
-            if result.status == "passed":
-                return self._adviser.wrong_state_hole(group.name, f"{mutant.description} passes.", state)
-
             self._killed_states.add(fingerprint)
             killed.add(fingerprint)
             if len(killed) == enough_kills:
                 break
         return None
+
+    async def _quick_fingerprint(self, mutant: Mutant, result: Result) -> bytes:
+        """Return a hash of a failed mutant's state. Replay the mutant only if its outline can't tell."""
+        outline = self._right_state.outline(result.changes)
+        if outline != self._right_outline:
+            return outline
+        state = await self._player.state_of(mutant, result)
+        return state.fingerprint()
 
     async def _try_reorderings(self, group: MutantGroup) -> Hole | None:
         for mutant in islice(group.mutants, self._solution.max_mutants):

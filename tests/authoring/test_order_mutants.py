@@ -52,6 +52,10 @@ solution = [{steps}]
 """
 
 
+def with_fix(text, hole):
+    return text.replace("expect = []\n", "") + hole.expectation
+
+
 def seating(note):
     wanted = "" if note == "None" else ', note = "near B2"'
     rows = [f'name = "Ann", seat = "A2"{wanted}', f'name = "Bo", seat = "B2"{wanted}']
@@ -101,6 +105,7 @@ async def test_an_exact_sum_of_floats_is_a_hole_that_a_tolerance_closes(argument
     near = f'{{ changed = "till", to.total = {{ near = {total:.1f}, within = 1e-9 }} }}'
     report = await checked(task("take", *arguments, expect=near))
     assert (report.holes, report.notes) == ([], [])
+    assert not await holes(with_fix(task("take", *arguments, expect=""), found[name]))
 
 
 @pytest.mark.parametrize(
@@ -117,5 +122,4 @@ async def test_exact_json_text_is_a_hole_that_a_json_matcher_closes(arguments, n
     assert list(found) == [name]
     assert "`json`" in found[name].fix
 
-    by_path = '{ changed = "till", to.doc.json = { city = "Oslo", pet = "cat" } }'
-    assert name not in await holes(task("put", *arguments, expect=by_path))
+    assert not await holes(with_fix(task("put", *arguments, expect=""), found[name]))
