@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
@@ -206,15 +207,17 @@ class CompositeSession:
                 with suppress(YardError):  # `finish` reports a lost environment.
                     self._record(owner, await owner.state.effects())
 
-    async def finish(self) -> list[Change]:
+    async def finish(self) -> FinalState:
         """Take no more calls, and return the net changes of all environments."""
         self.calls.close()
         changes = []
+        fatal_tool = None
         for each in self.running:
             final = await each.state.finish()
             self._record(each, final.effects)
             changes += each.with_prefix(final.changes)
-        return changes
+            fatal_tool = fatal_tool or final.fatal_tool
+        return FinalState(changes, self.calls.take_effects(), fatal_tool)
 
     def _record(self, owner: RunningMember, effects: list[Effect]) -> None:
         for effect in effects:
@@ -227,7 +230,7 @@ class CompositeState:
     def __init__(self, session: CompositeSession, tools: Endpoint) -> None:
         first, *others = session.running
         seeds = [[each.member.prefix, each.state.seed_hash] for each in session.running]
-        self.tools = tools
+        self.tools = replace(tools, patience=math.inf)  # Each environment bounds its own calls.
         self.seed_hash = hashlib.sha256(canonical(seeds)).hexdigest()
         self.facts = first.state.facts | {"others": [each.state.facts for each in others]}
         self.lost = session.lost
@@ -237,8 +240,7 @@ class CompositeState:
         return self._session.calls.take_effects()
 
     async def finish(self) -> FinalState:
-        changes = await self._session.finish()
-        return FinalState(changes, self._session.calls.take_effects())
+        return await self._session.finish()
 
     async def rows(self) -> dict[str, Sequence[Any]]:
         tables = {}

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any, Self
 
 import mcp_types as types
@@ -20,6 +21,7 @@ from mcpyard.bridges.tables import ForeignServerError
 from mcpyard.calls import Effect
 from mcpyard.catalog import Catalog
 from mcpyard.changes import Change
+from mcpyard.clock import awake_timeout
 from mcpyard.errors import Mistake, Mistakes, PermanentError, YardError
 from mcpyard.grader.wording import change_line
 from mcpyard.interfaces import FinalState, RunContext
@@ -27,7 +29,7 @@ from mcpyard.sandboxing import Sandbox, Sandboxes
 from mcpyard.streams import Endpoint
 from mcpyard.task import Task
 from mcpyard.verdict import Finding
-from mcpyard.waiting import race, within
+from mcpyard.waiting import race
 
 BACKENDS: dict[str, Callable[[Launch], AbstractAsyncContextManager[Backend]]] = {
     "mcp": start_mcp_server,
@@ -81,8 +83,8 @@ class ForeignDeployment:
             except Mistakes as mistakes:
                 raise YardError(f"The server could not be seeded this time: {mistakes}") from None
 
-            session = ForeignSession(sandbox, backend)
-            facade = mcp_facade(self._run, token, backend.seeded.info, session.call, session.mark_used)
+            session = ForeignSession(sandbox, backend, max(task.limits.seconds, task.limits.call_seconds))
+            facade = mcp_facade(self._run, token, backend.seeded.info, session.call, session.in_use)
             yield ForeignState(session, await stack.enter_async_context(facade))
 
 
@@ -91,7 +93,7 @@ async def _started_server(sandboxes: Sandboxes, task: Task) -> AsyncIterator[tup
     """Start and seed a server in a new sandbox, or raise `YardError` with the end of its log."""
     async with launched(sandboxes, task) as launch, AsyncExitStack() as stack:
         try:
-            async with asyncio.timeout(START_SECONDS):
+            async with awake_timeout(START_SECONDS):
                 backend = await stack.enter_async_context(BACKENDS[launch.server.protocol](launch))
         except (ForeignServerError, ClientFailure, MCPError, OSError, ValueError) as error:
             await launch.sandbox.stop()  # Its log is complete only then.
@@ -104,27 +106,37 @@ async def _started_server(sandboxes: Sandboxes, task: Task) -> AsyncIterator[tup
 class ForeignSession:
     """One episode's calls to a server. They take turns, and the state is read after each for its effect."""
 
-    def __init__(self, sandbox: Sandbox, backend: Backend) -> None:
+    def __init__(self, sandbox: Sandbox, backend: Backend, request_seconds: float) -> None:
         self.sandbox = sandbox
         self.backend = backend
         self.lost = backend.seeded.process.channel.ended
         self.calls = SerialCalls()
+        self._request_seconds = request_seconds
         self._was_used = False
+        self._is_hung = False
 
-    def mark_used(self) -> None:
-        """Note that the agent has reached the server. From now on, a broken server scores 0."""
+    @asynccontextmanager
+    async def in_use(self) -> AsyncIterator[None]:
+        """Enclose a request of the agent's. From now on a broken server scores 0, as does one that hangs."""
         self._was_used = True
+        try:
+            async with awake_timeout(self._request_seconds):
+                yield
+        except TimeoutError:
+            self._is_hung = True
+            self.backend.seeded.process.channel.close()
+            raise MCPError(types.INTERNAL_ERROR, "The server never answered, and was stopped.") from None
 
     async def call(self, number: int | None, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
         """Make one of the agent's calls, and record what it changed."""
         async with self.calls.turn():
-            if self.lost.is_set():
+            if self.lost.is_set() or self._is_hung:
                 raise episode_is_over()
-            self.mark_used()
 
             was_cancelled = False
             try:
-                return await self.backend.call(tool, arguments)
+                async with self.in_use():
+                    return await self.backend.call(tool, arguments)
             except ForeignServerError as error:
                 raise MCPError(types.INTERNAL_ERROR, "The server failed. The call may have run.") from error
             except asyncio.CancelledError:
@@ -132,7 +144,7 @@ class ForeignSession:
                 raise
             finally:
                 # Don't read the state after a cancellation: the server may be hung.
-                changes = [] if was_cancelled else await self._changes_if_readable()
+                changes = [] if was_cancelled or self._is_hung else await self._changes_if_readable()
                 self.calls.record(number, changes)
 
     async def finish(self) -> list[Change]:
@@ -154,8 +166,11 @@ class ForeignSession:
     async def _read_final_state(self) -> str | None:
         """Read the state for the last time. Return what is wrong with the server if that can't be done."""
         try:
-            await within(LAST_CALL_SECONDS, race(self.lost.wait(), self.calls.until_idle()))
+            async with awake_timeout(LAST_CALL_SECONDS):
+                await race(self.lost.wait(), self.calls.until_idle())
         except TimeoutError:
+            self._is_hung = True
+        if self._is_hung:
             return "never finished a call"
         if self.lost.is_set():
             return "stopped"
@@ -171,7 +186,7 @@ class ForeignState:
     """The `EpisodeState` of a foreign server."""
 
     def __init__(self, session: ForeignSession, tools: Endpoint) -> None:
-        self.tools = tools
+        self.tools = replace(tools, patience=LAST_CALL_SECONDS)
         self.seed_hash = session.backend.seeded.seed_hash
         self.facts = session.sandbox.facts
         self.lost = session.lost

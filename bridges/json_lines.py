@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from mcpyard.bridges.tables import MAX_STATE_BYTES, ForeignServerError, decode_json
+from mcpyard.clock import awake_timeout
 from mcpyard.packages import package_folder
 from mcpyard.sandboxing import Pipe
 
@@ -23,7 +24,7 @@ class JsonLinesClient:
     def __init__(self, pipe: Pipe) -> None:
         self._pipe = pipe
 
-    async def ask(self, request: dict[str, Any], timeout: float | None = READ_SECONDS) -> Any:
+    async def ask(self, request: dict[str, Any], timeout: float = READ_SECONDS) -> Any:
         """Return the program's answer, or raise `ForeignServerError`."""
         self._pipe.write(json.dumps(request).encode() + b"\n")
         try:
@@ -39,9 +40,9 @@ class JsonLinesClient:
                 raise ForeignServerError(message)
         raise ForeignServerError("its answer is malformed")
 
-    async def _read_answer(self, timeout: float | None) -> Any:
+    async def _read_answer(self, timeout: float) -> Any:
         try:
-            async with asyncio.timeout(timeout):
+            async with awake_timeout(timeout):
                 return decode_json(await self._pipe.reader.readuntil())
         except TimeoutError:
             raise ForeignServerError(f"it gave no answer in {timeout:g} seconds") from None

@@ -8,7 +8,7 @@ import secrets
 import socket
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,6 +30,7 @@ from mcpyard.streams import Endpoint
 
 NumberedCaller = Callable[[int | None, str, dict[str, Any]], Awaitable[types.CallToolResult]]
 """Its first argument is the gateway's number for the call."""
+AroundRead = Callable[[], AbstractAsyncContextManager[None]]
 
 KEEP_ALIVE_SECONDS = 10**6
 """Only the gateway connects, and it must never lose a call to a timeout."""
@@ -41,9 +42,9 @@ async def mcp_facade(
     token: str,
     info: ServerInfo,
     call: NumberedCaller,
-    on_read: Callable[[], None] = lambda: None,
+    around_read: AroundRead = nullcontext,
 ) -> AsyncIterator[Endpoint]:
-    """Serve one episode's tools over MCP. `on_read` hears of each request for a resource or a prompt."""
+    """Serve one episode's tools over MCP. `around_read` encloses each request for a resource or a prompt."""
     host = await run.shared(FacadeHost, lambda: run.keep_open(_started_host()))
     running_calls: set[asyncio.Future[types.CallToolResult]] = set()
 
@@ -64,7 +65,7 @@ async def mcp_facade(
             raise MCPError(types.INTERNAL_ERROR, "The episode ended first. The call may have run.")
         return calling.result()
 
-    handlers = _forwarding_handlers(info.client, on_read)
+    handlers = _forwarding_handlers(info.client, around_read)
     server = mcp_server(info.name, info.tools.values(), call_tool, instructions=info.instructions, **handlers)
     app = McpEndpoint(server)
     async with in_own_task(app.running()), host.mounted(app, token) as endpoint:
@@ -76,7 +77,7 @@ async def mcp_facade(
             await asyncio.gather(*running_calls, return_exceptions=True)
 
 
-def _forwarding_handlers(client: Client | None, on_read: Callable[[], None]) -> dict[str, Any]:
+def _forwarding_handlers(client: Client | None, around_read: AroundRead) -> dict[str, Any]:
     """Return the SDK's handlers that pass requests for resources and prompts on to a foreign server."""
     if client is None:
         return {}
@@ -91,8 +92,8 @@ def _forwarding_handlers(client: Client | None, on_read: Callable[[], None]) -> 
         requests["on_get_prompt"] = lambda params: client.get_prompt(params.name, params.arguments)
 
     async def forward(name: str, _: ServerRequestContext[Any], params: Any) -> Any:
-        on_read()
-        return await requests[name](params)
+        async with around_read():
+            return await requests[name](params)
 
     return {name: partial(forward, name) for name in requests}
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -98,7 +99,7 @@ def _as_mcp_tool(tool: dict[str, Any]) -> dict[str, Any]:
 
 
 async def _call_tool(driver: JsonLinesClient, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-    answer = await driver.ask({"op": "call", "tool": tool, "arguments": arguments}, timeout=None)
+    answer = await driver.ask({"op": "call", "tool": tool, "arguments": arguments}, timeout=math.inf)
     value = answer.get("value")
     text = json.dumps(answer.get("refusal", value), ensure_ascii=False)
     return types.CallToolResult(

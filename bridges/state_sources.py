@@ -1,6 +1,5 @@
 """Read an MCP server's whole state from the places that its task names: calls, files and a database."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
@@ -20,6 +19,7 @@ from mcpyard.bridges.tables import (
     as_table,
     merge_tables,
 )
+from mcpyard.clock import awake_timeout
 from mcpyard.sandboxing import Process
 
 StateApi = Callable[[], Awaitable[list[Tables]]]
@@ -47,7 +47,7 @@ class StateSources:
         """Return the whole state, or raise `ForeignServerError`. The final reading may stop the server."""
         parts: list[Tables] = []
         try:
-            async with asyncio.timeout(READ_SECONDS):
+            async with awake_timeout(READ_SECONDS):
                 if self._state_api is not None:
                     parts += await self._state_api()
                 parts += await self._read_calls(first)

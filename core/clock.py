@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 TICK_SECONDS = 0.25
 LONGEST_STEP_SECONDS = 2 * TICK_SECONDS
@@ -75,3 +75,19 @@ class AgentClock:
         if is_running:
             self._used += min(now - self._last_step, LONGEST_STEP_SECONDS)
         self._last_step = now
+
+
+@asynccontextmanager
+async def awake_timeout(seconds: float) -> AsyncIterator[None]:
+    """Act as `asyncio.timeout` does, but count no time in which this process is suspended."""
+
+    async def expire(timeout: asyncio.Timeout) -> None:
+        await AgentClock().run_out(seconds)
+        timeout.reschedule(asyncio.get_running_loop().time())
+
+    async with asyncio.timeout(None) as timeout:
+        expiring = asyncio.create_task(expire(timeout))
+        try:
+            yield
+        finally:
+            expiring.cancel()

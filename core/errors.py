@@ -6,6 +6,7 @@ McpyardError
 ├── Mistakes      a file's reader, which turns them into an InputError
 ├── InputError    the user: a wrong file or command line (exit status 2)
 └── YardError     the operator: a fault of ours, which never becomes a score (exit status 3)
+    ├── Interruption     one that another episode caused, so a job retries it without counting
     └── PermanentError   one that another try can't cure, so a job doesn't retry it
 
 Wrong input is reported in three steps:
@@ -90,6 +91,10 @@ class InputError(McpyardError):
 
 class YardError(McpyardError):
     """A sandbox, an environment's process or another part of the machinery failed."""
+
+
+class Interruption(YardError):
+    """An environment that several episodes share has died during another episode's work."""
 
 
 class PermanentError(YardError):

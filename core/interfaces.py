@@ -35,6 +35,8 @@ class FinalState:
 
     changes: list[Change]
     effects: list[Effect]
+    fatal_tool: str | None = None
+    """The tool whose call killed the environment. The changes are then those before that call."""
 
 
 @dataclass(frozen=True)

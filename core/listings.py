@@ -1,11 +1,10 @@
 """List the files that go with a Python file, and the entries of a server's seed folder."""
 
 import ast
-import os
 import re
 import warnings
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import wraps
@@ -94,7 +93,8 @@ def list_program(file: Path) -> Program:
 def _named_files(modules: list[Path]) -> set[Path]:
     """Return the files whose paths, from a module's folder, are made of whole strings of the modules.
 
-    A string that ends in a slash names all that a folder holds. Code that never asks where it lies names none.
+    A string that ends in a slash names all that a folder holds. Code that never asks for its own folder
+    names no file.
     """
     sources = [module.read_bytes() for module in modules]
     if not any(_FINDS_OWN_FOLDER.search(source) for source in sources):
@@ -110,13 +110,14 @@ def _named_files(modules: list[Path]) -> set[Path]:
     for folder in folders:
         for name in sorted(names):
             path = folder / name
-            if os.path.isfile(path):  # Unlike `Path.is_file`, this takes a string that is no valid name.
-                files.add(path)
-            elif os.path.isdir(path) and name.endswith("/"):
-                files.update(_files_under(path))
-            elif os.path.isdir(path) and path.resolve() not in visited:
-                visited.add(path.resolve())
-                folders.append(path)
+            with suppress(OSError):  # The string may be too long for a path.
+                if path.is_file():
+                    files.add(path)
+                elif path.is_dir() and name.endswith("/"):
+                    files.update(_files_under(path))
+                elif path.is_dir() and path.resolve() not in visited:
+                    visited.add(path.resolve())
+                    folders.append(path)
     return files
 
 

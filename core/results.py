@@ -97,6 +97,8 @@ class Result(BaseModel):
     """The words of a model's service that worked, but kept refusing this conversation."""
     retryable: bool = False
     """Whether this is an error that another try might cure."""
+    interrupted: bool = Field(default=False, exclude=True)
+    """Whether another episode caused the error, so that the next try doesn't count as a retry."""
     retried: list[str] = Field(default_factory=list)
     """The errors of the tries before this one."""
 

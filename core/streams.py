@@ -27,3 +27,5 @@ class Endpoint:
 
     dial: Dial
     path: str
+    patience: float = 1.0
+    """How long the end of an episode waits for calls in flight. It is infinite if every call ends."""

@@ -11,7 +11,7 @@ from anyio import from_thread
 from mcpyard.calls import Call
 from mcpyard.checks import PythonCheck
 from mcpyard.env_server.control_client import ControlClient, put_code
-from mcpyard.env_server.sandboxed import SandboxedState
+from mcpyard.env_server.sandboxed_state import SandboxedState
 from mcpyard.errors import YardError
 from mcpyard.interfaces import EpisodeState, RunContext
 from mcpyard.task import Task

@@ -1,19 +1,20 @@
 """The runner's side of the control channel to one of our programs in a sandbox."""
 
 import asyncio
+import itertools
 import json
-from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from mcpyard.env_server.control import MAX_LINE_BYTES, READY
+from mcpyard.env_server.control import HEARTBEAT, HEARTBEAT_SECONDS, MAX_LINE_BYTES, READY
 from mcpyard.errors import YardError
 from mcpyard.listings import list_program
 from mcpyard.sandboxing import Pipe, Sandbox
 
-ANSWER_SECONDS = 900.0
-"""Long enough to compile a large seed. A program that is silent for longer counts as lost."""
+MISSED_HEARTBEATS = 90
+"""A program counts as lost after so many. Only compiled code that keeps the GIL can hold one back."""
 
 # The same hashes, time zone and text encoding in every sandbox, because tools can see all three.
 _REPEATABLE = {"PYTHONHASHSEED": "0", "TZ": "UTC", "PYTHONUTF8": "1"}
@@ -26,11 +27,15 @@ async def put_code(sandbox: Sandbox, file: Path) -> str:
     return f"code/{file.name}"
 
 
+class ProcessLost(YardError):
+    """The program has died, or had to be stopped."""
+
+
 class ControlClient:
-    """Sends requests to a program, which answers them in order. Errors call the program by `noun`.
+    """Sends requests to a program. Errors call the program by `noun`.
 
     Output is skipped until the line `READY`. Any later line that is no reply ends the program,
-    because the replies after it could no longer be matched with their requests.
+    because it may have spoilt one.
     """
 
     def __init__(self, sandbox: Sandbox, channel: Pipe, noun: str) -> None:
@@ -38,7 +43,10 @@ class ControlClient:
         self.lost = asyncio.Event()
         self._noun = noun
         self._channel = channel
-        self._unanswered: deque[asyncio.Future[dict[str, Any] | None]] = deque()
+        self._unanswered: dict[int, asyncio.Future[dict[str, Any] | None]] = {}
+        self._numbers = itertools.count(1)
+        self._subscribers: list[Callable[[dict[str, Any]], None]] = []
+        self._missed_heartbeats = 0
         self._stray_line: bytes | None = None
         self._reading = asyncio.create_task(self._read())
 
@@ -49,11 +57,15 @@ class ControlClient:
         process = await sandbox.spawn(argv, _REPEATABLE, max_line=MAX_LINE_BYTES)
         return cls(sandbox, process.channel, noun)
 
+    def subscribe(self, on_notice: Callable[[dict[str, Any]], None]) -> None:
+        """Have a function called with each notice that the program sends."""
+        self._subscribers.append(on_notice)
+
     async def ask(self, operation: str, **arguments: Any) -> Any:
         """Return the result of an operation, or raise `YardError`."""
         reply = await self._exchange({"op": operation, **arguments})
         if reply is None:
-            raise YardError(self._why_lost())
+            raise ProcessLost(self._why_lost())
         if "error" in reply:
             raise YardError(f"The {self._noun} failed: {reply['error']}")
         return reply["ok"]
@@ -63,30 +75,31 @@ class ControlClient:
         if self.lost.is_set():
             return None
 
-        line = json.dumps(request).encode() + b"\n"
-        loop = asyncio.get_running_loop()
-        reply = loop.create_future()
-        self._unanswered.append(reply)
+        number = next(self._numbers)
+        line = json.dumps({"id": number, **request}).encode() + b"\n"
+        self._unanswered[number] = asyncio.get_running_loop().create_future()
         self._channel.write(line)
-
-        # Closing the channel kills the program, which ends the wait of every request.
-        watchdog = loop.call_later(ANSWER_SECONDS, self._channel.close)
-        try:
-            answer: dict[str, Any] | None = await reply
-        finally:
-            watchdog.cancel()
-        return answer
+        return await self._unanswered[number]
 
     async def _read(self) -> None:
         """Read the program's output. However that ends, no request is left waiting."""
+        watchdog = asyncio.create_task(self._watch())
         try:
             with suppress(ValueError, OSError):  # The reader raises `ValueError` for too long a line.
                 await self._skip_to_ready()
                 await self._read_replies()
         finally:
+            watchdog.cancel()
             self.lost.set()
-            while self._unanswered:
-                self._answer_oldest(None)
+            for number in list(self._unanswered):
+                self._answer(number, None)
+
+    async def _watch(self) -> None:
+        """Kill a program that has gone silent. A suspension of any length costs it one heartbeat."""
+        while self._missed_heartbeats < MISSED_HEARTBEATS:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            self._missed_heartbeats += 1
+        self._channel.close()
 
     async def _skip_to_ready(self) -> None:
         async for line in self._channel.reader:
@@ -95,16 +108,23 @@ class ControlClient:
 
     async def _read_replies(self) -> None:
         async for line in self._channel.reader:
-            reply = _parse_reply(line)
-            if reply is not None and self._unanswered:
-                self._answer_oldest(reply)
-            elif line.endswith(b"\n"):  # Otherwise the program died in the middle of a reply.
-                self._stray_line = line
-                self._channel.close()
-                return
+            self._missed_heartbeats = 0
+            if line == HEARTBEAT:
+                continue
 
-    def _answer_oldest(self, reply: dict[str, Any] | None) -> None:
-        waiting = self._unanswered.popleft()
+            match _parse(line):
+                case {"notice": dict(notice)}:
+                    for subscriber in self._subscribers:
+                        subscriber(notice)
+                case {"id": int(number), **reply} if number in self._unanswered:
+                    self._answer(number, reply)
+                case _ if line.endswith(b"\n"):  # Otherwise the program died in the middle of a line.
+                    self._stray_line = line
+                    self._channel.close()
+                    return
+
+    def _answer(self, number: int, reply: dict[str, Any] | None) -> None:
+        waiting = self._unanswered.pop(number)
         if not waiting.cancelled():
             waiting.set_result(reply)
 
@@ -115,12 +135,9 @@ class ControlClient:
         return f"The {self._noun}'s process died, and its state is lost. {self.sandbox.last_words}".strip()
 
 
-def _parse_reply(line: bytes) -> dict[str, Any] | None:
-    """Return the reply on a line, or None if the line is something else."""
+def _parse(line: bytes) -> Any:
+    """Return the JSON on a line, or None if there is none."""
     try:
-        reply = json.loads(line)
+        return json.loads(line)
     except (ValueError, RecursionError):
         return None
-    if isinstance(reply, dict) and ("ok" in reply or "error" in reply):
-        return reply
-    return None

@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 SETUP_SECONDS = 900.0
@@ -157,7 +158,7 @@ def _main_thread_is_blocked() -> bool:
     """Return whether Linux has the main thread asleep. On a system without /proc, every tick counts."""
     try:
         # Opening the file hands the GIL back, so a thread that only waited for that is awake again.
-        with open("/proc/self/stat", "rb", buffering=0) as file:
+        with Path("/proc/self/stat").open("rb", buffering=0) as file:
             status = file.read(200)
     except OSError:
         return True

@@ -53,13 +53,11 @@ def _reason(text: str) -> str:
     return printable(without_package_names(text)[:_MAX_REASON_LENGTH])
 
 
-class _CheckOperations:
-    """What this program does for the runner, over the control channel."""
-
-    def op_check(self, **arguments: Any) -> Finding:
-        return run_check(**arguments)
+async def _perform(operation: str, arguments: dict[str, Any]) -> Finding:
+    """Carry out this program's one operation. An episode asks for one check at a time, so turns are fair."""
+    return run_check(**arguments)
 
 
 if __name__ == "__main__":
     interrupt_slow_tools(or_exit=True)
-    asyncio.run(Control().serve(_CheckOperations()))
+    asyncio.run(Control().serve(_perform))

@@ -1,5 +1,8 @@
 """Many private episodes in one process, and the control operations on them."""
 
+import asyncio
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -9,12 +12,16 @@ from mcpyard.calls import Effect, Reply
 from mcpyard.catalog import Catalog
 from mcpyard.env_server.counterfactual import Counterfactual, statement_failure
 from mcpyard.env_server.environment import Environment
-from mcpyard.env_server.seeding import CompiledSeed, build_seed, compact_state
+from mcpyard.env_server.seeding import CompiledSeed, build_seed_in_steps, compact_state
 from mcpyard.env_server.state import State
+from mcpyard.env_server.turns import TurnQueue
 from mcpyard.errors import Mistakes, YardError
 from mcpyard.script import Script
 from mcpyard.task import Limits
 from mcpyard.verdict import Finding
+
+_IMMEDIATE_OPERATIONS = {"describe", "start", "effects", "close"}
+"""These are quick and run none of the author's code, so they wait for no turn."""
 
 
 @dataclass(slots=True)
@@ -23,6 +30,7 @@ class _Entry:
 
     state: State
     unread: list[Effect] = field(default_factory=list)
+    turns: TurnQueue = field(default_factory=TurnQueue)
     steps: int = 0
     finished: bool = False
     counterfactual: Counterfactual | None = None
@@ -32,10 +40,12 @@ class EpisodeRegistry:
     """The episodes of one environment, by the secret token in their URLs.
 
     Each `op_` method is an operation that the runner can ask for over the control channel.
+    `announce` hears of each that takes a turn, just before it runs.
     """
 
-    def __init__(self, environment: Environment) -> None:
+    def __init__(self, environment: Environment, announce: Callable[[dict[str, Any]], None]) -> None:
         self.environment = environment
+        self._announce = announce
         self._seeds: dict[str, CompiledSeed] = {}
         self._episodes: dict[str, _Entry] = {}
 
@@ -43,10 +53,34 @@ class EpisodeRegistry:
         """Return whether an episode exists and still takes calls."""
         return token in self._episodes and not self._episodes[token].finished
 
-    def call(self, token: str, number: int | None, tool: str, arguments: dict[str, Any]) -> Reply:
+    async def call(self, token: str, number: int | None, tool: str, arguments: dict[str, Any]) -> Reply:
+        """Run a tool in its episode's turn, even if the client leaves while the call is queued."""
+        if not self.is_open(token):
+            return _too_late()
+        request = {"token": token, "number": number, "tool": tool, "arguments": arguments}
+        reply: Reply = await asyncio.shield(self.perform("call", request))
+        return reply
+
+    async def perform(self, operation: str, arguments: dict[str, Any]) -> Any:
+        """Carry out an operation, and return its result."""
+        if operation == "seed":
+            return await self._compile_seed(**arguments)
+        method = getattr(self, f"op_{operation}")
+        if operation in _IMMEDIATE_OPERATIONS:
+            return method(**arguments)
+
+        token = arguments.pop("token")
+
+        def work() -> Any:
+            self._announce({"token": token, "op": operation, "arguments": arguments})
+            return method(token, **arguments)
+
+        return await self._find(token).turns.run(work)
+
+    def op_call(self, token: str, number: int | None, tool: str, arguments: dict[str, Any]) -> Reply:
         """Run a tool, and keep its effect under the gateway's number for the call."""
         if not self.is_open(token):
-            return Reply("The episode is over.", outcome="refused")
+            return _too_late()
         entry = self._episodes[token]
         reply = entry.state.call(tool, arguments)
         entry.steps += 1
@@ -55,16 +89,6 @@ class EpisodeRegistry:
 
     def op_describe(self) -> Catalog:
         return self.environment.catalog
-
-    def op_seed(self, name: str, source: dict[str, Any] | str, **recipe: Any) -> dict[str, Any]:
-        """Compile a seed from rows or from a path, and return its hash or its mistakes."""
-        rows_or_path = Path(source) if isinstance(source, str) else source
-        try:
-            seed = build_seed(self.environment, rows_or_path, **recipe)
-        except Mistakes as mistakes:
-            return {"mistakes": mistakes.found}
-        self._seeds[name] = seed
-        return {"hash": seed.hash}
 
     def op_start(self, token: str, seed: str, clock: str, limits: dict[str, Any]) -> None:
         state = State(self.environment, self._seeds[seed], datetime.fromisoformat(clock), Limits(**limits))
@@ -117,7 +141,31 @@ class EpisodeRegistry:
     def op_close(self, token: str) -> None:
         self._episodes.pop(token, None)
 
+    async def _compile_seed(self, token: str, source: dict[str, Any] | str, **recipe: Any) -> dict[str, Any]:
+        """Compile a seed from rows or from a path, a step in each turn. Return its hash or its mistakes."""
+        rows_or_path = Path(source) if isinstance(source, str) else source
+        steps = build_seed_in_steps(self.environment, rows_or_path, **recipe)
+
+        def step() -> CompiledSeed | None:
+            self._announce({"token": token, "op": "seed"})
+            return next(steps)
+
+        turns = TurnQueue()
+        seed = None
+        try:
+            with closing(steps):
+                while seed is None:
+                    seed = await turns.run(step)
+        except Mistakes as mistakes:
+            return {"mistakes": mistakes.found}
+        self._seeds[token] = seed
+        return {"hash": seed.hash}
+
     def _find(self, token: str) -> _Entry:
         if token not in self._episodes:
             raise YardError("the episode's state is lost")
         return self._episodes[token]
+
+
+def _too_late() -> Reply:
+    return Reply("The episode is over.", outcome="refused")

@@ -2,43 +2,40 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import TypeAdapter
-
-from mcpyard.calls import Call, Effect
 from mcpyard.catalog import Catalog
 from mcpyard.check_mistakes import counterfactual_mistakes, seed_mistakes
 from mcpyard.env_server.control_client import ControlClient, put_code
+from mcpyard.env_server.sandboxed_state import SandboxedState
 from mcpyard.env_server.tracing import TRACE, TRACE_REQUEST, TraceRequest
+from mcpyard.env_server.worker_channel import SOCKET, WorkerChannel
 from mcpyard.errors import Mistake, PermanentError, YardError
 from mcpyard.grader.traces import Trace
-from mcpyard.interfaces import FinalState
 from mcpyard.sandboxing import Sandboxes
 from mcpyard.script import Script
 from mcpyard.seeds import StoredSeed
-from mcpyard.streams import Endpoint
 from mcpyard.task import Task
-from mcpyard.verdict import Finding
 
-_SOCKET = "environment.sock"
 _WORKER = "mcpyard.env_server.worker"
-_EFFECTS = TypeAdapter(list[Effect])
-_FINAL_STATE = TypeAdapter(FinalState)
 
 
 class SandboxedEnvironment:
     """The `Deployment` of one of our environments: one process that holds all of its episodes."""
 
-    def __init__(self, control: ControlClient, catalog: Catalog) -> None:
+    def __init__(
+        self, control: ControlClient, catalog: Catalog, sandboxes: Sandboxes, source: str | Path
+    ) -> None:
         self.catalog = catalog
         self.lost = control.lost
-        self.sandbox = control.sandbox
-        self.ask = control.ask
+        self._worker = WorkerChannel(control)
+        self._sandboxes = sandboxes
+        self._source = source
+        self._is_released = False
         self._seeds: dict[str, dict[str, Any]] = {}  # By name, the hash of each or else its mistakes.
         self._prepared: set[str] = set()  # The tasks' checksums.
         self._preparing = asyncio.Lock()
@@ -50,8 +47,8 @@ class SandboxedEnvironment:
         sandbox = await sandboxes.start("environment", environment_file=file)
         try:
             name = str(source) if file is None else await put_code(sandbox, file)
-            control = await ControlClient.start(sandbox, _WORKER, name, _SOCKET, noun="environment")
-            return cls(control, Catalog(**await control.ask("describe")))
+            control = await ControlClient.start(sandbox, _WORKER, name, SOCKET, noun="environment")
+            return cls(control, Catalog(**await control.ask("describe")), sandboxes, source)
         except OSError as error:
             await sandboxes.release(sandbox, keep=True)
             raise PermanentError(f"The environment did not start: {error}") from error
@@ -76,7 +73,7 @@ class SandboxedEnvironment:
         self._prepared.add(task.checksum)
 
     @asynccontextmanager
-    async def start(self, task: Task, token: str) -> AsyncIterator["SandboxedState"]:
+    async def start(self, task: Task, token: str) -> AsyncIterator[SandboxedState]:
         await self.prepare(task)
         async with self._started(task, token) as state:
             yield state
@@ -85,7 +82,7 @@ class SandboxedEnvironment:
         """Run `tracing.trace` in the sandbox, on the task's seed."""
         token = secrets.token_hex(16)
         async with self.start(task, token):
-            found = await self.ask("trace", token=token, request=TRACE_REQUEST.dump_python(request))
+            found = await self._worker.ask("trace", token, request=TRACE_REQUEST.dump_python(request))
         return TRACE.validate_python(found)
 
     async def find_outside_state(self, task: Task, file: Path, script: Script) -> str | None:
@@ -93,24 +90,44 @@ class SandboxedEnvironment:
         token = secrets.token_hex(16)
         request = {"file": f"code/{file.name}", "script": script.model_dump(), "prompt": task.full_prompt}
         async with self.start(task, token):
-            evidence: str | None = await self.ask("outside_state", token=token, **request)
+            evidence: str | None = await self._worker.ask("outside_state", token, **request)
         return evidence
 
     @asynccontextmanager
-    async def _started(self, task: Task, token: str) -> AsyncIterator["SandboxedState"]:
-        """Start an episode on a seed that is compiled, and drop its state afterwards."""
-        await self.ask(
-            "start",
-            token=token,
-            seed=task.seed_name,
-            clock=task.clock.isoformat(),
-            limits=task.limits.model_dump(),
-        )
-        try:
-            yield SandboxedState(self, token, self._seeds[task.seed_name]["hash"])
-        finally:
-            with suppress(YardError):
-                await self.ask("close", token=token)
+    async def _started(self, task: Task, token: str) -> AsyncIterator[SandboxedState]:
+        """Start an episode, and afterwards drop its state and any private sandbox that it needed."""
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self._close, token)
+            seed_hash = await self._open(task, token)
+            start_private = partial(self._open_private, task, token, stack)
+            yield SandboxedState(self._worker, token, seed_hash, start_private)
+
+    async def _open(self, task: Task, token: str) -> str:
+        """Make an episode's state, and return the hash of its seed."""
+        seed_hash = await self._seed_hash(task)
+        request = {
+            "seed": task.seed_name,
+            "clock": task.clock.isoformat(),
+            "limits": task.limits.model_dump(),
+        }
+        await self._worker.ask("start", token, **request)
+        return seed_hash
+
+    async def _open_private(self, task: Task, token: str, stack: AsyncExitStack) -> WorkerChannel:
+        """Make an episode's state in a new sandbox, which lasts as long as `stack`."""
+        private = await self.deploy(self._sandboxes, self._source)
+        stack.push_async_callback(self._sandboxes.release, private._worker.sandbox)
+        await private._open(task, token)
+        return private._worker
+
+    async def _close(self, token: str) -> None:
+        with suppress(YardError):
+            await self._worker.ask("close", token)
+        self._worker.forget(token)
+
+        if self.lost.is_set() and not self._is_released:  # Or each kill would leave a sandbox running.
+            self._is_released = True
+            await self._sandboxes.release(self._worker.sandbox, keep=True)
 
     async def _seed_hash(self, task: Task) -> str:
         """Return the hash of the task's seed, compiling the seed if need be. Raise `InputError`."""
@@ -118,7 +135,8 @@ class SandboxedEnvironment:
         if name not in self._seeds:
             seed = task.seed_data
             source = await self._put_seed(seed) if isinstance(seed, StoredSeed) else seed.tables
-            self._seeds[name] = await self.ask("seed", name=name, source=source, **task.seed_recipe)
+            self._seeds[name] = await self._worker.ask("seed", name, source=source, **task.seed_recipe)
+            self._worker.forget(name)
 
         compiled = self._seeds[name]
         if "mistakes" in compiled:
@@ -131,45 +149,9 @@ class SandboxedEnvironment:
         folder = f"seeds/{seed.digest}"
         try:
             for file in seed.files:
-                await self.sandbox.put({f"{folder}/{file.name}": file.read_bytes()})
+                await self._worker.sandbox.put({f"{folder}/{file.name}": file.read_bytes()})
         except OSError as error:
             raise YardError(f"The seed could not be copied to the sandbox: {error}") from error
         if seed.path.is_dir():
             return folder
         return f"{folder}/{seed.path.name}"
-
-
-class SandboxedState:
-    """The `EpisodeState` of one episode in a `SandboxedEnvironment`."""
-
-    def __init__(self, environment: SandboxedEnvironment, token: str, seed_hash: str) -> None:
-        self.tools = Endpoint(partial(environment.sandbox.dial, _SOCKET), f"/{token}/mcp")
-        self.seed_hash = seed_hash
-        self.lost = environment.lost
-        self.facts = environment.sandbox.facts
-        self._ask = partial(environment.ask, token=token)
-
-    async def effects(self) -> list[Effect]:
-        return _EFFECTS.validate_python(await self._ask("effects"))
-
-    async def finish(self) -> FinalState:
-        return _FINAL_STATE.validate_python(await self._ask("finish"))
-
-    async def rows(self) -> dict[str, Sequence[Any]]:
-        return dict(await self._ask("state"))
-
-    async def query(self, sql: str) -> Finding:
-        return Finding(**await self._ask("query", sql=sql))
-
-    async def statement_failure(self, statement: str) -> str | None:
-        """Return why a statement can't alter the seed, or None if it can."""
-        failure: str | None = await self._ask("statement_failure", statement=statement)
-        return failure
-
-    async def start_counterfactual(self, statement: str) -> None:
-        """Start a `Counterfactual` beside the episode, in place of any earlier one."""
-        await self._ask("counterfactual", statement=statement)
-
-    async def differs(self, call: Call) -> bool:
-        """Make the counterfactual's next call. One request for each lets other episodes' calls in between."""
-        return bool(await self._ask("differs", tool=call.tool, arguments=call.arguments))

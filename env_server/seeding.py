@@ -3,11 +3,12 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -17,9 +18,11 @@ import apsw
 from mcpyard.changes import Row
 from mcpyard.documents import MAX_PROBLEMS
 from mcpyard.env_server.connection import use_randomness
+from mcpyard.env_server.deadline import SETUP_SECONDS, Timer, TooSlow
 from mcpyard.env_server.environment import Environment
 from mcpyard.env_server.pages import PAGE_SIZE, VFS_NAME, Pages, sql_time
 from mcpyard.env_server.schema import Schema, Table, quote, values_clause
+from mcpyard.env_server.turns import SLICE_SECONDS
 from mcpyard.errors import Mistake, Mistakes, Where, suggest
 from mcpyard.seed_files import Entry, read_seed
 from mcpyard.task import DEFAULT_CLOCK, GENERATED
@@ -46,25 +49,39 @@ class CompiledSeed:
         return hashlib.sha256(memoryview(self.database)[_HEADER_BYTES:]).hexdigest()
 
 
-def build_seed(
-    environment: Environment, source: dict[str, Any] | Path, at: float, generate: dict[str, int] | None
-) -> CompiledSeed:
+SeedSteps = Generator[CompiledSeed | None, None, None]
+"""Yields None after each step, so that other work can run, and the seed after the last. Raises `Mistakes`."""
+
+
+def build_seed(environment: Environment, source: dict[str, Any] | Path, **recipe: Any) -> CompiledSeed:
     """Compile a task's seed, as `Task.seed_recipe` describes it."""
+    return _all_at_once(build_seed_in_steps(environment, source, **recipe))
+
+
+def build_seed_in_steps(
+    environment: Environment, source: dict[str, Any] | Path, at: float, generate: dict[str, int] | None
+) -> SeedSteps:
     if generate is None:
-        return compile_seed(environment.schema, source, at)
-    return compile_seed(environment.schema, source, at, _generated_entries(environment, **generate))
+        return _compile_in_steps(environment.schema, source, at, ())
+    return _compile_in_steps(environment.schema, source, at, _generated_entries(environment, **generate))
 
 
 def compile_seed(
-    schema: Schema,
-    source: dict[str, Any] | Path,
-    at: float = DEFAULT_CLOCK.timestamp(),
-    generated: Iterable[Entry | Mistake] = (),
+    schema: Schema, source: dict[str, Any] | Path, at: float = DEFAULT_CLOCK.timestamp()
 ) -> CompiledSeed:
-    """Compile generated rows and then the source's. Raise `Mistakes` unless every row fits.
+    """Compile a source's rows. Raise `Mistakes` unless every row fits."""
+    return _all_at_once(_compile_in_steps(schema, source, at, ()))
 
-    Column defaults see the time `at`.
-    """
+
+def _all_at_once(steps: SeedSteps) -> CompiledSeed:
+    [seed] = filter(None, steps)
+    return seed
+
+
+def _compile_in_steps(
+    schema: Schema, source: dict[str, Any] | Path, at: float, generated: Iterable[Entry | Mistake]
+) -> SeedSteps:
+    """Compile generated rows and then the source's. Column defaults see the time `at`."""
     entries: Iterable[Entry | Mistake]
     if isinstance(source, Path):
         entries = read_seed(source, {name: table.types for name, table in schema.parents_first.items()})
@@ -75,13 +92,14 @@ def compile_seed(
         db.execute("PRAGMA foreign_keys = OFF")  # Checked at the end, so that tables come in any order.
         db.execute("BEGIN")
         with _triggers_fill_only_indexes(db, schema):
-            mistakes = list(islice(_insert_all(db, schema, chain(generated, entries)), MAX_PROBLEMS))
+            mistakes = yield from _insert_all(db, schema, chain(generated, entries))
         if not mistakes:
             mistakes = list(_broken_references(db))
         if mistakes:
             raise Mistakes(mistakes)
         db.execute("COMMIT")
-        return CompiledSeed(db.serialize("main"), _hash(db, schema))
+        seed = CompiledSeed(db.serialize("main"), _hash(db, schema))
+    yield seed
 
 
 @contextmanager
@@ -162,15 +180,35 @@ def _generated_entries(environment: Environment, size: int, seed: int) -> Iterat
         yield Mistake(GENERATED, f"the generator failed: {type(error).__name__}: {error}.", "Correct it.")
 
 
-def _insert_all(db: apsw.Connection, schema: Schema, entries: Iterable[Entry | Mistake]) -> Iterator[Mistake]:
-    """Insert each entry's row, and yield the mistakes."""
+def _insert_all(
+    db: apsw.Connection, schema: Schema, entries: Iterator[Entry | Mistake]
+) -> Generator[None, None, list[Mistake]]:
+    """Insert each entry's row, yield after each slice of time, and return the first mistakes."""
     loaders = {name: _TableLoader(db, table) for name, table in schema.tables.items()}
-    for entry in entries:
-        if isinstance(entry, Mistake):
-            yield entry
-        else:
-            name, where, row = entry
-            yield from loaders[name].insert(row, where)
+    mistakes: list[Mistake] = []
+
+    def insert_some() -> bool:
+        """Return whether there may be more to insert."""
+        slice_end = time.monotonic() + SLICE_SECONDS
+        for entry in entries:
+            if isinstance(entry, Mistake):
+                mistakes.append(entry)
+            else:
+                name, where, row = entry
+                mistakes.extend(loaders[name].insert(row, where))
+            if len(mistakes) >= MAX_PROBLEMS:
+                return False
+            if time.monotonic() > slice_end:
+                return True
+        return False
+
+    timer = Timer(SETUP_SECONDS, "compiling the seed")
+    try:
+        while timer.run(insert_some):
+            yield
+    except TooSlow as error:
+        return [Mistake(GENERATED, f"{error}.", "Ask for fewer rows, or correct the generator.")]
+    return mistakes[:MAX_PROBLEMS]
 
 
 class _TableLoader:

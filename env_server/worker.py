@@ -8,7 +8,8 @@ if __name__ == "__main__":
 import socket
 import sys
 import traceback
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 import uvloop
 from starlette.requests import Request
@@ -44,7 +45,7 @@ class EpisodesApp:
 
     async def _call(self, request: Request | None, tool: str, arguments: dict[str, Any]) -> Reply:
         assert request is not None
-        return self._registry.call(_token(request.scope), call_number(request), tool, arguments)
+        return await self._registry.call(_token(request.scope), call_number(request), tool, arguments)
 
 
 def _token(scope: Scope) -> str:
@@ -57,21 +58,24 @@ async def serve(registry: EpisodeRegistry, control: Control, socket_path: str) -
     app = EpisodesApp(registry)
     listener = socket.create_server(socket_path, family=socket.AF_UNIX, backlog=2048)
     async with app.running(), serving(app, listener, timeout_keep_alive=_KEEP_ALIVE_SECONDS):
-        await control.serve(registry)
+        await control.serve(registry.perform)
 
 
 def main(source: str, socket_path: str) -> None:
-    """Load an environment and serve its episodes. A load error is the reply to the first request."""
+    """Load an environment and serve its episodes. A load error is the reply to every request."""
     control = Control()
+    interrupt_slow_tools(or_exit=True)
     try:
         environment = load_environment(source)
     except InputError as error:
         traceback.print_exception(error.__cause__ or error)
-        control.reply(error=str(error))
-        sys.exit(1)
+        uvloop.run(control.serve(partial(_refuse, error)))
+    else:
+        uvloop.run(serve(EpisodeRegistry(environment, control.notify), control, socket_path))
 
-    interrupt_slow_tools()
-    uvloop.run(serve(EpisodeRegistry(environment), control, socket_path))
+
+async def _refuse(error: InputError, *_: object) -> NoReturn:
+    raise error
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """One HTTP request from the agent: checked, recorded, forwarded, and answered byte for byte."""
 
 import asyncio
+import math
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 from urllib.parse import urlsplit
@@ -44,6 +45,9 @@ class Exchange:
 
     def client_left(self) -> None:
         """Pass the disconnect on, which since 2026-07-28 is how a request is cancelled."""
+        if self._route.patience == math.inf and self._route.pending_in(self._request):
+            return  # The call ends by itself. A timer here would make its record depend on other episodes.
+
         is_stream = self._is_streaming or self._request.method == "GET"
         delay = 0 if is_stream else ABANDONED_SECONDS
         asyncio.get_running_loop().call_later(delay, self.task.cancel)

@@ -13,6 +13,7 @@ from mcpyard.gateway.exchange import Exchange
 from mcpyard.gateway.route import SESSION_HEADER, PendingCall
 from mcpyard.gateway.rules import tool_error
 from mcpyard.gateway.wire import HttpError, HttpResponse
+from mcpyard.waiting import race
 
 STDIO_HEADER = "mcpyard-stdio"
 """Marks the requests of a stdio client, which has no session that could expire."""
@@ -111,7 +112,7 @@ class FaultyExchange(Exchange):
         answers_come_later = response.status == 202 and self._session in self._route.legacy_streams
         if answers_come_later:
             for arrival in arrivals:
-                await arrival.wait()
+                await race(arrival.wait(), self._route.closing.wait())
 
     def _send_status(self, status: int, retry_after: int | None = None) -> None:
         """Send an HTTP error as a proxy would, with a body that isn't JSON-RPC."""

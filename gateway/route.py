@@ -1,12 +1,12 @@
 """One episode's route through the gateway, and its calls that still wait for an answer."""
 
 import asyncio
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from mcpyard.calls import Call, Outcome
-from mcpyard.clock import AgentClock
+from mcpyard.clock import AgentClock, awake_timeout
 from mcpyard.gateway.pool import Pool
 from mcpyard.gateway.recorder import Recorder
 from mcpyard.gateway.rules import RouteRules
@@ -19,8 +19,6 @@ from mcpyard.task import Task
 
 SESSION_HEADER = "mcp-session-id"
 
-IN_FLIGHT_SECONDS = 6.0
-"""How long closing waits for calls in flight. It is longer than a tool may run."""
 PAUSED_REQUESTS_PER_CALL = 10
 """A client may shake hands and list the tools for each call. Beyond that, its requests are on its clock."""
 
@@ -61,6 +59,7 @@ class Route:
         self.path = f"/{token}/mcp"
         self.upstream = Pool(endpoint.dial)
         self.upstream_path = endpoint.path
+        self.patience = endpoint.patience
         self.rules = RouteRules(task)
         self.recorder = recorder
         self.clock = AgentClock()
@@ -71,6 +70,7 @@ class Route:
         """By session, the event streams of 2024-11-05 clients, which read every answer from there."""
         self._wire_log: WireLog | None = None
         self._pauses_left = PAUSED_REQUESTS_PER_CALL * (task.limits.calls + GRACE_CALLS)
+        self._progress = asyncio.Event()
         self._pending: list[PendingCall] = []
         self._exchanges: dict[asyncio.Task[None], HttpRequest] = {}
 
@@ -98,7 +98,7 @@ class Route:
     def track(self, exchange: asyncio.Task[None], request: HttpRequest) -> None:
         """Remember a running exchange, so that `close` can wait for it or cancel it."""
         self._exchanges[exchange] = request
-        exchange.add_done_callback(self._exchanges.pop)
+        exchange.add_done_callback(self._untrack)
 
     def waiting_for_environment(self, request: HttpRequest) -> AbstractContextManager[None]:
         """Return a context that pauses the agent's clock while a POST is forwarded.
@@ -169,9 +169,12 @@ class Route:
         """Take no more requests, let calls in flight finish, and complete the record."""
         self.closing.set()
 
-        with_calls = [exchange for exchange, request in self._exchanges.items() if self.pending_in(request)]
-        if with_calls:
-            await asyncio.wait(with_calls, timeout=IN_FLIGHT_SECONDS)
+        if self._has_calls_in_flight():
+            with suppress(TimeoutError):
+                async with awake_timeout(self.patience):
+                    while self._has_calls_in_flight():
+                        self._progress.clear()
+                        await self._progress.wait()
 
         remaining = list(self._exchanges)
         for exchange in remaining:
@@ -185,8 +188,16 @@ class Route:
         self.upstream.close()
         await self.recorder.flush()
 
+    def _has_calls_in_flight(self) -> bool:
+        return any(self.pending_in(request) for request in self._exchanges.values())
+
+    def _untrack(self, exchange: asyncio.Task[None]) -> None:
+        del self._exchanges[exchange]
+        self._progress.set()
+
     def _remove(self, pending: PendingCall) -> None:
         self._pending.remove(pending)
+        self._progress.set()
         pending.pause.close()
 
     def _call_answered_by(self, message: Json, request: HttpRequest, session: str) -> PendingCall | None:

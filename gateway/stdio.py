@@ -15,9 +15,11 @@ from mcpyard.gateway.events import EventParser
 from mcpyard.gateway.faults import STDIO_HEADER
 from mcpyard.gateway.messages import parse_message
 from mcpyard.gateway.pool import Pool
-from mcpyard.gateway.route import IN_FLIGHT_SECONDS, SESSION_HEADER
+from mcpyard.gateway.route import SESSION_HEADER
 from mcpyard.jsonrpc import Json
 
+LAST_ANSWER_SECONDS = 6.0
+"""How long answers are still passed on after the input has ended. Calls run to their end either way."""
 ORDER_SECONDS = 0.25
 """How long a line waits for the one before. Piped lines keep their order, and a long call holds up none."""
 MAX_MESSAGE_BYTES = 2**28
@@ -54,7 +56,7 @@ class _StdioRelay:
                 await asyncio.wait([post], timeout=ORDER_SECONDS)
 
             if posts:
-                await asyncio.wait(posts, timeout=IN_FLIGHT_SECONDS)
+                await asyncio.wait(posts, timeout=LAST_ANSWER_SECONDS)
         finally:
             for post in posts:
                 post.cancel()

@@ -134,15 +134,18 @@ class Job:
     ) -> Result:
         """Run an attempt, and retry it after a retryable error. A failed episode is never retried."""
         errors: list[str] = []
+        retries = 0
         while True:
             folder.begin(task.name, attempt)
             result = await run_attempt(task, attempt, partial(folder.note, task.name, attempt))
             result.retried = list(errors)
-            if not result.retryable or len(errors) == self.retries:
-                return result
+            if not result.interrupted:
+                if not result.retryable or retries == self.retries:
+                    return result
+                retries += 1
             folder.set_aside(result)
             errors.append(" ".join(result.reasons))
-            await asyncio.sleep(min(0.25 * 2 ** len(errors), 30))
+            await asyncio.sleep(min(0.25 * 2**retries, 30))
 
     @asynccontextmanager
     async def _started(self, folder: Path, hidden: list[Path]) -> AsyncIterator[RunAttempt]:

@@ -18,7 +18,7 @@ from mcpyard.env_server.check_sandbox import SandboxInspector
 from mcpyard.env_server.in_process import InProcessEnvironment, InProcessState
 from mcpyard.env_server.sandboxed import SandboxedEnvironment
 from mcpyard.env_server.tracing import TraceRequest
-from mcpyard.errors import PermanentError, ScriptError, YardError
+from mcpyard.errors import Interruption, PermanentError, ScriptError, YardError
 from mcpyard.gateway.recorder import Recorder
 from mcpyard.gateway.route import Route
 from mcpyard.gateway.server import Gateway
@@ -156,7 +156,12 @@ class RunningEpisode:
             await self.clock.run_out(seconds)
             return AgentAnswer.timed_out(seconds)
 
-        return await race(work, self.until_over(), run_out_of_time())
+        try:
+            return await race(work, self.until_over(), run_out_of_time())
+        except YardError:
+            if not self.state.lost.is_set():
+                raise
+            return AgentAnswer()  # The loss may be why the agent failed. `finish` finds who pays.
 
     async def until_over(self) -> AgentAnswer:
         """Wait until the agent has exhausted its calls or its state is lost. Return an empty answer."""
@@ -203,9 +208,8 @@ class RunningEpisode:
 
     def error_result(self, error: YardError) -> Result:
         """Return the result of an episode that a fault of ours has ended. It has no score."""
-        # Lost state is not retried, or an agent could earn a second try by killing its environment.
-        is_lost = self._is_open and self.state.lost.is_set()
-        self._result.set_error(str(error), retryable=not is_lost and not isinstance(error, PermanentError))
+        self._result.set_error(str(error), retryable=not isinstance(error, PermanentError))
+        self._result.interrupted = isinstance(error, Interruption)
         return self._completed_result()
 
     async def _open(self) -> None:
@@ -225,6 +229,8 @@ class RunningEpisode:
     async def _final_evidence(self) -> Evidence:
         await self._route_stack.aclose()  # Calls in flight finish first.
         final = await self.state.finish()
+        if final.fatal_tool is not None:  # A reply would have raced with the agent's stop, so none counts.
+            self._answer = AgentAnswer("", "stopped", f"A call of {final.fatal_tool} killed the environment.")
         if isinstance(self._tools, GatewayTools):
             self.route.recorder.attach(final.effects)
         return Evidence(final.changes, self.calls, self._answer.text)

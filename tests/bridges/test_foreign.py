@@ -95,7 +95,6 @@ async def test_a_crash_through_a_resource_is_the_agents_too():
 
 async def test_a_trainer_gets_its_reward_after_a_call_that_never_ends(monkeypatch):
     monkeypatch.setattr(foreign, "LAST_CALL_SECONDS", 0.1)
-    monkeypatch.setattr("mcpyard.gateway.route.IN_FLIGHT_SECONDS", 0.1)
     monkeypatch.setattr("mcpyard.bridges.openenv.session.CALL_SECONDS", 2)
     monkeypatch.setattr("mcpyard.bridges.state_sources.READ_SECONDS", 10 * PATIENCE)
     async with Runtime(Providers.plain_processes()) as runtime:
@@ -106,10 +105,20 @@ async def test_a_trainer_gets_its_reward_after_a_call_that_never_ends(monkeypatc
     assert (last["observation"]["metadata"]["status"], last["reward"]) == ("failed", 0)
 
 
+async def test_a_call_is_ended_at_the_tasks_limit_for_a_client_that_would_wait_for_ever():
+    async def visit(client):
+        with pytest.raises(MCPError, match="never answered"):
+            await client.call_tool("hang")
+
+    result = await visited(
+        task_with().model_copy(update={"limits": {"seconds": 1, "call_seconds": 1}}), visit
+    )
+    assert (result.score, "never finished a call" in result.reasons[0]) == (0, True)
+
+
 @pytest.mark.parametrize("mode", ["auto", "legacy", "sse"])
 async def test_a_call_that_never_ends_scores_0(monkeypatch, capfd, mode):
     monkeypatch.setattr(foreign, "LAST_CALL_SECONDS", 0.1)
-    monkeypatch.setattr("mcpyard.gateway.route.IN_FLIGHT_SECONDS", 0.1)
 
     async def visit(client):
         await client.call_tool(*SOLVE)

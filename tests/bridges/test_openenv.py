@@ -158,7 +158,7 @@ def test_no_answer_gives_the_expectations_away_and_a_broken_check_gives_no_rewar
         seen.append(end := client.call("end_turn"))
     assert seen[2]["reward"] == 0
     assert seen[4]["tasks"] == [{"task": name, "prompt": "Add one bolt."} for name in ("t", "broken")]
-    assert (end["done"], end["reward"], end["metadata"]) == (True, None, {"status": "error"})
+    assert (end["done"], end["reward"], end["metadata"]["status"]) == (True, 0, "failed")
     assert "sesame" not in json.dumps(seen)
 
 
@@ -428,7 +428,7 @@ def test_a_sandboxed_episode_has_the_same_budget_and_the_options_hold():
 
 
 @pytest.mark.e2e
-def test_a_lost_environment_gives_a_transport_error_and_no_reward():
+def test_a_call_that_kills_the_environment_gives_a_transport_error_and_cannot_void_the_episode():
     Path("dies.py").write_text(SLOW.replace("time.sleep(0.2)", "os._exit(1)"))
     Path("t.toml").write_text(SMALL.replace('"items"\n', '"dies.py"\n', 1).replace("tools =", "# "))
     with openenv_command("t.toml", "--sandbox", "process") as url, trainer(url) as client:

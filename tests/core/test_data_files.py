@@ -38,7 +38,7 @@ def write(environment="", check=""):
         ("os.path.join(os.path.dirname(__file__), 'data/deep', 'b.json')", ["data/deep/b.json"]),
         ("Path(__file__).parent / f'data/{os.name}.json'", ["data/a.json", "data/deep/b.json"]),
         (
-            "__file__, 'items', 'See README.md', '.env', './', '/', '', 'data/../README.md', '\\0', 'x' * 999",
+            "__file__, 'items', 'A README.md', '.env', './', '/', '', 'data/../README.md', '\\0', 'x' * 999",
             [],
         ),
         ("'README.md'", []),

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from mcpyard import YardError
-from mcpyard.env_server.control import READY
-from mcpyard.env_server.control_client import ControlClient
+from mcpyard.env_server.control import HEARTBEAT, READY
+from mcpyard.env_server.control_client import MISSED_HEARTBEATS, ControlClient
 
 from support import PATIENCE, run_one
 
@@ -35,12 +35,12 @@ async def ask(channel):
 
 @pytest.mark.parametrize("printed", [b"", b"hello\n", b"no newline", b'{"ok": 1}\n', b"\xff\n"])
 async def test_output_before_the_channel_starts_is_skipped(printed):
-    assert await ask(FakeChannel(printed + READY + b'{"ok": 2}\n')) == 2
+    assert await ask(FakeChannel(printed + READY + b'\n{"id": 1, "ok": 2}\n')) == 2
 
 
-@pytest.mark.parametrize("stray", [b"hello", b"42", b"{}", b"[" * 5000], ids=range(4))
+@pytest.mark.parametrize("stray", [b"hello", b"42", b"{}", b'{"id": 7}', b"[" * 5000], ids=range(5))
 async def test_a_later_stray_line_stops_the_program_with_an_error(stray):
-    channel = FakeChannel(READY + stray + b'\n{"ok": 2}\n')
+    channel = FakeChannel(READY + stray + b'\n{"id": 1, "ok": 2}\n')
     with pytest.raises(YardError, match="wrote a line that is no reply"):
         await ask(channel)
     assert channel.is_closed
@@ -50,6 +50,21 @@ async def test_a_later_stray_line_stops_the_program_with_an_error(stray):
 async def test_a_program_that_dies_is_reported_with_its_last_words(output):
     with pytest.raises(YardError, match=r"process died, and its state is lost\. Killed\."):
         await ask(FakeChannel(output))
+
+
+@pytest.mark.parametrize("is_beating", [True, False])
+async def test_only_a_program_without_a_heartbeat_is_stopped(is_beating, monkeypatch):
+    monkeypatch.setattr("mcpyard.env_server.control_client.HEARTBEAT_SECONDS", 0)
+    channel = FakeChannel(b"")
+    channel.reader.feed_data(READY)
+    client = ControlClient(SimpleNamespace(last_words=""), channel, "environment")
+    for _ in range(3 * MISSED_HEARTBEATS):
+        if is_beating:
+            channel.reader.feed_data(HEARTBEAT)
+        await asyncio.sleep(0)
+    assert channel.is_closed is not is_beating
+    channel.reader.feed_eof()
+    await client.lost.wait()
 
 
 @pytest.mark.e2e

@@ -1,6 +1,6 @@
 import signal
-import threading
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 

@@ -10,7 +10,8 @@ from deployments import item_store, plain_runtime
 
 from mcpyard import Episode, InputError, YardError, load_task
 from mcpyard.calls import Call
-from mcpyard.env_server.sandboxed import SandboxedEnvironment, SandboxedState
+from mcpyard.env_server.sandboxed import SandboxedEnvironment
+from mcpyard.env_server.sandboxed_state import SandboxedState
 from mcpyard.gateway.exchange import Exchange
 
 from support import cli, json_lines

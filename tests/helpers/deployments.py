@@ -46,16 +46,17 @@ class BareEndpoint:
 @asynccontextmanager
 async def item_store():
     """Give the item store as a run deploys it, but with its worker in this process and not in a sandbox."""
-    registry = EpisodeRegistry(load_environment("items"))
+    registry = EpisodeRegistry(load_environment("items"), announce=lambda notice: None)
     app = EpisodesApp(registry)
     listener = asgi_server.listen("127.0.0.1", 0)
 
     async def ask(operation, **arguments):
-        return to_jsonable_python(getattr(registry, f"op_{operation}")(**arguments))
+        return to_jsonable_python(await registry.perform(operation, arguments))
 
     async def dial(_):
         return await asyncio.open_connection(*listener.getsockname())
 
-    control = SimpleNamespace(ask=ask, lost=asyncio.Event(), sandbox=SimpleNamespace(dial=dial, facts={}))
+    sandbox = SimpleNamespace(dial=dial, facts={})
+    control = SimpleNamespace(ask=ask, subscribe=lambda _: None, lost=asyncio.Event(), sandbox=sandbox)
     async with app.running(), asgi_server.serving(app, listener):
-        yield SandboxedEnvironment(control, registry.environment.catalog)
+        yield SandboxedEnvironment(control, registry.environment.catalog, None, "items")

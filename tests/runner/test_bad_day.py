@@ -154,7 +154,7 @@ def test_an_unwritable_output_folder_is_named(command):
     assert (done.returncode, done.stdout) == (2, "") and done.stderr.startswith("file/out: can't be made")
 
 
-def test_an_environment_that_dies_mid_job_costs_no_finished_result_and_gives_no_false_score():
+def test_an_environment_that_dies_mid_job_costs_no_result():
     with started(
         MCPYARD, "run", task("a", count=5), "--attempts", 60, "--jobs", 4, "--output", "out", "--json"
     ) as job:
@@ -165,8 +165,7 @@ def test_an_environment_that_dies_mid_job_costs_no_finished_result_and_gives_no_
         job.send_signal(signal.SIGCONT)
         lines = [first, *json_lines(job.stdout.read())]
     assert sorted(line["attempt"] for line in lines) == list(range(1, 61))
-    assert {(line["status"], line["score"]) for line in lines} <= {("passed", 1), ("error", None)}
-    assert lines[-1]["status"] == "passed" and sum(line["status"] == "error" for line in lines) <= 4
+    assert {(line["status"], line["score"]) for line in lines} == {("passed", 1)}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

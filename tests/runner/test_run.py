@@ -191,16 +191,16 @@ def test_an_environment_that_fails_at_import_is_named_and_never_scored():
     assert "shop.py:3: failed at import: ModuleNotFoundError" in line["reasons"][0]
 
 
-def stuck_run(sandbox):
+def stuck_run(sandbox, *options):
     """A run whose agent has done the task, left a daemon and gone to sleep."""
     code = "import subprocess, time\nsubprocess.Popen(['sleep', '998'], start_new_session=True)\n"
     command = agent_command(f"{code}{ADD}time.sleep(999)")
     argv = [MCPYARD, "run", "demo", "--agent-cmd", command, "--sandbox", sandbox, "--output", "out", "--json"]
-    return started(*argv, stderr=PIPE)
+    return started(*argv, *options, stderr=PIPE)
 
 
-def test_killing_the_environment_gives_an_error_and_no_score(local_sandbox):
-    with stuck_run(local_sandbox) as runner:
+def test_killing_the_environment_from_outside_gives_a_retryable_error(local_sandbox):
+    with stuck_run(local_sandbox, "--retries", 0) as runner:
         eventually(Path("out/episodes/demo/1/calls.jsonl").exists)
         [server] = [
             pid for pid, command in descendants(runner.pid).items() if "-m mcpyard.env_server" in command
@@ -209,6 +209,7 @@ def test_killing_the_environment_gives_an_error_and_no_score(local_sandbox):
         line = json.loads(runner.communicate(timeout=PATIENCE)[0])
     assert (line["status"], line["score"], line["state_hash"], runner.returncode) == ("error", None, None, 3)
     assert "state is lost" in line["reasons"][0]
+    assert json.loads(Path("out/episodes/demo/1/result.json").read_text())["retryable"]
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
