@@ -1,8 +1,8 @@
 """One of our environments as a deployment in this process, for callers that make the calls themselves."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from mcpyard.calls import Call, Effect, Reply
@@ -36,9 +36,8 @@ class InProcessEnvironment:
         """Replay a script from the task's seed, to find its times, random values and ids."""
         return trace(self._template.state, request)
 
-    @asynccontextmanager
-    async def start(self, task: Task, token: str) -> AsyncIterator["InProcessState"]:
-        yield InProcessState(Episode(task))
+    def start(self, task: Task, token: str) -> AbstractAsyncContextManager["InProcessState"]:
+        return nullcontext(InProcessState(Episode(task)))
 
 
 class InProcessTools:
@@ -57,7 +56,7 @@ class InProcessTools:
         return self._episode.rules
 
     async def listing(self) -> ToolListing:
-        return ToolListing(self._episode.instructions, self._episode.tools)
+        return task_template(self._episode.task).listing
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Reply:
         if self._is_closed:

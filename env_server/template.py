@@ -4,7 +4,7 @@ import json
 import threading
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from weakref import WeakValueDictionary
 
 from mcpyard.check_mistakes import counterfactual_mistakes, seed_mistakes
@@ -14,6 +14,7 @@ from mcpyard.env_server.seeding import CompiledSeed, build_seed
 from mcpyard.env_server.state import State
 from mcpyard.errors import InputError, Mistakes, Problem
 from mcpyard.grader.solution_state import SolutionState
+from mcpyard.interfaces import ToolListing
 from mcpyard.seeds import StoredSeed
 from mcpyard.task import Task
 
@@ -33,6 +34,11 @@ class Template:
     """What `try_out_checks` returned, or None until an episode is graded."""
     solution_state: SolutionState | None = None
     """With `expect_solution`: the state to grade by, or None until an episode is graded."""
+
+    @cached_property
+    def listing(self) -> ToolListing:
+        """The instructions and the tools, in one copy for every caller that only reads them."""
+        return ToolListing(self.state.environment.instructions, json.loads(self.tools_json))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from functools import partial
+from datetime import UTC, datetime
+from functools import cached_property, partial
 from typing import Any, Self, TypeVar
 
 from anyio import to_thread
@@ -72,8 +73,10 @@ class RunningEpisode:
         self._on_call = on_call
         self._deployment = deployment
         self._call_seconds = call_seconds
-        self._result = Result.begin(task, agent_name, attempt)
+        self._agent_name = agent_name
+        self._attempt = attempt
         self._answer = AgentAnswer()
+        self._started = datetime.now(UTC)
         self._began = time.monotonic()
         self._checks_work = True
         self._solution: SolutionState | None = None
@@ -187,6 +190,14 @@ class RunningEpisode:
             return self.error_result(error)
         return self._completed_result()
 
+    async def final_verdict(self) -> Verdict:
+        """Do as `finish` does, but return only the verdict, which is cheaper. An error raises `YardError`."""
+        return await self.grade(await self._final_evidence())
+
+    @cached_property
+    def _result(self) -> Result:
+        return Result.begin(self.task, self._agent_name, self._attempt)
+
     def _record_ending(self, evidence: Evidence) -> None:
         result = self._result
         result.changes = list(evidence.changes)
@@ -223,8 +234,6 @@ class RunningEpisode:
         else:
             self._tools = self.state.tools
         self._is_open = True
-        self._result.seed_hash = self.state.seed_hash
-        self._result.sandboxes["environment"] = self.state.facts
 
     async def _final_evidence(self) -> Evidence:
         await self._route_stack.aclose()  # Calls in flight finish first.
@@ -265,7 +274,10 @@ class RunningEpisode:
 
     def _completed_result(self) -> Result:
         result = self._result
+        result.started = self._started
         if self._is_open:
+            result.seed_hash = self.state.seed_hash
+            result.sandboxes = {"environment": self.state.facts} | result.sandboxes
             result.calls = self.calls
         result.reply = self._answer.text
         result.instructions = self.model_log.instructions

@@ -10,7 +10,7 @@ from starlette import status
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route, WebSocketRoute
+from starlette.routing import BaseRoute, Route, Router, WebSocketRoute
 from starlette.types import ASGIApp
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
@@ -29,7 +29,6 @@ REFUSED_SOCKET_SECONDS = 60.0
 def openenv_app(sessions: SessionPool, access: Access) -> ASGIApp:
     """Return the app, behind the access rules. Only /health needs no secret."""
     routes: list[BaseRoute] = [
-        WebSocketRoute("/ws", partial(_serve_websocket, sessions)),
         Route("/ws", _needs_upgrade),
         Route("/mcp", partial(_serve_rpc, sessions), methods=["POST"]),
     ]
@@ -38,11 +37,14 @@ def openenv_app(sessions: SessionPool, access: Access) -> ASGIApp:
     for path, query in TASK_QUERIES.items():
         routes.append(Route(path, partial(_serve_task_query, sessions.tasks, query), methods=["POST"]))
 
-    app = Starlette(
+    http_app = Starlette(
         routes=routes,
         exception_handlers={404: _no_such_page, ClientDisconnect: _incomplete_body},
         max_body_size=sessions.tasks.max_request_bytes,
     )
+    # The WebSocket needs none of the HTTP middleware, which each of its messages would pass through.
+    websocket_route = WebSocketRoute("/ws", partial(_serve_websocket, sessions))
+    app = Router([websocket_route], redirect_slashes=False, default=http_app)
     return AccessMiddleware(app, access, is_public=lambda path: path == "/health")
 
 

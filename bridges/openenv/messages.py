@@ -29,7 +29,7 @@ def error_message(refusal: RefusedMessage) -> Json:
 async def answer_message(slot: SessionSlot, data: bytes) -> Json | None:
     """Return the answer to a WebSocket message, or None if the message is `close`."""
     try:
-        async with slot.locked() as session:
+        async with slot as session:
             return await _dispatch(session, _parse_message(data, session.max_message_bytes))
     except RefusedMessage as refusal:
         return error_message(refusal)
@@ -96,7 +96,7 @@ async def _session_method(sessions: SessionPool, request: Any) -> Json:
             await sessions.close(sessions.find(session_id))
             return jsonrpc.result({"session_id": session_id, "closed": True})
         case {"method": str(), "params": {"session_id": session_id}}:
-            async with sessions.find(session_id).locked() as session:
+            async with sessions.find(session_id) as session:
                 return await _tool_method(session, request)
         case {"method": "tools/list" | "tools/call" | "openenv/session/close"}:
             raise RefusedMessage("Send the `session_id` that openenv/session/create returned.")

@@ -60,6 +60,8 @@ class TrainerSession:
 
     def state(self) -> dict[str, Any]:
         """Return the answer to a `state` message."""
+        if self._task is not None and not self._episode_id:
+            self._episode_id = secrets.token_hex(8)
         return {
             "episode_id": self._episode_id,
             "step_count": self._step_count,
@@ -129,7 +131,7 @@ class TrainerSession:
         await self.drop_episode("The episode did not start. Call reset.")
         self._task = task
         self._step_count = 0
-        self._episode_id = episode_id or secrets.token_hex(8)
+        self._episode_id = episode_id
 
         episode = self._runtime.episode(task, agent_name="openenv", call_seconds=CALL_SECONDS)
         try:
@@ -145,8 +147,11 @@ class TrainerSession:
         return current
 
     async def _finish(self, episode: RunningEpisode, tool: str) -> Step:
-        result = await episode.finish()
-        if result.status == "error":
-            self._notify(f"{result.task}: {' '.join(result.reasons)}")
+        try:
+            verdict = await episode.final_verdict()
+        except YardError as error:
+            verdict = None
+            [reason] = episode.error_result(error).reasons
+            self._notify(f"{episode.task.name}: {reason}")
         await self.drop_episode("The episode has ended. Call reset.")
-        return final_step(tool, result)
+        return final_step(tool, verdict)

@@ -49,16 +49,17 @@ class SessionSlot:
     def has_idle_episode(self) -> bool:
         return self._session.has_episode and self._is_idle
 
-    @asynccontextmanager
-    async def locked(self) -> AsyncIterator[TrainerSession]:
-        """Give the session, for the time that one message takes."""
-        async with self._lock:
-            if self._is_closed:
-                raise RefusedMessage(_CLOSED, "SESSION_ERROR")
-            try:
-                yield self._session
-            finally:
-                self._last_message = self._limits.clock()
+    async def __aenter__(self) -> TrainerSession:
+        """Lock the session and give it, for the time that one message takes."""
+        await self._lock.acquire()
+        if self._is_closed:
+            self._lock.release()
+            raise RefusedMessage(_CLOSED, "SESSION_ERROR")
+        return self._session
+
+    async def __aexit__(self, *_: object) -> None:
+        self._last_message = self._limits.clock()
+        self._lock.release()
 
     @contextmanager
     def connected(self, hang_up: Callable[[], None]) -> Iterator[None]:

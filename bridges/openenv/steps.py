@@ -4,8 +4,8 @@ from typing import Any
 
 from mcpyard.calls import Reply
 from mcpyard.interfaces import ToolListing
-from mcpyard.results import Result
 from mcpyard.task import Task
+from mcpyard.verdict import Verdict
 
 Step = dict[str, Any]
 
@@ -37,12 +37,21 @@ def call_step(tool: str, reply: Reply, listing: ToolListing) -> Step:
     return _step({"tool_name": tool, "result": _tool_result(reply.text, reply.value), "error": None})
 
 
-def final_step(tool: str, result: Result) -> Step:
-    """Return the step with the reward. The reasons would give the expectations away, so it has none."""
-    metadata = {"status": result.status}
-    tool_result = _tool_result("The episode has ended.", {"reward": result.score, "done": True})
+def final_step(tool: str, verdict: Verdict | None) -> Step:
+    """Return the step with the reward. The reasons would give the expectations away, so it has none.
+
+    An episode that could not be graded has no verdict.
+    """
+    if verdict is None:
+        reward = None
+        metadata = {"status": "error"}
+    else:
+        reward = verdict.score
+        metadata = {"status": "passed" if verdict.passed else "failed"}
+
+    tool_result = _tool_result("The episode has ended.", {"reward": reward, "done": True})
     observation = {"tool_name": tool, "result": tool_result, "error": None, "metadata": metadata}
-    return _step(observation, reward=result.score, done=True, metadata=metadata)
+    return _step(observation, reward=reward, done=True, metadata=metadata)
 
 
 def _step(observation: dict[str, Any], **more: Any) -> Step:

@@ -24,6 +24,7 @@ from mcpyard.errors import InputError
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.task_files import load_tasks
 
+from foreign_tasks import SOLVE, task_with
 from support import (
     MCPYARD,
     PATIENCE,
@@ -72,7 +73,7 @@ class StoppedClock:
 def server_in_thread(*tasks, max_sessions=100, idle_seconds=1800, clock=None, notify=print):
     """Yield the server's URL, and a function that sweeps its idle sessions."""
     limits = SessionLimits(max_sessions, idle_seconds, clock or StoppedClock())
-    serving = serving_openenv(load_tasks(list(map(str, tasks))), SandboxChoice(), limits, notify)
+    serving = serving_openenv(load_tasks(tasks), SandboxChoice(), limits, notify)
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(serving) as server:
         yield server.url, partial(portal.call, server.sessions.sweep)
 
@@ -440,6 +441,34 @@ def test_a_call_that_kills_the_environment_gives_a_transport_error_and_cannot_vo
         client.send("reset")
         client.call("items_add_item", item="bolt")
         assert client.call("end_turn")["reward"] == 1
+
+
+@pytest.mark.e2e
+def test_a_task_with_faults_meets_them_beside_one_that_runs_in_process():
+    Path("t.toml").write_text(SMALL + 'faults = [{ kind = "lost_reply" }]')
+    with openenv("t.toml", "tidy") as url, trainer(url) as client:
+        client.send("reset", task="t")
+        assert client.call("items_add_item", item="bolt")["observation"]["error"] is not None
+        assert client.call("end_turn")["reward"] == 1  # Only the reply was lost.
+
+        client.send("reset", task="tidy")
+        for tool, arguments in SOLUTION:
+            assert client.call(tool, **arguments)["observation"]["error"] is None
+        assert client.call("end_turn")["reward"] == 1
+
+
+@pytest.mark.e2e
+def test_a_foreign_server_starts_afresh_for_each_episode():
+    tool, arguments = SOLVE
+    with openenv(task_with()) as url, trainer(url) as client:
+        client.send("reset")
+        listed = [each["name"] for each in client.send("step", type="list_tools")["observation"]["tools"]]
+        assert (tool in listed, "dump" in listed) == (True, False)
+        assert client.call(tool, **arguments)["observation"]["error"] is None
+        assert client.call("end_turn")["reward"] == 1
+
+        client.send("reset")
+        assert client.call("end_turn")["reward"] == 0
 
 
 CLIENTS = """
