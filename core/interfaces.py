@@ -155,6 +155,12 @@ class OpenEpisode(Protocol):
     @property
     def calls(self) -> list[Call]: ...
 
+    async def url(self) -> str:
+        """Return the episode's MCP URL on this machine's loopback."""
+
+    async def call(self, tool: str, arguments: dict[str, Any]) -> Reply:
+        """Call a tool from this process."""
+
     async def url_in(self, sandbox: Sandbox) -> str:
         """Offer this episode, and no other, inside a sandbox. Return its URL there."""
 

@@ -14,6 +14,7 @@ from mcpyard.check_mistakes import static_mistakes
 from mcpyard.checks import Expectation
 from mcpyard.documents import Document, validation_mistakes
 from mcpyard.errors import InputError, Mistake, Mistakes, Where
+from mcpyard.frozen import freeze_fields
 from mcpyard.listings import one_load
 from mcpyard.manifest import Manifest
 from mcpyard.origins import Origin
@@ -52,6 +53,7 @@ class Task(TaskKeys):
         except ValidationError as error:
             raise origin.error(name, validation_mistakes(error)) from None
 
+        freeze_fields(self)
         self._origin = origin
         try:
             with one_load():
