@@ -36,7 +36,7 @@ class OutOfTime(Exception):
     """The model has used up its time. The episode is graded."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class _ChatRequest:
     messages: list[Any]
     tools: list[Any]
@@ -50,15 +50,14 @@ class ModelSession:
         self._turns = turns
         self._clock = clock
         self.time_limit = time_limit
-        self._first_request: _ChatRequest | None = None
-        self._overlapped_seconds: dict[_ChatRequest, float] = {}
-        """The seconds of each request that overlapped another episode's, and so may have been queued."""
+        self._requests: list[_ChatRequest] = []
+        self._seconds_answering = 0.0
+        """The part of the clock's time that went on requests. The rest went on the task's own delays."""
 
     async def complete(self, messages: list[Any], tools: list[Any]) -> Completion:
         """Return the model's answer. Raise `ConversationRefused`, `OutOfTime`, or `YardError`."""
         request = _ChatRequest(messages, tools)
-        if self._first_request is None:
-            self._first_request = request
+        self._requests.append(request)
         try:
             try:
                 return await self._ask_with_retries(request)
@@ -69,28 +68,19 @@ class ModelSession:
             if refusal.is_about_quota:  # A quota is the account's, whatever the model wrote.
                 raise self._outage(refusal) from refusal
             async with self._turns.alone():
-                return await self._find_blame(request, self._first_request)
+                return await self._find_blame(request)
 
     async def _ask_with_retries(self, request: _ChatRequest) -> Completion:
         for tries in itertools.count(1):
             try:
-                return await self._ask_together(request)
+                async with self._turns.together():
+                    return await self._ask_on_the_clock(request)
             except ModelRefusal as refusal:
                 most_tries = TRIES_IF_RATE_LIMITED if refusal.is_about_quota else TRIES
                 if not refusal.is_transient or tries >= most_tries:
                     raise
                 await asyncio.sleep(_wait_after(refusal, tries))
         raise AssertionError("unreachable")
-
-    async def _ask_together(self, request: _ChatRequest) -> Completion:
-        async with self._turns.together() as has_overlapped:
-            used_before = self._clock.used
-            try:
-                return await self._ask_on_the_clock(request)
-            finally:
-                if has_overlapped():  # A refused request has been refunded, and adds nothing.
-                    seconds = self._overlapped_seconds.get(request, 0)
-                    self._overlapped_seconds[request] = seconds + self._clock.used - used_before
 
     async def _ask_on_the_clock(self, request: _ChatRequest) -> Completion:
         """Send a request once. The time of a refused request is not the model's."""
@@ -106,20 +96,20 @@ class ModelSession:
         except ModelRefusal:
             self._clock.refund(self._clock.used - used_before)
             raise
+        finally:
+            self._seconds_answering += self._clock.used - used_before
 
     async def _time_again(self, request: _ChatRequest) -> Completion:
-        """Repeat the requests that overlapped others, and raise `OutOfTime` if time still runs out.
+        """Time the episode's requests again from zero, and raise `OutOfTime` if time still runs out.
 
-        The caller has the service to itself.
+        The caller has the service to itself, so that no request waits behind another episode's.
         """
-        doubtful = self._overlapped_seconds
-        self._overlapped_seconds = {}
-        self._clock.refund(sum(doubtful.values()))
+        self._clock.refund(self._seconds_answering)
+        self._seconds_answering = 0.0
         with suppress(OutOfTime):
-            for earlier in doubtful:
-                if earlier is not request:
-                    with suppress(ModelRefusal):
-                        await self._ask_on_the_clock(earlier)
+            for earlier in self._requests[:-1]:
+                with suppress(ModelRefusal):
+                    await self._ask_on_the_clock(earlier)
             if self._clock.used < self.time_limit:
                 return await self._ask_on_the_clock(request)
 
@@ -128,11 +118,12 @@ class ModelSession:
             raise YardError("The model service stopped answering.")
         raise OutOfTime
 
-    async def _find_blame(self, request: _ChatRequest, first_request: _ChatRequest) -> Completion:
+    async def _find_blame(self, request: _ChatRequest) -> Completion:
         """Alternate a refused request with the episode's first one, to see if only the former fails.
 
         The caller has the service to itself.
         """
+        first_request = self._requests[0]
         for confirmations in itertools.count():
             try:
                 return await self._ask_on_the_clock(request)

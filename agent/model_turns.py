@@ -1,7 +1,7 @@
 """Let one episode have a model's service to itself, to see what happens without the others."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 
@@ -9,31 +9,27 @@ class ServiceTurns:
     """A readers-writer lock: many requests `together`, or one episode `alone`."""
 
     def __init__(self) -> None:
-        self._door = asyncio.Lock()
-        self._empty = asyncio.Event()
-        self._empty.set()
-        self._inside = 0
-        self._entered = 0
+        self._lock = asyncio.Lock()
+        self._in_flight = 0
+        self._is_idle = asyncio.Event()
+        self._is_idle.set()
 
     @asynccontextmanager
-    async def together(self) -> AsyncIterator[Callable[[], bool]]:
-        """Make a request beside any others. Give a function that says whether it overlapped one."""
-        async with self._door:
-            self._inside += 1
-            self._entered += 1
-            self._empty.clear()
-        others_were_inside = self._inside > 1
-        entered_before = self._entered
+    async def together(self) -> AsyncIterator[None]:
+        """Make a request beside any others."""
+        async with self._lock:
+            self._in_flight += 1
+            self._is_idle.clear()
         try:
-            yield lambda: others_were_inside or self._entered > entered_before
+            yield
         finally:
-            self._inside -= 1
-            if self._inside == 0:
-                self._empty.set()
+            self._in_flight -= 1
+            if self._in_flight == 0:
+                self._is_idle.set()
 
     @asynccontextmanager
     async def alone(self) -> AsyncIterator[None]:
         """Wait for the requests in flight, and keep new ones out."""
-        async with self._door:
-            await self._empty.wait()
+        async with self._lock:
+            await self._is_idle.wait()
             yield

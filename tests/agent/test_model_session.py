@@ -96,3 +96,10 @@ async def test_a_refusal_is_the_models_only_if_its_first_request_still_works(
 async def test_time_spent_behind_other_episodes_is_not_the_models(seconds_each, ending, episodes):
     service = Service(lambda service, messages: 10 * seconds_each)
     assert await endings(service, episodes, time_limit=4) == {ending}
+
+
+@pytest.mark.parametrize("episodes", [1, 8])
+async def test_a_request_that_stalls_once_is_not_the_models(episodes):
+    stalls = [1000]
+    service = Service(lambda service, messages: stalls.pop() if stalls else 1)
+    assert await endings(service, episodes, time_limit=4) == {"replied"}
