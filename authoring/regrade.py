@@ -113,6 +113,8 @@ class TaskRegrader:
         """Grade the saved changes, calls and reply. Calls are played again only for SQL to see the state."""
         if _reads_masked_part(self._task, saved):
             raise YardError(MASKED)
+        if self._task.answer is not None and not saved.prompt.endswith(self._task.answer.instruction):
+            raise YardError("The task now asks for its answer in a form that this agent was not told of.")
 
         # One episode serves all results that need no state, because a foreign server is slow to start.
         if self._shared_episode is None:

@@ -1,5 +1,6 @@
 """Scoring saved episodes again."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -79,3 +80,13 @@ def test_a_regraded_run_can_be_resumed_only_if_the_agent_would_meet_the_same(old
     edit("errands.toml", old, new)
     line_of("regrade")
     assert cli("run", "notes", "--agent", "script:s.json", "--output", "out", "--resume").returncode == status
+
+
+def test_an_agent_is_not_held_to_a_form_of_answer_that_it_was_never_told():
+    save_notes_run()
+    file = Path("out/episodes/errands/1/result.json")
+    saved = json.loads(file.read_text())
+    file.write_text(json.dumps(saved | {"prompt": saved["prompt"].partition("End your reply")[0]}))
+    before = file.read_bytes()
+    assert "was not told of" in line_of("regrade")["reasons"][0]
+    assert file.read_bytes() == before
