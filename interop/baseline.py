@@ -6,7 +6,7 @@ from typing import Literal
 
 from mcpyard.documents import Document, StrictModel
 from mcpyard.errors import Mistake, suggest
-from mcpyard.files import write_bytes
+from mcpyard.files import write_bytes, write_json
 from mcpyard.interop.scenarios import SCENARIOS
 from mcpyard.reports.interop_results import ScenarioResult
 
@@ -35,6 +35,11 @@ def load_baseline(path: Path) -> set[str]:
 
 def save_baseline(path: Path, results: Iterable[ScenarioResult]) -> None:
     """Write a baseline that lists the scenarios that failed."""
+    if path.suffix.lower() == ".json":  # A baseline is read by its suffix.
+        failures = [result.scenario for result in results if result.verdict == "failed"]
+        write_json(path, {"format": 1, "failures": failures})
+        return
+
     text = "format = 1\nfailures = [\n"
     for result in results:
         if result.verdict == "failed":
