@@ -26,7 +26,8 @@ async def _demo(options: Namespace, display: Display) -> int:
     providers = await demo_providers(sandbox_choice(options), display.warn)
     folder = new_folder(options.output, "demo")
     runtime = Runtime(providers, folder=folder)
-    store, agent = providers.environment.name, providers.agent.name
+    store = providers.environment.name
+    agent = providers.agent.name
     display.say(f"Starting the item store ({store}) and the scripted agent ({agent}).")
     display.say(f"Prompt: {task.full_prompt}")
     with display.working("Starting the sandboxes"):

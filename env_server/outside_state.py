@@ -29,7 +29,7 @@ VARIED_ROWS = 1000
 
 
 @dataclass(frozen=True)
-class Observation:
+class CallOutcome:
     """A call, with all that came of it."""
 
     tool: str
@@ -50,7 +50,7 @@ class TrialEnvironment:
         self.files = FileWatch()
         self._environment = load_environment(file)
 
-    def play(self, start: State, script: Script, prompt: str) -> tuple[list[Observation], State]:
+    def play(self, start: State, script: Script, prompt: str) -> tuple[list[CallOutcome], State]:
         """Play a script on a fork of a state. Return what each call did, and the final state."""
         state = start.fork(self._environment)
         observations = []
@@ -59,7 +59,7 @@ class TrialEnvironment:
             shown = json.dumps(arguments, ensure_ascii=False)
             with self.files.one_call():
                 reply = state.call(tool, arguments)
-            observations.append(Observation(tool, shown, reply.text, reply.changes, reply.bug))
+            observations.append(CallOutcome(tool, shown, reply.text, reply.changes, reply.bug))
             return reply
 
         with suppress(ScriptError):
@@ -111,7 +111,7 @@ class _Experiment:
                 return evidence
         return None
 
-    def _played_after(self, earlier: State | None) -> list[Observation]:
+    def _played_after(self, earlier: State | None) -> list[CallOutcome]:
         """Play the script on the seed in a fresh environment, after playing it on an earlier state."""
         with trial_environment(self.file) as trial:
             if earlier is not None:
@@ -119,7 +119,7 @@ class _Experiment:
             observations, _ = trial.play(self.seed, self.script, self.prompt)
         return observations
 
-    def _difference(self, fresh: list[Observation], used: list[Observation]) -> str | None:
+    def _difference(self, fresh: list[CallOutcome], used: list[CallOutcome]) -> str | None:
         """Describe the first call that goes otherwise in a used environment than in every fresh one."""
         for index, (expected, actual) in enumerate(zip(fresh, used, strict=False)):
             if expected == actual:

@@ -224,7 +224,7 @@ class RunningEpisode:
         return self._completed_result()
 
     async def _open(self) -> None:
-        deployment = self._deployment or await self.run.deployment(self.task)
+        deployment = self._deployment or await self._checked_deployment()
         token = secrets.token_hex(16)
         self.state = await self._state_stack.enter_async_context(deployment.start(self.task, token))
         if isinstance(self.state.tools, Endpoint):
@@ -234,6 +234,15 @@ class RunningEpisode:
         else:
             self._tools = self.state.tools
         self._is_open = True
+
+    async def _checked_deployment(self) -> Deployment:
+        """Return the task's environment, or raise `InputError` for each name in the task that it lacks."""
+        deployment = await self.run.deployment(self.task)
+        if not isinstance(deployment, InProcessEnvironment):  # That one was checked when it was made.
+            mistakes = list(deployment.catalog.task_mistakes(self.task))
+            if mistakes:
+                raise self.task.error(mistakes)
+        return deployment
 
     async def _final_evidence(self) -> Evidence:
         await self._route_stack.aclose()  # Calls in flight finish first.

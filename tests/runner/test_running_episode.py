@@ -56,3 +56,10 @@ async def test_only_an_episode_behind_the_gateway_has_a_url(runtime):
         async with Client(await episode.url()) as client:
             await client.call_tool("items_add_item", {"item": "bolt"})
         assert [change.after["name"] for change in (await episode.finish()).changes] == ["bolt"]
+
+
+async def test_an_episode_does_not_open_on_a_misspelt_name(runtime):
+    task = TIDY.model_copy(update={"calls": [{"tool": "items_remove_itme", "count": 0}]})
+    with pytest.raises(InputError, match="Did you mean 'items_remove_item'"):
+        async with runtime.episode(task):
+            pass
