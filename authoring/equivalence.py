@@ -64,29 +64,40 @@ class ComparableState:
 
     def _linked(self, rows: list[bytes]) -> list[bytes]:
         """Refine signatures as colours: each round hashes a row together with its neighbours' last ones."""
-        links = []
-        for source in range(len(rows)):
-            for path, target in self.trace.references(source):
-                links.append((source, canonical(path), target))
-        if not links:
+        if not self._links:
             return rows
 
         signatures = rows
         for _ in range(LINK_DEPTH):
             neighbours: dict[int, list[bytes]] = defaultdict(list)
-            for source, label, target in links:
+            for source, label, target in self._links:
                 neighbours[source].append(b">%b %b" % (label, signatures[target]))
                 neighbours[target].append(b"<%b %b" % (label, signatures[source]))
             signatures = [_digest([row, *sorted(neighbours[index])]) for index, row in enumerate(rows)]
         return signatures
 
+    @cached_property
+    def _links(self) -> list[tuple[int, bytes, int]]:
+        """Each use of a generated id outside its own key: the row, the place in it, and the id's row."""
+        links = []
+        for source, change in enumerate(self.changes):
+            for path, target in self.trace.references(source):
+                if target != source or path[0] not in change.key:
+                    links.append((source, repr(path).encode(), target))
+        return links
+
     def _signatures(self, normalise: Callable[[Any], Any]) -> list[bytes]:
+        time_ranges = self._solution._time_ranges
         signatures = []
-        for index, change in enumerate(self.changes):
+        for index, traced in enumerate(self.trace.changes):
+            change = traced.change
             cells = {}
-            for column in change.after or {}:
-                versions = self.trace.versions(index, column)
-                cells[column] = self._decided_part(versions, (change.table, column), normalise)
+            for column, value in traced.stopped.items():
+                place = (change.table, column)
+                if column in traced.generated_columns or place in time_ranges:
+                    cells[column] = self._decided_part(self.trace.versions(index, column), place, normalise)
+                else:
+                    cells[column] = ["value", normalise(value)]
             signatures.append(canonical([change.table, change.kind, change.before, cells]))
         return signatures
 

@@ -172,9 +172,8 @@ class _Experiment:
         """Probe the keys that no replay has moved."""
         explained = set()
         for traced in changes:
-            for column in traced.change.key:
-                if any(row.get(column) != traced.stopped.get(column) for row in traced.moved):
-                    explained.add(traced.change.table)
+            if traced.change.key.keys() & traced.generated_columns:
+                explained.add(traced.change.table)
         return self._probe_keys(explained)
 
     def _probe_keys(self, skipped_tables: set[str]) -> dict[str, list[int]]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from mcpyard.changes import Change, Row, canonical
+from mcpyard.changes import Change, Row
 from mcpyard.documents import nests_deeper
 from mcpyard.grader.values import as_json
 
@@ -31,6 +31,15 @@ class TracedChange:
     """The row when the randomness and the ids are moved too."""
     later: list[Row] = field(default_factory=list)
     """The row when the clock stands at each of the first `LATER_TICKS`."""
+
+    @cached_property
+    def generated_columns(self) -> list[str]:
+        """The columns that move with the randomness or the ids."""
+        columns: dict[str, None] = {}
+        for row in self.moved:
+            if row != self.stopped:
+                columns.update((name, None) for name, value in self.stopped.items() if row.get(name) != value)
+        return list(columns)
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,7 @@ class Trace:
         """Return one cell of a change as it was in each replay."""
         traced = self.changes[index]
         return Versions(
-            real=(traced.change.after or {})[column],
+            real=(traced.change.after or {}).get(column),
             stopped=traced.stopped.get(column),
             moved=[row.get(column) for row in traced.moved],
             later=[row.get(column) for row in traced.later],
@@ -72,21 +81,21 @@ class Trace:
 
     def references(self, index: int) -> Iterator[tuple[tuple[str, ...], int]]:
         """Yield the place of each generated id in a change, with the index of the row that it names."""
-        for column in self.changes[index].change.after or {}:
+        for column in self.changes[index].generated_columns:
             for path, versions in self.versions(index, column).leaves((column,)):
                 target = self.row_with_id(versions)
                 if target is not None:
                     yield path, target
 
     @cached_property
-    def _rows_by_id(self) -> dict[bytes, int]:
+    def _rows_by_id(self) -> dict[str, int]:
         """Map each generated key to its row. Of rows that share a key, the first one written made it."""
-        rows: dict[bytes, int] = {}
+        rows: dict[str, int] = {}
         for index, traced in sorted(enumerate(self.changes), key=lambda entry: entry[1].order):
             change = traced.change
             if change.kind == "added" and len(change.key) == 1:
                 [column] = change.key
-                if column in traced.stopped:
+                if column in traced.generated_columns:
                     rows.setdefault(self.versions(index, column).identity, index)
         return rows
 
@@ -114,9 +123,9 @@ class Versions:
         return all(value == self.real for value in self.all)
 
     @property
-    def identity(self) -> bytes:
+    def identity(self) -> str:
         """What copies of one generated value share, and no other value has."""
-        return canonical([self.stopped, *self.moved])
+        return repr([self.stopped, *self.moved])
 
     def parts(self) -> "dict[str, Versions] | list[Versions] | None":
         """Return the members of a JSON object or list, or None unless every version has the same ones."""

@@ -232,7 +232,7 @@ def random_value(name, schema, definitions, rows, random):
     known = [row[name] for row in rows if isinstance(row.get(name), kind)]
     known = known or [value for row in rows for value in row.values() if isinstance(value, kind)]
     fresh = random.randint(1, 5) if kind is int else f"NEW-{random.randrange(100, 999)}"
-    return random.choice(known) if random.random() < 0.7 else fresh
+    return random.choice(known) if known and random.random() < 0.7 else fresh
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.e2e) for seed in range(1, 8))])

@@ -47,7 +47,7 @@ def test_every_format_gives_the_text_that_a_tool_writes_back():
     episodes = [episode_on(seed) for seed in (inline, "seed.json", "seed.toml", as_text)]
     assert len({episode.seed_hash for episode in episodes}) == 1
     reply = episodes[0].call("resave")
-    assert (reply.data, reply.changes) == (1, [])
+    assert (reply.data, reply.changes) == ({"result": 1}, [])
 
 
 @pytest.mark.parametrize(

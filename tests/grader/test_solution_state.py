@@ -40,7 +40,7 @@ def drop(ctx: Context, ticket: int) -> int:
 SOLUTION = [
     {"tool": "file", "arguments": {"title": "lamp"}, "save": "lamp"},
     {"tool": "file", "arguments": {"title": "door"}},
-    {"tool": "note", "arguments": {"ticket": {"$from": "lamp"}, "text": "urgent"}},
+    {"tool": "note", "arguments": {"ticket": {"$from": "lamp.result"}, "text": "urgent"}},
 ]
 KEYS = {"prompt": "p", "environment": "desk.py", "expect_solution": True, "solution": SOLUTION}
 
@@ -54,8 +54,10 @@ def attempt(task=None, *, detours=0, minutes=30, noted="lamp", text="urgent"):
     """Return an episode that does the solution's work in another order, or nearly."""
     episode = Episode(task or Task(**KEYS))
     for _ in range(detours):
-        episode.call("drop", ticket=episode.call("file", title="oops").data)
-    ids = {title: episode.call("file", title=title, minutes=minutes).data for title in ("door", "lamp")}
+        episode.call("drop", ticket=episode.call("file", title="oops").data["result"])
+    ids = {
+        title: episode.call("file", title=title, minutes=minutes).data["result"] for title in ("door", "lamp")
+    }
     if noted:
         episode.call("note", ticket=ids[noted], text=text)
     return episode
