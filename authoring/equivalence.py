@@ -11,7 +11,7 @@ from mcpyard.authoring.rounding import rounded_cell
 from mcpyard.changes import Change, canonical
 from mcpyard.grader.times import is_between, time_range
 from mcpyard.grader.traces import Trace, Versions, steps_to_cover
-from mcpyard.grader.varying_text import fixed_parts
+from mcpyard.grader.varying_text import shared_pattern
 
 LINK_DEPTH = 4
 """Rows are told apart by the rows that are up to this many references away."""
@@ -112,7 +112,7 @@ class ComparableState:
             members = enumerate(parts) if isinstance(parts, list) else parts.items()
             return {key: self._decided_part(part, (*place, str(key)), normalise) for key, part in members}
         if versions.is_generated:
-            return ["generated", fixed_parts([versions.stopped, *versions.moved])]
+            return ["generated", shared_pattern([versions.stopped, *versions.moved])]
         return ["value", normalise(self._solution._as_own_time(versions, place))]
 
     def _as_own_time(self, versions: Versions, place: _Place) -> Any:

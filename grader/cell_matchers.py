@@ -9,7 +9,7 @@ from typing import Any
 from mcpyard.grader.times import time_range
 from mcpyard.grader.traces import Versions
 from mcpyard.grader.values import as_json, same_json
-from mcpyard.grader.varying_text import fixed_parts, pattern_of
+from mcpyard.grader.varying_text import shared_pattern
 
 ANY = {"any": True}
 NOT_NULL = {"null": False}
@@ -49,8 +49,8 @@ class CellMatchers:
 
         if bounds := time_range(seen, steps):
             return {"min": bounds[0], "max": bounds[1]}
-        if parts := fixed_parts(seen.all):
-            return {"pattern": pattern_of(parts)}
+        if pattern := shared_pattern(seen.all):
+            return {"pattern": pattern}
         return ANY if None in seen.all else NOT_NULL
 
     def _paths(self, parts: dict[str, Versions], before: Any) -> Iterator[tuple[str, Any]]:

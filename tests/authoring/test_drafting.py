@@ -181,7 +181,7 @@ async def test_ids_and_times_are_found_inside_text_and_json():
     task = await cell_draft("{}", "log", {"text": "door (2) open"})
     document, line = task.given_keys()["expect"]
     assert document["to"]["v"] == {"json": {"row": {"ref": "t_1.id"}, "code": {"null": False}}, "only": True}
-    assert line["row"]["v"] == {"pattern": r"^\[09:00:.*\] door \(2\) open$"}
+    assert line["row"]["v"] == {"pattern": r"^\[09:00:\S*\] door \(2\) open$"}
     assert await holes_of(task) == []
 
 

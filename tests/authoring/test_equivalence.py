@@ -9,6 +9,7 @@ from mcpyard import Episode, Task, load_task
 from mcpyard.env_server.template import template_state
 
 from checked_tasks import DESK, FILE_TWO, TICKETS, checked, drafted, holes, written
+from foreign_tasks import task_with
 
 
 @pytest.mark.parametrize(
@@ -133,7 +134,7 @@ async def test_two_runs_show_the_times_and_ids_of_environments_in_a_list():
     ticket = next(each for each in (one, two) if each["row"]["title"] == "one")
     assert note["row"] == {"ticket": {"ref": f"{ticket['name']}.id"}}
     assert ticket["row"].keys() & {"id", "title"} == {"title"}
-    assert ticket["row"]["at"] == {"pattern": r"^2026-01-01T09:.*\+00:00$"}
+    assert ticket["row"]["at"] == {"pattern": r"^2026-01-01T09:\S*\+00:00$"}
 
 
 async def draft_of_desk(key, values, *given):
@@ -156,10 +157,10 @@ async def test_a_value_that_only_looks_generated_is_kept(value):
     ("key", "values", "row"),
     [
         ("INTEGER", "id=ctx.count('t') + 1, v=x", {"v": "a"}),
-        ("TEXT", "id=f'INV-{ctx.count(\"t\") + 1}', v=x", {"id": {"pattern": "^INV-.*$"}, "v": "a"}),
+        ("TEXT", "id=f'INV-{ctx.count(\"t\") + 1}', v=x", {"id": {"pattern": r"^INV-\S*$"}, "v": "a"}),
         ("TEXT", "id=f'{ctx.now:%s}', v=x", {"v": "a"}),
         ("TEXT", "id=x, v=ctx.random.choice('ht')", {"id": "a"}),
-        ("TEXT", "id=x, v=f'{x} got {ctx.new_id()}'", {"id": "a", "v": {"pattern": "^a got .*$"}}),
+        ("TEXT", "id=x, v=f'{x} got {ctx.new_id()}'", {"id": "a", "v": {"pattern": r"^a got \S*$"}}),
     ],
     ids=["counted", "counted text", "needs ticks", "coin", "beside an argument"],
 )
@@ -178,3 +179,12 @@ async def test_an_id_that_the_solution_spells_out_is_drafted_as_a_ref():
     line, order = tomllib.loads(await drafted(task.model_copy(update={"solution": solution})))["expect"]
     assert line["row"]["order_id"] == {"ref": "orders_1.id"}
     assert (order["row"]["status"], "id" in order["row"]) == ("cancelled", False)
+
+
+@pytest.mark.e2e
+async def test_two_runs_show_what_a_foreign_server_generates():
+    insert = "INSERT INTO notes (body) VALUES ('{} ' || hex(randomblob(8)))"
+    solution = [{"tool": "sql", "arguments": {"query": insert.format(word)}} for word in ("one", "two")]
+    text = await drafted(task_with(expect=[], solution=solution), "process")
+    rows = [entry["row"] for entry in tomllib.loads(text)["expect"]]
+    assert rows == [{"body": {"pattern": rf"^{word} \S*$"}} for word in ("one", "two")]

@@ -125,7 +125,7 @@ def test_the_key_changes_the_checksum_only_when_it_is_set():
 async def test_check_finds_no_hole():
     bundled = load_task("two-orders").model_copy(update={"expect": [], "accept": [], "expect_solution": True})
     for report in await check_tasks([Task(**KEYS), bundled], SandboxChoice(), print, lambda report: None):
-        assert (report.status, report.holes) == ("passed", [])
+        assert (report.status, [hole.what for hole in report.holes]) == ("passed", [])
         assert report.killed > 10
         assert report.reorderings > 0
 
