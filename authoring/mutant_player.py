@@ -81,6 +81,8 @@ class MutantPlayer:
     async def state_of(self, mutant: Mutant, result: Result) -> ComparableState:
         """Return the state in which a played mutant ended, to compare with the solution's."""
         solution = self._solution
+        if result.state_hash == solution.result.state_hash:
+            return solution.state
         return await mutant_state(self._runtime, solution.task, solution.state, mutant.steps, result)
 
     async def _call(

@@ -123,7 +123,7 @@ class MutationTest:
         killed: set[bytes] = set()
         for mutant in islice(group.mutants, self._solution.max_mutants):
             result = await self._player.play_if_guess_works(mutant)
-            if result is None:
+            if result is None or result.state_hash == self._solution.result.state_hash:
                 continue
 
             if result.status == "passed":
