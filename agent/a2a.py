@@ -7,9 +7,8 @@ episode, and episodes take turns.
 import asyncio
 import re
 import secrets
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -18,6 +17,7 @@ import httpx2
 from mcpyard.agent.a2a_card import MCP_CONFIG_EXTENSION
 from mcpyard.agent.a2a_task import BAD_ANSWER, A2aConversation, fetch_json
 from mcpyard.errors import InputError, PermanentError, YardError
+from mcpyard.grants import NO_GRANTS
 from mcpyard.interfaces import Conversation, OpenEpisode, RunContext
 from mcpyard.task import Task
 from mcpyard.waiting import within
@@ -35,6 +35,7 @@ class A2aAgent:
 
     trusted = True  # None of its code runs here.
     one_at_a_time = True
+    grants = NO_GRANTS
 
     def __init__(self, url: str, stop_seconds: float = STOP_SECONDS) -> None:
         self.name = f"a2a:{url}"
@@ -45,7 +46,7 @@ class A2aAgent:
         self._turn = asyncio.Lock()
         self._may_still_be_working = False
 
-    def identity(self, hidden: Collection[Path]) -> dict[str, Any]:
+    def identity(self) -> dict[str, Any]:
         return {}
 
     async def prepare(self, run: RunContext, tasks: Sequence[Task]) -> None:

@@ -1,24 +1,22 @@
 """A user's own program as the agent, in a fresh sandbox for each episode."""
 
 import asyncio
-import hashlib
 import json
-import os
 import shlex
 import signal
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mcpyard.agent.command_files import CommandFiles
 from mcpyard.clock import TICK_SECONDS, AgentClock
 from mcpyard.errors import InputError, PermanentError, Problem, YardError
 from mcpyard.grants import Grants
 from mcpyard.interfaces import AgentAnswer, Conversation, OpenEpisode, RunContext
 from mcpyard.masking import Mask
 from mcpyard.sandboxing import Process, Sandbox, SandboxGone
-from mcpyard.server_files import CODE_SUFFIXES
 from mcpyard.task import Task
 from mcpyard.waiting import race
 
@@ -39,6 +37,7 @@ class CommandOptions:
     hosts: Sequence[str] = ()
     variables: Sequence[str] = ()
     image: str | None = None
+    settings: Sequence[str] = ()
 
 
 class CommandAgent:
@@ -50,59 +49,41 @@ class CommandAgent:
     def __init__(self, command: str, options: CommandOptions | None = None) -> None:
         self._command = command
         self._options = options = options or CommandOptions()
-        self._grants = Grants.named(options.mounts, options.hosts, options.variables, options.image)
-        self._argv = _split(command)
-        self.name = Mask(self._grants.env)(f"cmd:{command}")
+        self._files = CommandFiles.of(_split(command), has_image=options.image is not None)
+        mounts = [*options.mounts, *self._files.mounts]
+        self.grants = Grants.named(mounts, options.hosts, options.variables, options.image, options.settings)
+        self._mask = Mask(self.grants.env)
+        self.name = self._mask(f"cmd:{command}")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle only the user's words, so that a Ray node uses its own files and variables."""
         return CommandAgent, (self._command, self._options)
 
-    def identity(self, hidden: Collection[Path]) -> dict[str, Any]:
-        identity: dict[str, Any] = {**self._grants.record(), "image": self._grants.image}
-        for path in self._own_files({path.resolve() for path in hidden}):
-            with suppress(OSError, ValueError):
-                if path.is_file():
-                    with path.open("rb") as file:
-                        identity[f"file {path.resolve()}"] = hashlib.file_digest(file, "sha256").hexdigest()
-        for name in (text.partition("=")[0] for text in self._options.variables if "=" in text):
-            # Slow and short: enough to notice a change, and of next to no use in guessing a value.
-            digest = hashlib.pbkdf2_hmac(
-                "sha256", os.fsencode(self._grants.env[name]), name.encode(), 100_000
-            )
-            identity[f"the value of {name}"] = digest[:2].hex()
-        return identity
+    def identity(self) -> dict[str, Any]:
+        return self._mask({**self.grants.record(), "image": self.grants.image, **self._files.system_hashes()})
 
     async def prepare(self, run: RunContext, tasks: Sequence[Task]) -> None:
         pass
 
     @asynccontextmanager
     async def start(self, episode: OpenEpisode) -> AsyncIterator[Conversation]:
-        sandbox = await episode.run.sandboxes.start("agent", self._grants)
+        await episode.spare_public_texts(self.grants.env.values())
+        sandbox = await episode.run.sandboxes.start("agent", self.grants)
         episode.record_agent_sandbox(sandbox)
-        conversation = CommandConversation(self._argv, self._grants, sandbox, episode)
+        conversation = CommandConversation(self._files, self.grants, sandbox, episode)
         try:
             await conversation.connect()
             yield conversation
         finally:
             await episode.run.sandboxes.release(sandbox, keep=conversation.went_wrong)
 
-    def _own_files(self, hidden: set[Path]) -> Iterator[Path]:
-        """Yield what the command may be made of. Only the top of a mount is looked at, as it can be large."""
-        yield from map(Path, self._argv)
-        for mount in self._grants.mounts:
-            yield mount
-            with suppress(OSError):
-                found = (*mount.glob("[!.]*"), *mount.glob("[!.]*/[!.]*"))
-                yield from (path for path in found if path.suffix in CODE_SUFFIXES and path not in hidden)
-
 
 class CommandConversation:
     """One run of the command. Its standard output is the reply, even if it is stopped."""
 
-    def __init__(self, argv: list[str], grants: Grants, sandbox: Sandbox, episode: OpenEpisode) -> None:
+    def __init__(self, files: CommandFiles, grants: Grants, sandbox: Sandbox, episode: OpenEpisode) -> None:
         self.went_wrong = False
-        self._argv = argv
+        self._files = files
         self._grants = grants
         self._sandbox = sandbox
         self._episode = episode
@@ -176,11 +157,13 @@ class CommandConversation:
     async def _spawn(self, message: str) -> Process:
         env = self._env | {"TASK_PROMPT": message}
         try:
-            return await self._sandbox.spawn(self._argv, env, cwd=self._sandbox.users_folder, stdin=False)
+            return await self._sandbox.spawn(
+                self._files.argv, env, cwd=self._sandbox.users_folder, stdin=False
+            )
         except SandboxGone:
             raise
         except OSError as error:
-            fix = "A sandbox holds only the system's programs. Grant others with --mount."
+            fix = "Check its path, and grant what it needs with --mount."
             raise PermanentError(f"The agent command can't start: {error}. {fix}") from error
 
     async def _follow(self, process: Process) -> AgentAnswer:
@@ -227,12 +210,9 @@ class CommandConversation:
         """Return advice for an agent that died before its first call, and may have lacked its own files."""
         if not self._sandbox.isolated:
             return ""
-        for word in self._argv[1:]:
-            with suppress(OSError, ValueError):
-                path = Path(word).resolve()
-                is_mounted = any(path.is_relative_to(mount) for mount in self._grants.mounts)
-                if path.is_file() and not is_mounted:
-                    return f" If it needs {word}, grant that with --mount."
+        for name in self._files.left_out:
+            if not any(Path(name).resolve().is_relative_to(mount) for mount in self._grants.mounts):
+                return f" If it needs {name}, grant that with --mount."
         return ""
 
 

@@ -1,9 +1,8 @@
 """A model as the agent. Its loop runs in a sandbox, and the key and the way to the service stay out here."""
 
 import os
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 from mcpyard.agent.model_service import ModelService
@@ -12,6 +11,7 @@ from mcpyard.agent.model_turns import ServiceTurns
 from mcpyard.agent.worker_client import AgentWorker, agent_worker
 from mcpyard.calls import MAX_KEPT_BYTES
 from mcpyard.errors import InputError, Problem, YardError
+from mcpyard.grants import NO_GRANTS
 from mcpyard.interfaces import AgentAnswer, Conversation, Model, OpenEpisode, RunContext
 from mcpyard.task import Task
 
@@ -23,6 +23,7 @@ class ModelAgent:
 
     trusted = True
     one_at_a_time = False
+    grants = NO_GRANTS
 
     def __init__(
         self, model: str, url: str, max_turns: int, max_seconds: float | None, request_fields: dict[str, Any]
@@ -34,7 +35,7 @@ class ModelAgent:
         self._max_seconds = max_seconds
         self._request_fields = request_fields
 
-    def identity(self, hidden: Collection[Path]) -> dict[str, Any]:
+    def identity(self) -> dict[str, Any]:
         return {
             "OPENAI_BASE_URL": self._url,
             "--max-turns": self._max_turns,

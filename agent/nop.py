@@ -1,10 +1,10 @@
 """The smallest agent: it does nothing, which no task should let pass."""
 
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any
 
+from mcpyard.grants import NO_GRANTS
 from mcpyard.interfaces import AgentAnswer, Conversation, OpenEpisode, RunContext
 from mcpyard.task import Task
 
@@ -15,8 +15,9 @@ class Nop:
     name = "nop"
     trusted = True
     one_at_a_time = False
+    grants = NO_GRANTS
 
-    def identity(self, hidden: Collection[Path]) -> dict[str, Any]:
+    def identity(self) -> dict[str, Any]:
         return {}
 
     async def prepare(self, run: RunContext, tasks: Sequence[Task]) -> None:

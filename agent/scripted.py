@@ -1,7 +1,7 @@
 """The scripted agent, which plays a script file or, as the oracle, each task's own solution."""
 
 import hashlib
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from mcpyard.agent.worker_client import AgentWorker, agent_worker
 from mcpyard.changes import canonical
 from mcpyard.documents import Document
 from mcpyard.errors import InputError, Problem, YardError
+from mcpyard.grants import NO_GRANTS
 from mcpyard.interfaces import AgentAnswer, Conversation, OpenEpisode, RunContext
 from mcpyard.script import Script
 from mcpyard.task import Task
@@ -21,13 +22,14 @@ class ScriptedAgent:
 
     trusted = True
     one_at_a_time = False
+    grants = NO_GRANTS
 
     def __init__(self, file: Path | None = None) -> None:
         self.name = f"script:{file}" if file else "oracle"
         self._file = file
         self._script = load_script(file) if file else None
 
-    def identity(self, hidden: Collection[Path]) -> dict[str, Any]:
+    def identity(self) -> dict[str, Any]:
         if self._script is None:
             return {}
         script = self._script.model_dump(mode="json", exclude_defaults=True)

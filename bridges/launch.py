@@ -1,8 +1,6 @@
-"""Start a foreign server: its sandbox, what it may read, its port, its seed files and its process."""
+"""Start a foreign server: its sandbox, its port, its seed files and its process."""
 
 import asyncio
-import os
-import shutil
 import socket
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
@@ -13,10 +11,9 @@ from urllib.parse import urlsplit
 
 from mcpyard.bridges.tables import MAX_STATE_BYTES, ForeignServerError
 from mcpyard.errors import YardError
-from mcpyard.grants import Grants
 from mcpyard.listings import SeedEntry
 from mcpyard.sandboxing import Process, Sandbox, Sandboxes, image_command
-from mcpyard.server_files import fixture_folders
+from mcpyard.server_files import find_program, server_grants
 from mcpyard.sources import PLACEHOLDER, ForeignServer
 from mcpyard.streams import Stream
 from mcpyard.task import Task
@@ -67,7 +64,7 @@ class Launch:
             argv, image_folder = image_command(self.sandbox, argv)
             cwd = image_folder or cwd
         else:
-            argv[0] = _find_program(argv[0], self.task_folder)
+            argv[0] = find_program(argv[0], self.task_folder)
         if not argv:
             raise ForeignServerError("its image has no command, and the task gives none")
 
@@ -108,7 +105,7 @@ async def launched(sandboxes: Sandboxes, task: Task) -> AsyncIterator[Launch]:
     """Start a sandbox for a task's server, and copy the seed files into it."""
     server = server_of(task)
     folder = task.folder.resolve()
-    sandbox = await sandboxes.start("server", _grants(server, folder))
+    sandbox = await sandboxes.start("server", server_grants(server, folder))
     try:
         with _reserved_port(server, sandbox) as port:
             try:
@@ -189,48 +186,3 @@ def _is_free(port: int) -> bool:
     except OSError:
         return False
     return True
-
-
-# What the server may read
-
-
-def _find_program(word: str, folder: Path) -> str:
-    """Return a program's path: from the task's folder if the word has a slash, and from PATH if not."""
-    if "/" in word:
-        return os.path.normpath(folder / word)
-    return shutil.which(word) or word
-
-
-def _grants(server: ForeignServer, folder: Path) -> Grants:
-    mounts = [folder / name for name in server.mounts]
-    if server.world:
-        mounts.append(folder / server.world)
-    mounts += fixture_folders(server, folder)
-    if not server.image:
-        program = _find_program(server.command[0].replace("{here}", str(folder)), folder)
-        mounts += _installation(Path(program))
-    return Grants(mounts=tuple(dict.fromkeys(mounts)), image=server.image)
-
-
-def _installation(program: Path) -> Iterator[Path]:
-    """Yield what a program needs: the folders beside its `bin`, and the same for what it links to."""
-    if not program.is_absolute() or not program.exists():
-        return
-
-    prefix = program.parent.parent
-    if program.parent.name != "bin":
-        yield program
-    elif prefix not in (Path("/"), Path("/usr")):  # Every sandbox has those.
-        for name in ("bin", "lib", "lib64", "pyvenv.cfg"):
-            if (prefix / name).exists():
-                yield prefix / name
-
-    if program.is_symlink():
-        yield from _installation(Path(os.path.normpath(program.parent / program.readlink())))
-        return
-
-    # A script in a virtual environment runs on the Python that the environment links to.
-    python = program.with_name("python")
-    is_in_venv = (prefix / "pyvenv.cfg").exists()
-    if is_in_venv and python.is_symlink() and python.resolve() != program.resolve():
-        yield from _installation(python)

@@ -40,14 +40,16 @@ def choose_agent(options: Namespace) -> Agent:
         raise InputError(Problem(what, "Add --agent model:NAME."))
     if options.agent_cmd is None:
         return named_agent(options.agent or "oracle", for_model)
-    granted = CommandOptions(options.mount, options.allow_host, options.agent_env, options.agent_image)
+    granted = CommandOptions(
+        options.mount, options.allow_host, options.agent_env, options.agent_image, options.agent_setting
+    )
     return CommandAgent(options.agent_cmd, granted)
 
 
 def has_unused_grants(options: Namespace) -> bool:
     """Return whether the options grant something to an agent that is not a command."""
-    given = options.mount or options.allow_host or options.agent_env or options.agent_image
-    return bool(given) and options.agent_cmd is None
+    given = [options.mount, options.allow_host, options.agent_env, options.agent_setting, options.agent_image]
+    return any(given) and options.agent_cmd is None
 
 
 def _model_option(text: str) -> tuple[str, Any]:

@@ -31,7 +31,14 @@ def add_grants(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME[=VALUE]",
-        help="a variable, whose value is masked in all records",
+        help="a secret variable, whose value is masked in all records",
+    )
+    group.add_argument(
+        "--agent-setting",
+        action="append",
+        default=[],
+        metavar="NAME[=VALUE]",
+        help="a plain variable, whose value is recorded",
     )
     group.add_argument(
         "--agent-image", metavar="IMAGE", help="your own image for --agent-cmd, with python3 in it"

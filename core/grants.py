@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from mcpyard.errors import InputError, Problem
 
@@ -42,6 +42,8 @@ class Grants:
     """Variables for every program in the sandbox. Their values are masked in all records."""
     image: str | None = None
     """An image to start from in place of ours. It needs `python3`, 3.8 or later."""
+    settings: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Variables like `env`, but with plain values, which are recorded."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "mounts", _checked_mounts(self.mounts))
@@ -49,14 +51,22 @@ class Grants:
             raise InputError(Problem(f"{self.image!r} is not the name of an image.", "Write NAME:TAG."))
         for host in self.hosts:
             _parse_host(host)
+        for name in self.env.keys() & self.settings.keys():
+            raise InputError(Problem(f"{name} is both a secret and a setting.", "Give it once."))
 
     @classmethod
     def named(
-        cls, mounts: Iterable[Path], hosts: Iterable[str], variables: Iterable[str], image: str | None = None
+        cls,
+        mounts: Iterable[Path],
+        hosts: Iterable[str],
+        variables: Iterable[str],
+        image: str | None = None,
+        settings: Iterable[str] = (),
     ) -> Self:
         """Make grants from a command line. A variable is `NAME=VALUE`, or `NAME` for its value here."""
-        env = dict(_parse_variable(text) for text in variables)
-        return cls(tuple(mounts), tuple(hosts), env, image)
+        env = dict(_parse_variable(text, "--agent-env") for text in variables)
+        plain = dict(_parse_variable(text, "--agent-setting") for text in settings)
+        return cls(tuple(mounts), tuple(hosts), env, image, plain)
 
     def addresses(self) -> set[Address]:
         """Return every address that `hosts` allows."""
@@ -65,12 +75,13 @@ class Grants:
             addresses.update(_parse_host(host))
         return addresses
 
-    def record(self) -> dict[str, list[str]]:
-        """Return what was granted, for a result. The variables' values are left out."""
-        granted = {
+    def record(self) -> dict[str, Any]:
+        """Return what was granted, for a result. The values of `env` are left out."""
+        granted: dict[str, Any] = {
             "mounts": [str(path) for path in self.mounts],
             "hosts": list(self.hosts),
             "variables": list(self.env),
+            "settings": dict(self.settings),
         }
         return {kind: names for kind, names in granted.items() if names}
 
@@ -121,21 +132,21 @@ def _is_port_or_absent(digits: str | None) -> bool:
     return digits is None or 0 < int(digits) < 2**16
 
 
-def _parse_variable(text: str) -> tuple[str, str]:
-    """Return the name and value that one `--agent-env` gives.
+def _parse_variable(text: str, option: str) -> tuple[str, str]:
+    """Return the name and value that one `--agent-env` or `--agent-setting` gives.
 
     Errors don't quote the text in full, because a slip such as `--agent-env $KEY` puts the secret here.
     """
     name, equals_sign, value = text.partition("=")
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
-        raise InputError(Problem("--agent-env got something that is no name.", "Write NAME or NAME=VALUE."))
+        raise InputError(Problem(f"{option} got something that is no name.", "Write NAME or NAME=VALUE."))
     if equals_sign:
         return name, value
 
     if name not in os.environ:
         may_be_a_secret = len(name) >= 16 and not name.isupper()
         shown = f"{name[:4]}…" if may_be_a_secret else name
-        raise InputError(Problem(f"--agent-env {shown}: no such variable is set.", "Export it first."))
+        raise InputError(Problem(f"{option} {shown}: no such variable is set.", "Export it first."))
     return name, os.environ[name]
 
 

@@ -5,10 +5,9 @@ An implementation raises `YardError` for a failure that isn't the agent's. The e
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Collection, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar
 
 from mcpyard.calls import Call, Effect, Reply
@@ -16,6 +15,7 @@ from mcpyard.catalog import Catalog
 from mcpyard.changes import Change
 from mcpyard.checks import PythonCheck
 from mcpyard.clock import AgentClock
+from mcpyard.grants import Grants
 from mcpyard.results import Ending, Message, ModelLog
 from mcpyard.rules import CallRules
 from mcpyard.sandboxing import Sandbox, Sandboxes
@@ -167,6 +167,9 @@ class OpenEpisode(Protocol):
     def also_at(self, port: int, path: str) -> AbstractAsyncContextManager[int]:
         """Serve the episode's MCP endpoint at a path on a loopback port (0 for any). Yield the port."""
 
+    async def spare_public_texts(self, values: Iterable[str]) -> None:
+        """Keep masking from rewriting the task's own texts with these values. Call it before any tool."""
+
     def record_agent_sandbox(self, sandbox: Sandbox) -> None:
         """Name the agent's sandbox in the result."""
 
@@ -194,9 +197,11 @@ class Agent(Protocol):
     """Whether it runs only our own code here, so that it needs no isolation."""
     one_at_a_time: bool
     """Whether its episodes must take turns, on this machine."""
+    grants: Grants
+    """What its sandbox is given. The runner checks the mounts, and `--resume` compares all of it."""
 
-    def identity(self, hidden: Collection[Path]) -> dict[str, Any]:
-        """Return what must stay the same for a run to be resumed. The agent can't see the `hidden` files."""
+    def identity(self) -> dict[str, Any]:
+        """Return the settings that must stay the same for a run to be resumed. They are saved as they are."""
 
     async def prepare(self, run: RunContext, tasks: Sequence[Task]) -> None:
         """Warm up, and raise `InputError` for what would stop the agent on any of the tasks."""

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from os.path import commonprefix
 from typing import Any, TypeVar
 
@@ -26,18 +26,31 @@ T = TypeVar("T")
 class Mask:
     """Replaces the value of each variable that it was given with `[$NAME]`."""
 
-    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
+    def __init__(self, variables: Mapping[str, str] | None = None, public: Collection[str] = ()) -> None:
+        """A value is left alone where it is part of one of the `public` texts, quoted in full."""
         self._labels: dict[str, str] = {}
+        self._secrets: dict[str, str] = {}
+        self._public = public
         self.add(variables or {})
 
     def add(self, variables: Mapping[str, str]) -> None:
         """Mask these values from now on, as they are and as JSON and Python would escape them."""
         for name, value in variables.items():
             secret = value.strip()
-            if len(secret) < SHORTEST_SECRET:
+            if len(secret) < SHORTEST_SECRET or secret in self._public:
                 continue
+            self._secrets[secret] = name
             for spelling in (secret, json.dumps(secret)[1:-1], repr(secret)[1:-1]):
                 self._labels[spelling] = f"[${name}]"
+
+    def sparing(self, public: Collection[str]) -> "Mask":
+        """Return a mask for the same values that leaves the `public` texts as they are."""
+        if not public:
+            return self
+        mask = Mask(public=public)
+        for secret, name in self._secrets.items():
+            mask.add({name: secret})
+        return mask
 
     @property
     def longest(self) -> int:
@@ -88,10 +101,26 @@ class Mask:
 
     def _masked_text(self, text: str) -> str:
         for secret in sorted(self._labels, key=len, reverse=True):
-            text = text.replace(secret, self._labels[secret])
-        for secret, label in self._labels.items():
-            text = _mask_truncated(text, secret, label)
+            text = self._outside_public(text, secret, str.replace)
+        for secret in self._labels:
+            text = self._outside_public(text, secret, _mask_truncated)
         return text
+
+    def _outside_public(self, text: str, secret: str, replace: Callable[[str, str, str], str]) -> str:
+        """Replace a secret with its label, except inside the public texts that hold it."""
+        label = self._labels[secret]
+        if not self._public or secret not in text:
+            return replace(text, secret, label)
+        if text in self._public:
+            return text
+
+        quoted = [public for public in self._public if secret in public and public in text]
+        if not quoted:
+            return replace(text, secret, label)
+        longest_first = sorted(quoted, key=len, reverse=True)
+        pieces = re.split(f"({'|'.join(map(re.escape, longest_first))})", text)
+        pieces[::2] = [replace(piece, secret, label) for piece in pieces[::2]]
+        return "".join(pieces)
 
 
 def _mask_truncated(text: str, secret: str, label: str) -> str:

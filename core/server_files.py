@@ -1,20 +1,48 @@
-"""Find the files on this machine that a task's foreign servers mount or name, for its manifest."""
+"""Find the files on this machine that a task's foreign servers mount or name."""
 
 import hashlib
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from mcpyard.grants import Grants
+from mcpyard.installations import installation
 from mcpyard.sources import ForeignServer, Source, members
 
-CODE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".sql")
+_CODE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".sql")
+"""Saved checksums cover these files. `--resume` compares all the others too."""
+
+
+def foreign_servers(source: Source) -> list[ForeignServer]:
+    """Return the foreign servers among a task's environments."""
+    return [member for _, member in members(source) if isinstance(member, ForeignServer)]
+
+
+def find_program(word: str, folder: Path) -> str:
+    """Return a program's path: from the task's folder if the word has a slash, and from PATH if not."""
+    if "/" in word:
+        return os.path.normpath(folder / word)
+    return shutil.which(word) or word
+
+
+def server_grants(server: ForeignServer, folder: Path) -> Grants:
+    """Return what a server's sandbox gets: its mounts, its world, and its program's installation or image."""
+    mounts = [folder / name for name in server.mounts]
+    if server.world:
+        mounts.append(folder / server.world)
+    mounts += fixture_folders(server, folder)
+    if not server.image:
+        program = find_program(server.command[0].replace("{here}", str(folder)), folder)
+        mounts += installation(Path(program))
+    return Grants(mounts=tuple(dict.fromkeys(mounts)), image=server.image)
 
 
 def fixture_folders(source: Source, folder: Path) -> list[Path]:
     """Return the seeds of Seahaven worlds, which their servers read and no agent may."""
-    paths = [folder / server.world / "fixtures" for server in _servers(source) if server.world]
+    paths = [folder / server.world / "fixtures" for server in foreign_servers(source) if server.world]
     return [path for path in paths if path.is_dir()]
 
 
@@ -22,7 +50,7 @@ def server_paths(source: Source, folder: Path) -> list[Path]:
     """Return what the servers mount or name, apart from installed packages and folders that hold the task."""
     home = folder.resolve()
     found = []
-    for server in _servers(source):
+    for server in foreign_servers(source):
         for name in _named_paths(server):
             path = Path(os.path.normpath(home / name))
             # Unlike Path.exists, this doesn't raise for a word that is too long to be a path.
@@ -38,10 +66,6 @@ def server_digests(paths: list[Path]) -> Iterator[bytes]:
             with suppress(OSError):
                 status = file.stat()
                 yield _digest(file, status.st_mtime_ns, status.st_size)
-
-
-def _servers(source: Source) -> list[ForeignServer]:
-    return [member for _, member in members(source) if isinstance(member, ForeignServer)]
 
 
 def _named_paths(server: ForeignServer) -> list[str]:
@@ -77,7 +101,7 @@ def _code_under(root: Path) -> Iterator[Path]:
         visible = [name for name in folders if not name.startswith(".")]
         folders[:] = sorted(name for name in visible if not _is_installation(Path(place, name)))
         for name in sorted(names):
-            if name.endswith(CODE_SUFFIXES) and Path(place, name).is_file():
+            if name.endswith(_CODE_SUFFIXES) and Path(place, name).is_file():
                 yield Path(place, name)
 
 

@@ -1,6 +1,7 @@
 """What a run set out to do, and what `--resume` still has to."""
 
 import platform
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -9,11 +10,12 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import apsw
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from mcpyard import __version__
 from mcpyard.errors import InputError, Problem
 from mcpyard.files import new_folder, undone_if_refused, write_json
+from mcpyard.reports.inputs import Input, RunInputs, salted_hashes
 from mcpyard.reports.run_folder import EPISODES, PLAN, RunFolder, read_record
 from mcpyard.reports.run_index import Summary
 from mcpyard.task import Task
@@ -22,7 +24,8 @@ from mcpyard.task import Task
 class Plan(BaseModel):
     """The content of `run.json`."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """Format 1 has no salt, inputs or images."""
     started: datetime
     versions: dict[str, str]
     agent: str
@@ -30,6 +33,13 @@ class Plan(BaseModel):
     attempts: int
     tasks: dict[str, str]
     """Each task's checksum, by its name."""
+    salt: str = Field(default_factory=lambda: secrets.token_hex(16))
+    agent_inputs: dict[str, str] = {}
+    """A salted hash of each mount and secret variable."""
+    server_inputs: dict[str, str] = {}
+    """A salted hash of what each task's foreign servers mount, by the task's name."""
+    images: dict[str, str] = {}
+    """The id of each named image."""
 
     @classmethod
     def of(cls, tasks: Sequence[Task], agent: str, settings: dict[str, Any], attempts: int) -> Self:
@@ -49,6 +59,16 @@ class Plan(BaseModel):
             tasks={task.name: task.checksum for task in tasks},
         )
 
+    def with_inputs(self, inputs: RunInputs, salt: str) -> Self:
+        """Return the plan with the hashes of a run's inputs."""
+        hashes = {
+            "salt": salt,
+            "agent_inputs": salted_hashes(inputs.agent, salt),
+            "server_inputs": salted_hashes(inputs.servers, salt),
+            "images": inputs.images,
+        }
+        return self.model_copy(update=hashes)
+
     @classmethod
     def saved_in(cls, folder: Path) -> Self | None:
         """Return a folder's plan, or None if it has none, as a demo's doesn't."""
@@ -67,20 +87,29 @@ class Plan(BaseModel):
                 if (task, attempt) not in saved:
                     yield task, attempt
 
-    def differences(self, new: Self, done: Sequence[Summary]) -> Iterator[str]:
+    def differences(self, new: Self, inputs: RunInputs, done: Sequence[Summary]) -> Iterator[str]:
         """Yield each reason why the new plan can't continue this one."""
-        yield from self._agent_differences(new)
-        yield from self._task_differences(new, done)
+        yield from self._agent_differences(new, inputs)
+        yield from self._task_differences(new, inputs, done)
+        for name in self.images.keys() & new.images.keys():
+            if self.images[name] != new.images[name]:
+                yield f"the image {name} has changed."
 
-    def _agent_differences(self, new: Self) -> Iterator[str]:
+    def _agent_differences(self, new: Self, inputs: RunInputs) -> Iterator[str]:
         if new.agent != self.agent:
             yield f"the agent was {self.agent!r:.200}."
+            return
+        if self.format == 1 and new.agent_inputs:
+            yield "an earlier mcpyard saved it, without the agent's mounts and variables to compare."
             return
         for key in self.agent_settings | new.agent_settings:
             if self.agent_settings.get(key) != new.agent_settings.get(key):
                 yield f"the agent has changed: {key}."
+        for key in self.agent_inputs:
+            if key in new.agent_inputs and self.agent_inputs[key] != new.agent_inputs[key]:
+                yield f"the agent has changed: {key}{self._changed_files(inputs.agent[key])}."
 
-    def _task_differences(self, new: Self, done: Sequence[Summary]) -> Iterator[str]:
+    def _task_differences(self, new: Self, inputs: RunInputs, done: Sequence[Summary]) -> Iterator[str]:
         for name in sorted({row.task for row in done} - self.tasks.keys()):
             yield f"it holds episodes of {name}, which was not part of it."
 
@@ -97,16 +126,26 @@ class Plan(BaseModel):
                 yield f"the task {name} was not part of it."
             elif graded_checksums.get(name, {self.tasks[name]}) != {new.tasks[name]}:
                 yield f"the task {name} has changed."
+            elif self.format > 1 and self.server_inputs.get(name) != new.server_inputs.get(name):
+                files = self._changed_files(inputs.servers.get(name))
+                yield f"the task {name} has changed: what its server mounts{files}."
+
+    def _changed_files(self, given: Input | None) -> str:
+        """Return, in brackets, the first few of an input's files that were written since the run began."""
+        files = given.changed_since(self.started.timestamp()) if given else []
+        if not files:
+            return ""
+        return f" ({', '.join(map(str, files[:3]))})"
 
 
 @contextmanager
 def open_run(
-    plan: Plan, path: Path | None, *, resume: bool, retry: bool = False
+    plan: Plan, inputs: RunInputs, path: Path | None, *, resume: bool, retry: bool = False
 ) -> Iterator[tuple[RunFolder, Plan]]:
     """Lock the folder of a new or a resumed run, and give it with the plan that holds in it."""
     if resume and path and path.is_dir():
         with RunFolder(path).locked() as folder:
-            plan = _continued(folder, plan, retry=retry)
+            plan = _continued(folder, plan, inputs, retry=retry)
             write_json(path / PLAN, plan, durable=True)
             yield folder, plan
         return
@@ -114,16 +153,18 @@ def open_run(
     if path and (path / PLAN).exists():
         raise InputError(Problem("already exists.", "Pass --resume, or name a new output folder.", str(path)))
 
+    plan = plan.with_inputs(inputs, plan.salt)
     path = new_folder(path, "run")
     with RunFolder(path).locked() as folder, undone_if_refused(path):
         write_json(path / PLAN, plan, durable=True)
         yield folder, plan
 
 
-def _continued(folder: RunFolder, new: Plan, *, retry: bool) -> Plan:
+def _continued(folder: RunFolder, new: Plan, inputs: RunInputs, *, retry: bool) -> Plan:
     """Return the plan with which a folder's run goes on, or raise `InputError` if it can't."""
     place = str(folder.path)
     old = Plan.saved_in(folder.path)
+    new = new.with_inputs(inputs, (old or new).salt)
     if old is None:
         if any(folder.path.glob("[!.]*")):
             raise InputError(Problem(f"has no {PLAN} to resume.", "Name the folder of a run.", place))
@@ -133,22 +174,34 @@ def _continued(folder: RunFolder, new: Plan, *, retry: bool) -> Plan:
 
     done = folder.summaries()
     if retry:
-        old = _with_edited_tasks(old, new, done)
+        old = _with_edits(old, new, done)
 
-    differences = list(old.differences(new, done))
+    differences = list(old.differences(new, inputs, done))
     if differences:
         fix = "Put that back, or start a new run."
+        if old.format == 1 and new.agent_inputs:
+            fix = "Start a new run."
         raise InputError(*(Problem(f"can't be resumed: {each}", fix, place) for each in differences[:20]))
-    return old.model_copy(update={"attempts": max(old.attempts, new.attempts)})
+
+    # The rest of the new plan is the same, or is what format 1 lacks. The checksums may predate a `regrade`.
+    kept = {"started": old.started, "versions": old.versions, "tasks": old.tasks}
+    merged = {"attempts": max(old.attempts, new.attempts), "images": old.images | new.images}
+    return new.model_copy(update=kept | merged)
 
 
-def _with_edited_tasks(old: Plan, new: Plan, done: Sequence[Summary]) -> Plan:
-    """Accept the new checksum of each task that gave only errors. Editing such a task mixes no scores."""
+def _with_edits(old: Plan, new: Plan, done: Sequence[Summary]) -> Plan:
+    """Accept the edits that mix no scores: to a task that gave only errors, and to the agent if all did."""
     attempted = {row.task for row in done}
     scored = {row.task for row in done if row.status != "error"}
 
     tasks = dict(old.tasks)
-    for name in attempted - scored:
-        if name in old.tasks and name in new.tasks:
-            tasks[name] = new.tasks[name]
-    return old.model_copy(update={"tasks": tasks})
+    server_inputs = dict(old.server_inputs)
+    for name in (attempted - scored) & old.tasks.keys() & new.tasks.keys():
+        tasks[name] = new.tasks[name]
+        server_inputs.pop(name, None)
+        if name in new.server_inputs:
+            server_inputs[name] = new.server_inputs[name]
+
+    if not scored:
+        return new.model_copy(update={"agent": old.agent, "attempts": old.attempts, "tasks": tasks})
+    return old.model_copy(update={"tasks": tasks, "server_inputs": server_inputs})

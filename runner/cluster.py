@@ -20,12 +20,13 @@ from mcpyard import __version__
 from mcpyard.bundles import TaskBundle, at_original_paths
 from mcpyard.calls import CallListener
 from mcpyard.errors import InputError, Notify, YardError
-from mcpyard.files import RUNS
 from mcpyard.interfaces import Agent
 from mcpyard.results import Result, source_of
 from mcpyard.runner.episode import run_episode
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
+from mcpyard.runner.sandboxes.mount_guard import MountGuard
+from mcpyard.runner.sandboxes.run_inputs import checked_mounts
 from mcpyard.task import Task
 from mcpyard.waiting import within
 
@@ -46,16 +47,22 @@ class NodeSetup:
     working_folder: Path
 
     @classmethod
-    def of(cls, tasks: Sequence[Task], agent: Agent, sandbox: SandboxChoice, hidden: list[Path]) -> Self:
+    def of(cls, tasks: Sequence[Task], agent: Agent, sandbox: SandboxChoice, guard: MountGuard) -> Self:
         return cls(
             tasks=TaskBundle.pack(tasks),
             checksums={task.name: task.checksum for task in tasks},
             pickled_agent=pickle.dumps(agent),
-            identity=agent.identity(hidden),
+            identity=_identity(agent, guard),
             sandbox=sandbox,
-            hidden=[path.resolve() for path in (*hidden, RUNS)],
+            hidden=[path.resolve() for path in guard.hidden],
             working_folder=Path.cwd(),
         )
+
+
+def _identity(agent: Agent, guard: MountGuard) -> dict[str, Any]:
+    """Return what must be the same on each node. A secret variable may differ: it can be the node's own."""
+    mounts = checked_mounts(guard, agent.grants)
+    return agent.identity() | {name: content.secret for name, content in mounts.items()}
 
 
 class Node:
@@ -83,7 +90,8 @@ class Node:
         with suppress(OSError):
             os.chdir(setup.working_folder)  # An agent's command may hold relative paths.
         self._agent: Agent = pickle.loads(setup.pickled_agent)
-        identity = self._agent.identity(setup.hidden)
+        guard = MountGuard(tasks, hidden=setup.hidden)
+        identity = _identity(self._agent, guard)
         for key, value in setup.identity.items():
             if identity.get(key) != value:  # With its files missing it would crash, and score a false 0.
                 raise YardError(
@@ -91,7 +99,7 @@ class Node:
                 )
 
         providers = await setup.sandbox.providers(trusted=self._agent.trusted, notify=print)
-        self._runtime = await self._stack.enter_async_context(Runtime(providers, hidden=setup.hidden))
+        self._runtime = await self._stack.enter_async_context(Runtime(providers, guard=guard))
         await self._runtime.prepare(tasks, self._agent)
         return providers.agent.name
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from mcpyard.agent.registry import named_agent
 from mcpyard.calls import CallListener
 from mcpyard.errors import InputError, Problem
+from mcpyard.files import RUNS
 from mcpyard.interfaces import Agent
 from mcpyard.reports.job_observer import JobObserver
 from mcpyard.reports.plan import Plan, open_run
@@ -19,8 +20,9 @@ from mcpyard.results import Result
 from mcpyard.runner.episode import run_episode
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
-from mcpyard.runner.sandboxes.manager import files_to_hide
+from mcpyard.runner.sandboxes.mount_guard import MountGuard
 from mcpyard.runner.sandboxes.provider import Provider
+from mcpyard.runner.sandboxes.run_inputs import checked_inputs
 from mcpyard.task import Task
 from mcpyard.task_files import load_tasks
 
@@ -79,9 +81,11 @@ class Job:
     async def run(self) -> RunFolder:
         """Run each episode that the output folder still lacks, and return that folder."""
         self._check_options()
-        hidden = files_to_hide([*self.tasks, *self.left_out])
-        wanted = Plan.of(self.tasks, self.agent.name, self.agent.identity(hidden), self.attempts)
-        with open_run(wanted, self.output, resume=self.resume, retry=self.retry_errors) as (folder, plan):
+        guard = MountGuard([*self.tasks, *self.left_out], self.output or RUNS)
+        inputs = await checked_inputs(guard, self.agent.grants, self.tasks, self.sandbox)
+        wanted = Plan.of(self.tasks, self.agent.name, self.agent.identity(), self.attempts)
+        opened = open_run(wanted, inputs, self.output, resume=self.resume, retry=self.retry_errors)
+        with opened as (folder, plan):
             done = folder.summaries()
             if self.retry_errors:
                 done = [summary for summary in done if summary.status != "error"]
@@ -93,7 +97,7 @@ class Job:
             by_name = {task.name: task for task in self.tasks}
             queue = ((by_name[name], attempt) for name, attempt in plan.lacks(done))
             workers = 1 if self.agent.one_at_a_time else min(self.jobs, total)
-            async with self._started(folder.path, hidden) as run_attempt:
+            async with self._started(folder.path, guard) as run_attempt:
                 with self.observer.running():
                     await self.work_through(queue, workers, run_attempt, folder)
         return folder
@@ -148,20 +152,18 @@ class Job:
             await asyncio.sleep(min(0.25 * 2**retries, 30))
 
     @asynccontextmanager
-    async def _started(self, folder: Path, hidden: list[Path]) -> AsyncIterator[RunAttempt]:
+    async def _started(self, folder: Path, guard: MountGuard) -> AsyncIterator[RunAttempt]:
         """Start the sandboxes, here or on the Ray cluster."""
         if self.ray is not None:
             from mcpyard.runner.cluster import NodeSetup, on_cluster  # Ray is an extra.
 
-            setup = NodeSetup.of(self.tasks, self.agent, self.sandbox, [*hidden, folder])
+            setup = NodeSetup.of(self.tasks, self.agent, self.sandbox, guard)
             async with on_cluster(self.ray, setup, self.observer.warn) as cluster:
                 yield cluster.run_attempt
             return
 
         providers = await self.sandbox.providers(trusted=self.agent.trusted, notify=self.observer.warn)
-        async with Runtime(providers, folder=folder, hidden=hidden) as runtime:
-            for task in self.left_out:
-                runtime.sandboxes.hide(task)
+        async with Runtime(providers, folder=folder, guard=guard) as runtime:
             with self.observer.starting():
                 await runtime.prepare(self.tasks, self.agent)
 

@@ -3,7 +3,7 @@
 import math
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -35,6 +35,7 @@ from mcpyard.interfaces import (
     ToolListing,
     Tools,
 )
+from mcpyard.public_texts import public_texts
 from mcpyard.results import ModelLog, Result
 from mcpyard.runner.gateway_tools import GatewayTools
 from mcpyard.sandboxing import Sandbox
@@ -81,6 +82,7 @@ class RunningEpisode:
         self._checks_work = True
         self._solution: SolutionState | None = None
         self._is_open = False
+        self._public_texts: set[str] = set()
         self._state_stack = AsyncExitStack()
         self._route_stack = AsyncExitStack()
 
@@ -174,6 +176,9 @@ class RunningEpisode:
     def record(self, message: str, answer: AgentAnswer) -> None:
         """Record the agent's answer to a message. The last answer is the reply that is graded."""
         self._answer = answer
+
+    async def spare_public_texts(self, values: Iterable[str]) -> None:
+        self._public_texts = await public_texts(values, self.run, self.task, self.state)
 
     def record_agent_sandbox(self, sandbox: Sandbox) -> None:
         self._result.sandboxes["agent"] = sandbox.facts
@@ -279,7 +284,7 @@ class RunningEpisode:
 
     def _report_call(self, call: Call) -> None:
         if self._on_call is not None:
-            self._on_call(self.run.sandboxes.mask(call))
+            self._on_call(self.run.sandboxes.mask.sparing(self._public_texts)(call))
 
     def _completed_result(self) -> Result:
         result = self._result
@@ -293,4 +298,4 @@ class RunningEpisode:
         result.messages = self.model_log.messages
         result.service_refusal = self.model_log.service_refusal
         result.seconds = round(time.monotonic() - self._began, 3)
-        return result.masked_by(self.run.sandboxes.mask)
+        return result.masked_by(self.run.sandboxes.mask.sparing(self._public_texts))

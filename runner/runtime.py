@@ -1,7 +1,7 @@
 """What the episodes of one run share: the gateway, the sandboxes and the environments in them."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import cache, partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from mcpyard.interfaces import Agent, Deployment
 from mcpyard.runner.running_episode import RunningEpisode
 from mcpyard.runner.sandboxes.choice import Providers, SandboxChoice
 from mcpyard.runner.sandboxes.manager import SandboxManager
+from mcpyard.runner.sandboxes.mount_guard import MountGuard
 from mcpyard.streams import Writer
 from mcpyard.task import Task
 from mcpyard.waiting import Shared
@@ -34,15 +35,15 @@ class Runtime:
         providers: Providers,
         *,
         folder: Path | None = None,
-        hidden: Iterable[Path] = (),
+        guard: MountGuard | None = None,
         gateway: Gateway | None = None,
         in_process: bool = False,
     ) -> None:
-        """Keep the sandboxes' records in `folder`. No sandbox sees that, any task's files, or `hidden`.
+        """Keep the sandboxes' records in `folder`. By default, the `guard` hides that and each task.
 
         With `in_process`, a task that needs no sandbox gets none, and its episodes have no URL.
         """
-        self.sandboxes = SandboxManager(providers, folder, hidden)
+        self.sandboxes = SandboxManager(providers, folder, guard)
         self.gateway = gateway or Gateway()
         self._in_process = in_process
         self._shared: dict[Hashable, Shared[Any]] = {}

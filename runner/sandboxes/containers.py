@@ -65,6 +65,10 @@ class Engine(ImageProvider):
             return None
         return tag
 
+    async def image_id(self, name: str) -> str | None:
+        image_id = await self.run("image", "inspect", "--format={{.Id}}", name)
+        return image_id.removeprefix("sha256:")  # Docker writes the prefix, and podman doesn't.
+
     async def build_image(self, recipe: Recipe, tag: str) -> str:
         wheels = self.config.images.wheels
         options = [f"--tag={tag}", f"--build-arg=BASE={recipe.base}", "--label=mcpyard.image=1", "--force-rm"]

@@ -17,6 +17,7 @@ import mcpyard
 from mcpyard.grants import NO_GRANTS, Grants
 from mcpyard.runner.sandboxes.choice import Providers
 from mcpyard.runner.sandboxes.manager import SandboxManager
+from mcpyard.runner.sandboxes.mount_guard import MountGuard
 from mcpyard.runner.sandboxes.owner import this_runner
 from mcpyard.runner.sandboxes.process import Processes
 from mcpyard.runner.sandboxes.provider import Provider
@@ -63,7 +64,7 @@ async def _sandbox(
     provider: Provider, grants: Grants = NO_GRANTS, hidden: tuple[Path, ...] = ()
 ) -> AsyncIterator[TunnelSandbox]:
     """Start an agent's sandbox, and remove it afterwards."""
-    manager = SandboxManager(Providers(provider, provider), hidden=hidden)
+    manager = SandboxManager(Providers(provider, provider), guard=MountGuard(hidden=hidden))
     try:
         yield await manager.start("agent", grants)
     finally:

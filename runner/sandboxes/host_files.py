@@ -5,12 +5,13 @@ import os
 import site
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 from subprocess import DEVNULL
 
+from mcpyard.installations import link_chain, parts_of_prefix
 from mcpyard.packages import (
     CORE_FOLDER,
     SANDBOXED_SUBPACKAGES,
@@ -26,9 +27,8 @@ _SUBPACKAGES: dict[Role, tuple[str, ...]] = {
     "scripted-agent": SANDBOXED_SUBPACKAGES["agent"],
 }
 _WORKER_PACKAGES: dict[Role, str] = {"environment": "env_server", "scripted-agent": "agent"}
-# conda keeps its time zones and certificates in the prefix too.
-_PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "pyvenv.cfg", "share/zoneinfo", "ssl/cacert.pem", "ssl/cert.pem")
-_FOLDERS_WITH_TASKS = ("tasks", "tests", "docs", "build", ".git")
+CHECKOUT_PARTS = ("core", "tasks", "tests", "docs", "examples", "build", ".git")
+"""What is covered in a checkout of mcpyard."""
 _MAX_COVERS_IN_A_FOLDER = 100
 
 
@@ -91,26 +91,26 @@ def site_folders() -> list[Path]:
 def python_files() -> list[Path]:
     """Return this interpreter and its libraries, without whatever else shares a folder with them."""
     prefixes = {Path(sys.prefix), Path(sys.base_prefix)}
-    for executable in _follow_links(Path(sys.executable)):
+    for executable in link_chain(Path(sys.executable)):
         prefixes.add(executable.parent.parent)
 
     parts = []
     for prefix in sorted(prefixes):
-        parts += [prefix / name for name in _PARTS_OF_A_PREFIX]
-    return [path for path in parts if path.exists()] + site_folders()
+        parts += parts_of_prefix(prefix)
+    return parts + site_folders()
 
 
-def _follow_links(path: Path) -> Iterator[Path]:
-    """Yield a path, and each one that its chain of links leads through."""
-    yield path
-    while path.is_symlink():
-        path = Path(os.path.normpath(path.parent / path.readlink()))
-        yield path
+@cache
+def base_python() -> set[Path]:
+    """Return the parts of the Python that our virtual environment was made from. They count as the system."""
+    if sys.prefix == sys.base_prefix:
+        return set()
+    return {part.resolve() for part in parts_of_prefix(Path(sys.base_prefix))}
 
 
 @cache
 def installed_copies() -> list[Path]:
-    """Return every copy of mcpyard that a sandbox might come across. Each holds the bundled tasks.
+    """Return the copies of mcpyard in this Python and the system's folders. Each holds the bundled tasks.
 
     An editable install's finder shows with the other packages, but what it points to is then empty.
     """
@@ -120,7 +120,7 @@ def installed_copies() -> list[Path]:
 
     checkout = checkout_folder()
     if checkout is not None:
-        copies += [checkout / name for name in _FOLDERS_WITH_TASKS]
+        copies += [checkout / name for name in CHECKOUT_PARTS]
     return copies
 
 

@@ -3,19 +3,18 @@
 import asyncio
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
 
 from mcpyard.errors import PermanentError, YardError
-from mcpyard.files import RUNS, write_bytes
+from mcpyard.files import write_bytes
 from mcpyard.grants import NO_GRANTS, Grants
 from mcpyard.images.context import requirements_beside
 from mcpyard.masking import Mask
 from mcpyard.runner.sandboxes.choice import Providers, for_image
-from mcpyard.runner.sandboxes.mount_heuristics import MountHeuristics
+from mcpyard.runner.sandboxes.mount_guard import MountGuard
 from mcpyard.runner.sandboxes.provider import Provider, Spec, notes_going_to
 from mcpyard.runner.sandboxes.record import SandboxRecord
 from mcpyard.runner.sandboxes.sandbox import TunnelSandbox
@@ -26,30 +25,19 @@ MAX_KEPT = 5
 """How many stopped sandboxes a failed run keeps. They are its last ones."""
 
 
-def files_to_hide(tasks: Sequence[Task]) -> list[Path]:
-    """Return the tasks' files, and the bytecode that Python may have written for them."""
-    paths: list[Path] = []
-    for task in tasks:
-        paths += task.manifest.hidden
-    return list(dict.fromkeys(paths))
-
-
 class SandboxManager:
     """Starts a run's sandboxes on the right provider, and keeps the record of them in its folder."""
 
-    def __init__(self, providers: Providers, folder: Path | None = None, hidden: Iterable[Path] = ()) -> None:
+    def __init__(
+        self, providers: Providers, folder: Path | None = None, guard: MountGuard | None = None
+    ) -> None:
         self.providers = providers
         self.mask = Mask()
         """Pass all that is saved or shown through it. It knows each value that a sandbox was granted."""
         self._folder = folder
+        self._guard = guard or MountGuard(output=folder)
         self._record = SandboxRecord(folder)
         self._numbers = itertools.count(1)
-
-        self._hidden = {RUNS, *hidden}
-        if folder is not None:
-            self._hidden.add(folder)
-        self._hidden_tasks: WeakValueDictionary[int, Task] = WeakValueDictionary()
-        self._heuristics = MountHeuristics()
 
         self._starting: set[asyncio.Task[TunnelSandbox]] = set()
         self._live: dict[str, TunnelSandbox] = {}
@@ -63,15 +51,8 @@ class SandboxManager:
         return self._record.entries
 
     def hide(self, task: Task) -> None:
-        """Keep a task's files out of every sandbox that starts from now on.
-
-        Every episode calls this, so a repeat for the same task costs one look-up.
-        """
-        if id(task) in self._hidden_tasks:
-            return
-        self._hidden.update(task.manifest.hidden)
-        self._heuristics.add(task)
-        self._hidden_tasks[id(task)] = task
+        """Keep a task's files out of every sandbox that starts from now on."""
+        self._guard.hide(task)
 
     def keep_for_diagnosis(self) -> None:
         """Leave the run's last sandboxes stopped when it ends, and don't remove them."""
@@ -86,7 +67,8 @@ class SandboxManager:
 
         name = f"mcpyard-{self._record.run_id}-{role}-{next(self._numbers)}"
         requirements = requirements_beside(environment_file) if provider.runs_images else ()
-        spec = Spec(name, role, grants, self._hidden_from(role, grants), requirements)
+        hidden = self._guard.hidden_from(role, grants.mounts) if provider.isolates else ()
+        spec = Spec(name, role, grants, hidden, requirements)
         with notes_going_to(self._record):
             await provider.prepare(spec)
         if self._is_closed:
@@ -165,15 +147,6 @@ class SandboxManager:
         if role == "server":
             return await for_image(provider)
         raise PermanentError(f"A {provider.name} sandbox can't start from the image {grants.image}.")
-
-    def _hidden_from(self, role: Role, grants: Grants) -> tuple[Path, ...]:
-        """Return the paths that a sandbox must not see."""
-        if role == "server" and grants.mounts:
-            # What a task hides from its agent may be just what its server needs.
-            return tuple(path for path in self._hidden if path.resolve() not in grants.mounts)
-        if role == "agent" and grants.mounts:
-            return (*self._hidden, *self._heuristics.paths_to_hide(grants.mounts, self._hidden))
-        return tuple(self._hidden)
 
     async def _create(self, provider: Provider, spec: Spec) -> TunnelSandbox:
         try:

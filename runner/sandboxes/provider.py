@@ -123,6 +123,10 @@ class Provider(ABC):
     async def start(self, spec: Spec) -> Box:
         """Start a sandbox, or else raise `YardError` and leave nothing behind."""
 
+    async def image_id(self, name: str) -> str | None:
+        """Return the id of an image that the user named, if it is known, for `--resume` to compare."""
+        return None
+
     async def found(self) -> list[Found]:
         """Return each sandbox that exists, for `mcpyard clean`."""
         return []

@@ -38,7 +38,7 @@ class TunnelSandbox:
         self.folder = ""
         self.flooded = asyncio.Event()
         self._provider_name = provider.name
-        self._env = dict(spec.grants.env)
+        self._env = {**spec.grants.settings, **spec.grants.env}
         self._log = bytearray()
 
         self._fd_passing = box.fd_passing if isinstance(box, ProcessBox) else None

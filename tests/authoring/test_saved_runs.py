@@ -41,7 +41,8 @@ def test_the_demo_replays_and_regrades():
 def test_a_masked_record_is_not_taken_for_what_happened():
     agent = agent_command("call('items_add_item', item='vercel-review-complete')")
     grants = ["--agent-env", "PLATFORM=vercel", "--sandbox", "process"]
-    assert cli("run", "demo", "--agent-cmd", agent, *grants, "--output", "out").returncode == 0
+    Path("demo.toml").write_text('prompt = "p"\nenvironment = "items"\nexpect = [{ added = "items" }]')
+    assert cli("run", "demo.toml", "--agent-cmd", agent, *grants, "--output", "out").returncode == 0
     assert cli("replay", "out").stdout.startswith("SKIPPED demo")
     assert "is masked" in cli("regrade", "out").stdout
     assert RunFolder(Path("out")).load("demo", 1).score == 1

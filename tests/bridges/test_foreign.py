@@ -18,7 +18,7 @@ from mcpyard.runner.sandboxes.choice import Providers
 from mcpyard.waiting import within
 
 from foreign_tasks import EXPECT, LEDGER, SOLVE, opened, played, refusal, task_with
-from support import PATIENCE, agent_command, need_bwrap, run_one
+from support import PATIENCE, agent_command, cli, need_bwrap, run_one
 
 pytestmark = pytest.mark.e2e
 
@@ -226,8 +226,8 @@ def test_a_mount_shows_a_servers_files_only_if_it_names_them():
     task_with(LEDGER | {"mounts": ["ledger.py", "data", "shared", "node_modules"]})
     Path("data/named").write_text("sqlite3")
     Path("pyvenv.cfg").touch()  # A task may lie in a virtual environment.
-    search = "sh -c 'grep -rls sqlite3 .; true'"  # grep fails on the hidden files, which it can't read.
-    mounts = ["--mount", ".", "--mount", "shared", "--mount", "data/named"]
-    line = run_one("t.json", "--agent-cmd", search, *mounts, "--sandbox", "bwrap")
+    search = ["t.json", "--agent-cmd", "sh -c 'grep -rls sqlite3 .'", "--sandbox", "bwrap"]
+    assert "data (a file of a task's server)" in cli("run", *search, "--mount", ".").stderr
+    line = run_one(*search, "--mount", "node_modules", "--mount", "shared", "--mount", "data/named")
     assert line["status"] == "failed", line["reasons"]
     assert sorted(line["reply"].split()) == ["./data/named", "./node_modules/file", "./shared/file"]

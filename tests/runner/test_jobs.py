@@ -14,7 +14,6 @@ from pathlib import Path
 import pytest
 
 from mcpyard import Result, Task, load_task, run_job
-from mcpyard.agent.command import CommandAgent, CommandOptions
 from mcpyard.agent.nop import Nop
 from mcpyard.cli.main import main
 from mcpyard.reports.run_folder import RunFolder
@@ -107,10 +106,10 @@ def test_a_saved_error_is_run_again_only_when_asked():
     env = {"PATH": f"{Path.cwd()}/bin:{os.environ['PATH']}"}
     line = run_one(*job, env=env)
     assert (line["status"], line["retried"]) == ("error", [])
-    Path("bin").mkdir()
-    Path("bin/later").symlink_to(shutil.which("true"))
     again = mcpyard("run", *job, "--resume", "--json", env=env)
     assert (again.returncode, again.stdout) == (3, "")
+    Path("bin").mkdir()
+    Path("bin/later").symlink_to(shutil.which("true"))
     assert run_one(*job, "--resume", "--retry-errors", env=env)["status"] == "failed"
     assert [result.status for result in RunFolder(Path("out")).earlier("demo", 1)] == ["error"]
 
@@ -144,13 +143,6 @@ def test_a_task_with_only_errors_may_be_mended():
     assert "2 passed" in mcpyard(*job, "--retry-errors").stdout
     Path("shop.py").write_text("from mcpyard.env_server.bundled.items import env  # Now it has a score.")
     assert "the task t has changed" in mcpyard(*job, "--retry-errors").stderr
-
-
-def test_a_tasks_own_code_is_no_part_of_an_agent_that_mounts_it():
-    Path("checks.py").touch()
-    Path("helper.py").touch()
-    settings = CommandAgent("true", CommandOptions(mounts=[Path()])).identity([Path("checks.py")])
-    assert [Path(key).name for key in settings if key.startswith("file ")] == ["helper.py"]
 
 
 @pytest.mark.e2e

@@ -28,9 +28,11 @@ job() {
     ' sh $name "$@" >$name.out 2>$name.err
 }
 job whole --attempts 4
-job absent --agent-cmd "python3 $PWD/private/shop.py"
-"$MCPYARD" run tasks --ray "$CLUSTER" --json --mount tasks \
-    --agent-cmd "sh -c 'grep -rl . tasks; true'" >mounted.out
+job absent --agent-cmd "cat $PWD/private/notes.txt"
+"$MCPYARD" run tasks --ray "$CLUSTER" --json --agent-cmd "cat tasks/notes.txt" >mounted.out
+"$MCPYARD" run tasks --ray "$CLUSTER" --mount tasks --agent-cmd true 2>refused.err
+KEY=the-drivers "$MCPYARD" run demo --ray "$CLUSTER" --json --agent-env KEY \
+    --agent-cmd "sh -c 'echo \${#KEY}'" >variable.out
 "$MCPYARD" run foreign.json --ray "$CLUSTER" --json --agent nop >foreign.out
 (CLUSTER=127.0.0.1:1; job nobody)
 touch killed.out
@@ -82,7 +84,8 @@ def test_two_nodes_give_the_local_results_even_when_one_is_killed():
 
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:  # Ray's sockets need short paths.
         argv = [sys.executable, ROOT / "tests/helpers/ray_cluster.py", scratch, "sh", "-c", JOBS]
-        subprocess.run(argv, env=os.environ | {"MCPYARD": MCPYARD, "AGENT": AGENT}, timeout=500, check=True)
+        env = os.environ | {"MCPYARD": MCPYARD, "AGENT": AGENT, "KEY": "the-nodes"}
+        subprocess.run(argv, env=env, timeout=500, check=True)
 
     for name, arguments in {
         "whole": ["--attempts", 4],
@@ -100,7 +103,9 @@ def test_two_nodes_give_the_local_results_even_when_one_is_killed():
     foreign = mcpyard("run", "foreign.json", "--agent", "nop", "--json")
     assert (foreign.returncode, verdicts(Path("foreign.out").read_text())) == (0, verdicts(foreign.stdout))
     assert "Can't join the Ray cluster" in Path("nobody.err").read_text()
-    assert json_lines(Path("mounted.out").read_text())[0]["reply"] == "tasks/notes.txt"
+    assert json_lines(Path("mounted.out").read_text())[0]["reply"] == "For the agent."
+    assert "can't be shown to the agent" in Path("refused.err").read_text()
+    assert json_lines(Path("variable.out").read_text())[0]["reply"] == str(len("the-nodes"))
     assert "is lost" in Path("killed.err").read_text()
     assert "The agent is not the same there" in Path("absent.err").read_text()
     assert (Path("absent.out").read_text(), Path("absent.exit").read_text()) == ("", "3\n")

@@ -1,7 +1,6 @@
 """Hosts and variables: an agent gets what is named and no more, and no value reaches a record."""
 
 import json
-import py_compile
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -86,37 +85,57 @@ raise SystemExit(1)
     assert not [text for text in (*records, done.stdout, done.stderr) if "0123456789abcdef" in text]
 
 
-def test_a_mount_shows_no_other_task_run_or_history_and_a_link_works():
+def test_a_mount_shows_no_history_or_copy_of_mcpyard_and_a_link_works():
     need_bwrap()
-    settings = 'prompt = "p"\nenvironment = "items"'
-    task = f"{settings}\nsolution = []"
-    hidden = {
-        "shown/deep/tasks/filtered.toml": task,
-        "shown/other.toml": task,
+    files = {
+        "shown/agent.toml": 'prompt = "p"\nenvironment = "items"',
         "shown/.git/HEAD": "history",
         "shown/deep/.git": "gitdir: ../main/.git/worktrees/deep",
         "shown/main/.git/HEAD": "history",
-        **{f"shown/many/{number}.toml": task for number in range(3100)},
-        "shown/first/episodes/t/1/calls.jsonl": "calls",
+        "shown/a/b/c/site-packages/mcpyard/__init__.py": "copy",
+        "shown/a/b/c/site-packages/mcpyard/env_server/items.py": "copy",
+        "shown/wheels/mcpyard-0.1.0-py3-none-any.whl": "copy",
     }
-    for name, text in (hidden | {"shown/deep/tasks/t.toml": task, "shown/agent.toml": settings}).items():
+    for name, text in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(text)
     Path("link").symlink_to("shown")
     agent = ["--agent-cmd", "sh -c 'grep -rl . shown link/ || true'", "--mount", "link", "--sandbox", "bwrap"]
-    line = run_one("shown/deep/tasks", "--name", "t", *agent)
-    assert line["reply"].split() == ["shown/agent.toml", "link/agent.toml"]
+    assert run_one("demo", *agent)["reply"].split() == ["shown/agent.toml", "link/agent.toml"]
 
 
-def test_a_mount_shows_no_bytecode_of_a_check():
-    need_bwrap()
-    Path("answers.py").write_text("ANSWER = 'forty-two'")
-    Path("checks.py").write_text(
-        "import answers\ndef right(evidence): return evidence.reply == answers.ANSWER"
-    )
-    check = '{ file = "checks.py", function = "right" }'
-    Path("t.toml").write_text(f'prompt = "p"\nenvironment = "items"\npython = [{check}]')
-    assert b"forty-two" in Path(py_compile.compile("answers.py")).read_bytes()
-    search = "sh -c 'grep -rahos forty-two . || true'"
-    line = run_one("t.toml", "--agent-cmd", search, "--mount", ".", "--sandbox", "bwrap")
-    assert (line["status"], line["reply"]) == ("failed", "")
+def test_a_setting_is_recorded_and_a_value_that_the_task_holds_is_not_masked():
+    code = """
+call('get_order', order_id=101)
+lines = [{'sku': os.environ['KEY'], 'quantity': 1}]
+call('create_order', customer_id=1, lines=lines, priority=os.environ['SERVICE_TIER'])
+print(*(os.environ[name] for name in ('SERVICE_TIER', 'KEY', 'MODEL')))
+"""
+    grants = [
+        "--agent-env",
+        "SERVICE_TIER=normal",
+        "--agent-env",
+        "KEY",
+        "--agent-setting",
+        "MODEL=small-one",
+    ]
+    job = ["reprice", "--agent-cmd", agent_command(code), *grants, "--sandbox", "process", "--output", "out"]
+    assert run_one(*job, env={"KEY": "sk-0123456789"})["reply"] == "normal [$KEY] small-one"
+
+    result = json.loads(Path("out/episodes/reprice/1/result.json").read_text())
+    assert result["calls"][0]["result"]["structuredContent"]["priority"] == "normal"
+    assert result["calls"][1]["arguments"]["priority"] == "normal"
+    assert result["sandboxes"]["agent"]["settings"] == {"MODEL": "small-one"}
+    records = [path.read_text("latin-1") for path in Path("out").rglob("*") if path.is_file()]
+    assert not [text for text in records if "[$SERVICE_TIER]" in text or "sk-0123456789" in text]
+
+
+def test_a_secret_that_one_task_holds_or_a_tool_echoes_is_masked_elsewhere():
+    for name, item in {"holds": "hunter22", "lacks": "nut"}.items():
+        Path(f"{name}.toml").write_text(f'prompt = "p"\nenvironment = "items"\nseed.items = ["{item}"]')
+    command = agent_command("call('items_add_item', item=os.environ['KEY'] + '!'); call('list_items')")
+    grants = ["--agent-env", "KEY", "--sandbox", "process", "--output", "out"]
+    mcpyard("run", "holds.toml", "lacks.toml", "--agent-cmd", command, *grants, env={"KEY": "hunter22"})
+    assert "[$KEY]" not in Path("out/episodes/holds/1/result.json").read_text()
+    records = [path.read_text() for path in Path("out/episodes/lacks/1").iterdir()]
+    assert all("[$KEY]!" in text and "hunter22" not in text for text in records)

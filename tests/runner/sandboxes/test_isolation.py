@@ -79,9 +79,9 @@ def test_a_sandboxed_agent_reaches_nothing(here, other_episode):
 
 
 @on("bwrap", "docker")
-def test_a_mount_shows_its_folder_but_never_a_task_or_the_output(here, other_episode):
+def test_a_mount_shows_its_files_but_never_a_bundled_task(here, other_episode):
     bundled = (BUNDLED_TASKS / "__init__.py").resolve().parent.parent
-    assert probe(other_episode, here.name, "--mount", ".", "--mount", bundled) == {"planted file"}
+    assert probe(other_episode, here.name, "--mount", "planted.txt", "--mount", bundled) == {"planted file"}
 
 
 @on("bwrap", "docker")
