@@ -125,7 +125,7 @@ class Manifest:
 
 
 def _data_files(programs: Iterable[Program]) -> dict[Path, str]:
-    names = {}
+    names: dict[Path, str] = {}
     for program in programs:
         names |= {path: path.relative_to(program.file.parent).as_posix() for path in program.data}
     return names

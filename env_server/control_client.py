@@ -116,7 +116,7 @@ class ControlClient:
                 case {"notice": dict(notice)}:
                     for subscriber in self._subscribers:
                         subscriber(notice)
-                case {"id": int(number), **reply} if number in self._unanswered:
+                case dict({"id": int(number)}) as reply if number in self._unanswered:
                     self._answer(number, reply)
                 case _ if line.endswith(b"\n"):  # Otherwise the program died in the middle of a line.
                     self._stray_line = line

@@ -107,11 +107,12 @@ async def test_a_trainer_gets_its_reward_after_a_call_that_never_ends(monkeypatc
 
 async def test_a_call_is_ended_at_the_tasks_limit_for_a_client_that_would_wait_for_ever():
     async def visit(client):
+        await client.call_tool(*SOLVE)
         with pytest.raises(MCPError, match="never answered"):
             await client.call_tool("hang")
 
     result = await visited(
-        task_with().model_copy(update={"limits": {"seconds": 1, "call_seconds": 1}}), visit
+        task_with().model_copy(update={"limits": {"seconds": 1}}), visit
     )
     assert (result.score, "never finished a call" in result.reasons[0]) == (0, True)
 

@@ -159,7 +159,7 @@ def test_no_answer_gives_the_expectations_away_and_a_broken_check_gives_no_rewar
         seen.append(end := client.call("end_turn"))
     assert seen[2]["reward"] == 0
     assert seen[4]["tasks"] == [{"task": name, "prompt": "Add one bolt."} for name in ("t", "broken")]
-    assert (end["done"], end["reward"], end["metadata"]["status"]) == (True, 0, "failed")
+    assert (end["done"], end["reward"], end["metadata"]) == (True, None, {"status": "error"})
     assert "sesame" not in json.dumps(seen)
 
 
@@ -436,7 +436,7 @@ def test_a_call_that_kills_the_environment_gives_a_transport_error_and_cannot_vo
         client.send("reset")
         assert client.call("where")["observation"]["error"]["error_type"] == "transport_error"
         end = client.call("end_turn")
-        assert (end["done"], end["reward"], end["metadata"]) == (True, None, {"status": "error"})
+        assert (end["done"], end["reward"], end["metadata"]["status"]) == (True, 0, "failed")
 
         client.send("reset")
         client.call("items_add_item", item="bolt")
