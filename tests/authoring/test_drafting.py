@@ -171,6 +171,18 @@ async def test_any_edit_of_json_is_drafted_so_that_it_passes_and_a_further_one_f
     assert not passes(task, "put", *edits, {"key": key, "value": {"other": 1}})
 
 
+@pytest.mark.parametrize("start", [{"blob": "00ff"}, {"real": "inf"}, 'it\'s "so" \\ \x7f\n'], ids=repr)
+async def test_a_value_that_toml_cannot_say_plainly_is_drafted_and_matched(start):
+    Path("cell.py").write_text(
+        CELL.replace("UPDATE t SET v = v + ?", "INSERT INTO t (v) SELECT v FROM t WHERE ?")
+    )
+    solution = [{"tool": "add", "arguments": {"amount": 1}}]
+    task = Task(prompt="p", environment="cell.py", seed={"t": [{"v": start}]}, solution=solution)
+    task = task.model_copy(update=tomllib.loads(await drafted(task)))
+    assert passes(task, "add", *amounts(1))
+    assert not passes(task.model_copy(update={"seed": {"t": [{"v": {"blob": "00"}}]}}), "add", *amounts(1))
+
+
 async def test_a_later_time_is_drafted_as_a_range_that_a_reader_knows():
     task = await cell_draft("", "postpone", {"days": 12})
     assert wanted(task) == {"min": "2026-01-13 09:00:00", "max": "2026-01-13 09:00:59"}

@@ -85,3 +85,14 @@ def test_a_task_made_in_memory_is_exported_with_its_files(kind):
     assert load_task(file) == task
     episode = Episode(file)
     assert episode.grade(episode.play()).passed
+
+
+@pytest.mark.parametrize("kind", ["agentenv", "harbor"])
+def test_an_exported_task_still_expects_its_solutions_state(kind):
+    task = load_task("tidy").model_copy(update={"expect": [], "expect_solution": True})
+    export_tasks(kind, [task], Path("out"))
+
+    [file] = Path("out").rglob("task/tidy.*")
+    episode = Episode(file)
+    assert not episode.grade().passed
+    assert episode.grade(episode.play()).passed

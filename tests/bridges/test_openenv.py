@@ -520,3 +520,13 @@ def test_openenv_validates_the_server(url):
         json.loads(run_peer(peer("openenv") / "openenv", "validate", "--url", url, "--json"))["passed"]
         is True
     )
+
+
+def test_a_task_that_expects_its_solutions_state_is_rewarded_by_that():
+    task = load_tasks(["tidy"])[0].model_copy(update={"expect": [], "expect_solution": True})
+    with openenv(task) as url, trainer(url) as each:
+        for calls, reward in [(SOLUTION[::-1], 1), (SOLUTION[:2], 0)]:
+            each.send("reset")
+            for tool, arguments in calls:
+                each.call(tool, **arguments)
+            assert each.call("end_turn")["reward"] == reward
