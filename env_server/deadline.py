@@ -70,9 +70,6 @@ class Timer:
             _running[thread] = self
             _set_alarms(self)
             result = work()
-            if self.is_up:  # Nothing could interrupt the work, or it swallowed the error.
-                raise self.error()
-            return result
         finally:
             _running[thread] = None  # First, so that no alarm interrupts the lines below.
             used = time.thread_time() - self._resumed_at
@@ -81,6 +78,11 @@ class Timer:
                 outer._cpu_seconds -= used
             _set_alarms(outer)
             _running[thread] = outer
+
+        was_late = max(self._cpu_seconds, self.blocked_seconds) > self.seconds
+        if was_late:  # Nothing could interrupt the work, or it swallowed the error.
+            raise self.error()
+        return result
 
 
 def run_import(work: Callable[[], T]) -> T:
@@ -108,6 +110,8 @@ def interrupt_slow_tools(*, or_exit: bool = False) -> None:
 
 def _set_alarms(timer: Timer | None) -> None:
     """Set the process's alarms for a timer, or clear them. They interrupt only the main thread."""
+    if _sampler.ident is None:  # The look-ups below would slow a trainer's calls down.
+        return
     is_main_thread = threading.current_thread() is threading.main_thread()
     if not is_main_thread or signal.getsignal(signal.SIGALRM) is not _interrupt_if_late:
         return

@@ -111,9 +111,7 @@ async def test_a_call_is_ended_at_the_tasks_limit_for_a_client_that_would_wait_f
         with pytest.raises(MCPError, match="never answered"):
             await client.call_tool("hang")
 
-    result = await visited(
-        task_with().model_copy(update={"limits": {"seconds": 1}}), visit
-    )
+    result = await visited(task_with().model_copy(update={"limits": {"seconds": 1}}), visit)
     assert (result.score, "never finished a call" in result.reasons[0]) == (0, True)
 
 
