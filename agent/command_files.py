@@ -103,8 +103,11 @@ def _is_private(path: Path) -> bool:
 def _lies_in(path: Path, folders: Sequence[str]) -> bool:
     """Return whether a path is in one of the folders. A project under /usr/src is still the user's."""
     working_folder = Path.cwd()
-    is_in_a_project = len(working_folder.parts) > 3 and path.is_relative_to(working_folder)
-    return not is_in_a_project and any(path.is_relative_to(folder) for folder in folders)
+    for folder in folders:
+        if path.is_relative_to(folder):
+            is_in_project = working_folder.is_relative_to(folder) and path.is_relative_to(working_folder)
+            return not is_in_project
+    return False
 
 
 def _without_nested(paths: list[Path]) -> list[Path]:

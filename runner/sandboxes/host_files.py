@@ -27,7 +27,7 @@ _SUBPACKAGES: dict[Role, tuple[str, ...]] = {
     "scripted-agent": SANDBOXED_SUBPACKAGES["agent"],
 }
 _WORKER_PACKAGES: dict[Role, str] = {"environment": "env_server", "scripted-agent": "agent"}
-CHECKOUT_PARTS = ("core", "tasks", "tests", "docs", "examples", "build", ".git")
+CHECKOUT_PARTS = ("core", "env_server", "authoring", "tasks", "tests", "docs", "examples", "build", ".git")
 """What is covered in a checkout of mcpyard."""
 _MAX_COVERS_IN_A_FOLDER = 100
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import sys
 import venv
 from pathlib import Path
 
@@ -12,7 +13,10 @@ from mcpyard.agent.command_files import CommandFiles
 from mcpyard.files import write_bytes
 from mcpyard.task_files import BUNDLED_TASKS
 
-from support import ROOT, cli, need_bwrap, run_one
+from places import on
+from support import ROOT, cli, run_one
+
+pytest_plugins = ["places"]
 
 
 def files_of(command, has_image=False):
@@ -77,8 +81,10 @@ def test_a_task_that_the_command_names_is_refused():
 
 
 @pytest.mark.e2e
-def test_a_venv_beside_the_tasks_works_at_the_first_try():
-    need_bwrap()
+@on("bwrap", "docker")
+def test_a_venv_beside_the_tasks_works_at_the_first_try(here):
+    if here.name == "docker" and sys.base_prefix.startswith("/usr"):
+        pytest.skip("a container has its own /usr")
     venv.create(".venv", symlinks=True)
     [packages] = Path(".venv").glob("lib/*/site-packages")
     (packages / "toolkit.py").write_text((ROOT / "tests/helpers/agents/prelude.py").read_text())
@@ -88,7 +94,8 @@ def test_a_venv_beside_the_tasks_works_at_the_first_try():
     Path("t.toml").write_text((BUNDLED_TASKS / "items/demo.toml").read_text())
     make(".env")
 
-    line = run_one("t.toml", "--agent-cmd", ".venv/bin/python agent.py", "--output", "out")
+    agent = ["--agent-cmd", ".venv/bin/python agent.py", "--sandbox", here.name]
+    line = run_one("t.toml", *agent, "--output", "out", timeout=500)
     assert (line["status"], line["reply"]) == ("passed", ".venv agent.py")
     result = json.loads(Path("out/episodes/t/1/result.json").read_text())
     assert str(Path("agent.py").absolute()) in result["sandboxes"]["agent"]["mounts"]

@@ -186,3 +186,10 @@ def test_a_servers_mount_is_covered_and_keeps_what_it_names():
 def test_thousands_of_tasks_in_a_servers_mount_take_one_cover():
     write({f"m/many/{number}.toml": TOML for number in range(200)})
     assert covered("server", "m") == {"m/many"}
+
+
+@pytest.mark.parametrize("role", ["agent", "server", "environment"])
+def test_a_loaded_task_is_covered_in_a_folder_that_every_sandbox_shows(role):
+    write({"usr/share/t.toml": TOML})
+    hidden = MountGuard([load_task("usr/share/t.toml")]).hidden_from(role, ())
+    assert paths_to_cover([Path("usr").absolute()], hidden) == [Path("usr/share/t.toml").absolute()]

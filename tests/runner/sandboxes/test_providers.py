@@ -134,6 +134,7 @@ def test_the_agent_can_have_its_own_image_and_another_sandbox(here, configure):
     assert (line["status"], line["reply"].split()) == ("passed", ["CapBnd:", "0" * 16, "NoNewPrivs:", "1"])
     used = read("out/episodes/t/1/result.json")["sandboxes"]
     assert (used["environment"]["provider"], used["agent"]["image"]) == ("bwrap", engines.BASE)
+    assert len(read("out/run.json")["images"][engines.BASE]) == 64
     assert "has no image absent:1" in run_one(*arguments, "absent:1")["reasons"][0]
     assert cli("run", *arguments, engines.BASE, "--sandbox", "bwrap").returncode == 2
 
