@@ -1,6 +1,5 @@
 """Trace a solution and its mutants, with whichever experiment their environment allows."""
 
-from collections import Counter
 from datetime import timedelta
 
 from mcpyard.authoring.equivalence import ComparableState
@@ -102,14 +101,14 @@ def _as_written(result: Result) -> list[Change]:
     A server doesn't say in which order one call wrote its rows, so those are ordered by the cells
     that are not in their key.
     """
-    first_calls: Counter[bytes] = Counter()
+    first_calls: dict[bytes, int] = {}
     for call in reversed(result.calls):
         for change in call.changes:
             first_calls[_row_name(change)] = call.number
 
     def place(change: Change) -> tuple[int, bytes]:
         cells = [value for column, value in (change.after or {}).items() if column not in change.key]
-        return first_calls[_row_name(change)], canonical(cells)
+        return first_calls.get(_row_name(change), 0), canonical(cells)
 
     return sorted(result.changes, key=place)
 

@@ -33,14 +33,18 @@ def write_bytes(path: Path, data: bytes, *, durable: bool = False, keep_mode: bo
     """
     with writing(path):
         draft = path.with_name(f".{path.name}.part")
-        with draft.open("wb") as file:
-            if keep_mode:
-                shutil.copymode(path, draft)
-            file.write(data)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        draft.replace(path)
+        try:
+            with draft.open("wb") as file:
+                if keep_mode:
+                    shutil.copymode(path, draft)
+                file.write(data)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            draft.replace(path)
+        except OSError:
+            draft.unlink(missing_ok=True)
+            raise
 
 
 def write_json(path: Path, value: Any, *, durable: bool = False) -> None:

@@ -15,7 +15,14 @@ from checked_tasks import ADD_TWO, BOLT, FILE_TWO, ITEMS, written
 from support import cli, json_lines
 
 ROWS = [{"added": "items", "row": {"name": name}} for name in ("bolt", "pin")]
-TABLES = '[[expect]]\nadded = "items"\nrow = { name = "bolt" }\n\n[[expect]]\nadded = "items"\nrow = { name = "pin" }\n'
+TABLES = """[[expect]]
+added = "items"
+row = { name = "bolt" }
+
+[[expect]]
+added = "items"
+row = { name = "pin" }
+"""
 
 
 def write(file="t.toml"):
@@ -23,8 +30,7 @@ def write(file="t.toml"):
 
 
 def is_one_insertion(old, new):
-    start = len(os.path.commonprefix([old, new]))
-    return new.endswith(old[start:])
+    return any(new.startswith(old[:split]) and new.endswith(old[split:]) for split in range(len(old) + 1))
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"], ids=["LF", "CRLF"])
@@ -114,6 +120,7 @@ def test_a_write_that_fails_leaves_the_old_file(monkeypatch):
     done = write(written(ITEMS + ADD_TWO))
     assert (done.returncode, "No space left" in done.stderr) == (2, True)
     assert Path("t.toml").read_text() == ITEMS + ADD_TWO
+    assert not list(Path().glob(".*.part"))
 
 
 async def test_a_task_that_is_not_what_its_file_holds_is_refused():
