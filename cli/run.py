@@ -75,7 +75,8 @@ async def _run(options: Namespace, display: Display) -> int:
     try:
         folder = await job.run()
     except asyncio.CancelledError:
-        display.warn(f"To go on, run the same command with --output {progress.folder} --resume")
+        if progress.folder is not None:
+            display.warn(f"To go on, run the same command with --output {progress.folder} --resume")
         raise
     return _conclude(folder, display)
 
