@@ -2,24 +2,22 @@
 
 import math
 import secrets
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from datetime import UTC, datetime
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Self, TypeVar
 
 from anyio import to_thread
 
 from mcpyard.agent.users import PromptUser
 from mcpyard.calls import Call, CallListener, Reply
-from mcpyard.changes import state_hash
 from mcpyard.clock import AgentClock
 from mcpyard.env_server.check_sandbox import SandboxInspector
 from mcpyard.env_server.in_process import InProcessEnvironment, InProcessState
 from mcpyard.env_server.sandboxed import SandboxedEnvironment
 from mcpyard.env_server.tracing import TraceRequest
-from mcpyard.errors import Interruption, PermanentError, ScriptError, YardError
+from mcpyard.episode_record import EpisodeRecord
+from mcpyard.errors import PermanentError, ScriptError, YardError
 from mcpyard.gateway.recorder import Recorder
 from mcpyard.gateway.route import Route
 from mcpyard.gateway.server import Gateway
@@ -35,8 +33,9 @@ from mcpyard.interfaces import (
     ToolListing,
     Tools,
 )
+from mcpyard.masking import Mask
 from mcpyard.public_texts import public_texts
-from mcpyard.results import ModelLog, Result
+from mcpyard.results import Result
 from mcpyard.runner.gateway_tools import GatewayTools
 from mcpyard.sandboxing import Sandbox
 from mcpyard.script import Script, play_async
@@ -69,19 +68,14 @@ class RunningEpisode:
         self.run = run
         self.task = task
         self.user = PromptUser(task.full_prompt)
-        self.model_log = ModelLog()
+        self._record = EpisodeRecord(task, agent_name, attempt)
+        self.model_log = self._record.model_log
         self._gateway = gateway
         self._on_call = on_call
         self._deployment = deployment
         self._call_seconds = call_seconds
-        self._agent_name = agent_name
-        self._attempt = attempt
-        self._answer = AgentAnswer()
-        self._started = datetime.now(UTC)
-        self._began = time.monotonic()
         self._checks_work = True
         self._solution: SolutionState | None = None
-        self._is_open = False
         self._public_texts: set[str] = set()
         self._state_stack = AsyncExitStack()
         self._route_stack = AsyncExitStack()
@@ -175,45 +169,27 @@ class RunningEpisode:
 
     def record(self, message: str, answer: AgentAnswer) -> None:
         """Record the agent's answer to a message. The last answer is the reply that is graded."""
-        self._answer = answer
+        self._record.note_answer(answer)
 
     async def spare_public_texts(self, values: Iterable[str]) -> None:
         self._public_texts = await public_texts(values, self.run, self.task, self.state)
 
     def record_agent_sandbox(self, sandbox: Sandbox) -> None:
-        self._result.sandboxes["agent"] = sandbox.facts
+        self._record.note_sandbox("agent", sandbox.facts)
 
     # Grading
 
     async def finish(self) -> Result:
         """Take no more calls, grade the episode, and return its result."""
         try:
-            evidence = await self._final_evidence()
-            self._record_ending(evidence)  # Before grading, so that `regrade` can mend a failed grading.
-            self._result.set_verdict(await self.grade(evidence))
+            verdict = await self.final_verdict()
         except YardError as error:
             return self.error_result(error)
-        return self._completed_result()
+        return self._record.result(verdict).masked_by(self._mask)
 
     async def final_verdict(self) -> Verdict:
-        """Do as `finish` does, but return only the verdict, which is cheaper. An error raises `YardError`."""
+        """Take no more calls, and grade the episode, or raise `YardError`. A trainer needs no more."""
         return await self.grade(await self._final_evidence())
-
-    @cached_property
-    def _result(self) -> Result:
-        return Result.begin(self.task, self._agent_name, self._attempt)
-
-    def _record_ending(self, evidence: Evidence) -> None:
-        result = self._result
-        result.changes = list(evidence.changes)
-        result.state_hash = state_hash(self.state.seed_hash, evidence.changes)
-        if isinstance(self._tools, GatewayTools):
-            result.listed_tools = self.route.has_listed_tools
-        result.ending = self._answer.ending
-        result.ending_detail = self._answer.detail
-        if self._tools.rules.went_over_budget and result.ending != "timed_out":
-            result.ending = "out_of_calls"
-            result.ending_detail = f"The agent used up its {self.task.limits.calls} tool calls."
 
     async def grade(self, evidence: Evidence) -> Verdict:
         """Grade evidence. SQL checks see this episode's state."""
@@ -224,9 +200,7 @@ class RunningEpisode:
 
     def error_result(self, error: YardError) -> Result:
         """Return the result of an episode that a fault of ours has ended. It has no score."""
-        self._result.set_error(str(error), retryable=not isinstance(error, PermanentError))
-        self._result.interrupted = isinstance(error, Interruption)
-        return self._completed_result()
+        return self._record.result(error).masked_by(self._mask)
 
     async def _open(self) -> None:
         deployment = self._deployment or await self._checked_deployment()
@@ -238,7 +212,8 @@ class RunningEpisode:
             self._tools = GatewayTools(self._gateway, route, self._route_stack, self._call_seconds)
         else:
             self._tools = self.state.tools
-        self._is_open = True
+        self._record.note_start(self.state.seed_hash, self.calls)
+        self._record.note_sandbox("environment", self.state.facts)
 
     async def _checked_deployment(self) -> Deployment:
         """Return the task's environment, or raise `InputError` for each name in the task that it lacks."""
@@ -253,10 +228,15 @@ class RunningEpisode:
         await self._route_stack.aclose()  # Calls in flight finish first.
         final = await self.state.finish()
         if final.fatal_tool is not None:  # A reply would have raced with the agent's stop, so none counts.
-            self._answer = AgentAnswer("", "stopped", f"A call of {final.fatal_tool} killed the environment.")
+            detail = f"A call of {final.fatal_tool} killed the environment."
+            self._record.note_answer(AgentAnswer("", "stopped", detail))
+
+        listed_tools = None
         if isinstance(self._tools, GatewayTools):
             self.route.recorder.attach(final.effects)
-        return Evidence(final.changes, self.calls, self._answer.text)
+            listed_tools = self.route.has_listed_tools
+        self._record.note_end(final.changes, self._tools.rules.went_over_budget, listed_tools)
+        return Evidence(final.changes, self.calls, self._record.answer.text)
 
     async def _inspect(self, work: Callable[[Inspector], T]) -> T:
         if isinstance(self.state, InProcessState):
@@ -284,18 +264,8 @@ class RunningEpisode:
 
     def _report_call(self, call: Call) -> None:
         if self._on_call is not None:
-            self._on_call(self.run.sandboxes.mask.sparing(self._public_texts)(call))
+            self._on_call(self._mask(call))
 
-    def _completed_result(self) -> Result:
-        result = self._result
-        result.started = self._started
-        if self._is_open:
-            result.seed_hash = self.state.seed_hash
-            result.sandboxes = {"environment": self.state.facts} | result.sandboxes
-            result.calls = self.calls
-        result.reply = self._answer.text
-        result.instructions = self.model_log.instructions
-        result.messages = self.model_log.messages
-        result.service_refusal = self.model_log.service_refusal
-        result.seconds = round(time.monotonic() - self._began, 3)
-        return result.masked_by(self.run.sandboxes.mask.sparing(self._public_texts))
+    @property
+    def _mask(self) -> Mask:
+        return self.run.sandboxes.mask.sparing(self._public_texts)
