@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 _running: dict[int | None, "Timer | None"] = {}
 """By thread, the innermost timer."""
+_threads_with_alarm: set[int] = set()
+"""The main thread, once `interrupt_slow_tools` has been called."""
 
 
 class TooSlow(BaseException):
@@ -61,6 +63,7 @@ class Timer:
     def run(self, work: Callable[[], T]) -> T:
         """Return the result of `work`, or raise `TooSlow`. A timer around this one stands still meanwhile."""
         thread = threading.get_ident()
+        has_alarm = thread in _threads_with_alarm
         outer = _running.get(thread)
         if outer is not None and outer.is_up:  # A loop of imports would put its alarm off for ever.
             raise outer.error()
@@ -68,7 +71,8 @@ class Timer:
         self._resumed_at = time.thread_time()
         try:
             _running[thread] = self
-            _set_alarms(self)
+            if has_alarm:
+                _set_alarms(self)
             result = work()
         finally:
             _running[thread] = None  # First, so that no alarm interrupts the lines below.
@@ -76,7 +80,8 @@ class Timer:
             self._cpu_seconds += used
             if outer is not None:
                 outer._cpu_seconds -= used
-            _set_alarms(outer)
+            if has_alarm:
+                _set_alarms(outer)
             _running[thread] = outer
 
         was_late = max(self._cpu_seconds, self.blocked_seconds) > self.seconds
@@ -99,10 +104,11 @@ def time_is_up() -> bool:
 def interrupt_slow_tools(*, or_exit: bool = False) -> None:
     """Count the time that the main thread is blocked, and interrupt its Python code at the limit.
 
-    This takes over SIGALRM, so only commands and servers call it. Setting another handler undoes it.
+    This takes over SIGALRM, so only commands and servers call it.
     With `or_exit`, code that can't be interrupted ends the process, which only a sandbox can afford.
     """
     signal.signal(signal.SIGALRM, _interrupt_if_late)
+    _threads_with_alarm.add(threading.get_ident())
     _sampler.may_exit = or_exit
     if _sampler.ident is None:
         _sampler.start()
@@ -110,12 +116,6 @@ def interrupt_slow_tools(*, or_exit: bool = False) -> None:
 
 def _set_alarms(timer: Timer | None) -> None:
     """Set the process's alarms for a timer, or clear them. They interrupt only the main thread."""
-    if _sampler.ident is None:  # The look-ups below would slow a trainer's calls down.
-        return
-    is_main_thread = threading.current_thread() is threading.main_thread()
-    if not is_main_thread or signal.getsignal(signal.SIGALRM) is not _interrupt_if_late:
-        return
-
     seconds = 0.0
     fatal_seconds = 0.0
     if timer is not None and timer.seconds < math.inf:
