@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mcpyard.task_files import load_task, load_tasks
     from mcpyard.verdict import Check, Evidence, Verdict
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Call",
     "Change",
