@@ -18,7 +18,7 @@ from typing import Any, BinaryIO
 
 from mcpyard.authoring.hole_search import check_task
 from mcpyard.authoring.holes import CheckReport, Hole
-from mcpyard.env_server.deadline import interrupt_slow_tools
+from mcpyard.deadline import interrupt_slow_tools
 from mcpyard.env_server.pages import use_utc
 from mcpyard.errors import McpyardError
 from mcpyard.runner.runtime import Runtime

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from mcpyard.cli.display import Display
 from mcpyard.cli.options import add_json, run_async
 from mcpyard.cli.sandbox_options import add_sandbox
-from mcpyard.env_server.deadline import interrupt_slow_tools
+from mcpyard.deadline import interrupt_slow_tools
 from mcpyard.env_server.pages import use_utc
 
 T = TypeVar("T")

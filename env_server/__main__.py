@@ -18,8 +18,8 @@ from mcp.server.stdio import stdio_server
 from starlette.requests import Request
 
 from mcpyard.calls import Reply
+from mcpyard.deadline import interrupt_slow_tools
 from mcpyard.env_server.data_plane import DataPlane, serve_with_plane
-from mcpyard.env_server.deadline import interrupt_slow_tools
 from mcpyard.env_server.environment import load_environment
 from mcpyard.env_server.mcp_server import environment_server
 from mcpyard.env_server.pages import use_utc

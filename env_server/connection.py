@@ -10,7 +10,7 @@ from typing import Any
 
 import apsw
 
-from mcpyard.env_server.deadline import time_is_up
+from mcpyard.deadline import time_is_up
 from mcpyard.env_server.pages import Pages, PagesFile
 from mcpyard.env_server.schema import Schema, Table
 from mcpyard.errors import ToolError

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from pydantic_core import to_json
 
-from mcpyard.env_server.deadline import TooSlow
+from mcpyard.deadline import TooSlow
 from mcpyard.errors import InputError, YardError, printable
 
 MAX_LINE_BYTES = 2**30

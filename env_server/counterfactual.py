@@ -5,7 +5,7 @@ from typing import Any
 
 import apsw
 
-from mcpyard.env_server.deadline import TooSlow
+from mcpyard.deadline import TooSlow
 from mcpyard.env_server.state import State
 from mcpyard.errors import ToolError
 

@@ -11,12 +11,12 @@ from typing import Any, TypeVar, overload
 
 from mcpyard.catalog import Catalog
 from mcpyard.changes import Row
-from mcpyard.env_server.deadline import TooSlow
+from mcpyard.deadline import TooSlow
 from mcpyard.env_server.schema import Schema
 from mcpyard.env_server.tools import Tool
-from mcpyard.env_server.user_code import BUNDLED_PACKAGE, UserPackage, line_in, without_package_names
 from mcpyard.errors import InputError, Problem, printable, suggest
 from mcpyard.sources import bundled_environments
+from mcpyard.user_code import BUNDLED_PACKAGE, UserPackage, line_in, without_package_names
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Generator = Callable[[int, Random], Iterable[tuple[str, Row]]]

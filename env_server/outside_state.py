@@ -14,7 +14,7 @@ import apsw
 
 from mcpyard.calls import Reply
 from mcpyard.changes import Change
-from mcpyard.env_server.deadline import TooSlow
+from mcpyard.deadline import TooSlow
 from mcpyard.env_server.environment import load_environment
 from mcpyard.env_server.module_data import changed_variables, module_data
 from mcpyard.env_server.schema import Table, quote

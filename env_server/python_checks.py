@@ -9,10 +9,10 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from mcpyard.deadline import Timer, TooSlow, interrupt_slow_tools
 from mcpyard.env_server.control import Control
-from mcpyard.env_server.deadline import Timer, TooSlow, interrupt_slow_tools
-from mcpyard.env_server.user_code import UserPackage, line_in, without_package_names
 from mcpyard.errors import printable
+from mcpyard.user_code import UserPackage, line_in, without_package_names
 from mcpyard.verdict import Evidence, Finding
 
 _MAX_REASON_LENGTH = 1000

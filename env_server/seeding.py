@@ -16,9 +16,9 @@ from typing import Any
 import apsw
 
 from mcpyard.changes import Row
+from mcpyard.deadline import SETUP_SECONDS, Timer, TooSlow
 from mcpyard.documents import MAX_PROBLEMS
 from mcpyard.env_server.connection import use_randomness
-from mcpyard.env_server.deadline import SETUP_SECONDS, Timer, TooSlow
 from mcpyard.env_server.environment import Environment
 from mcpyard.env_server.pages import PAGE_SIZE, VFS_NAME, Pages, sql_time
 from mcpyard.env_server.schema import Schema, Table, quote, values_clause

@@ -13,16 +13,16 @@ from pydantic_core import from_json, to_json
 
 from mcpyard.calls import Reply
 from mcpyard.changes import Change, Row, state_hash
+from mcpyard.deadline import Timer, TooSlow
 from mcpyard.env_server.context import Context
-from mcpyard.env_server.deadline import Timer, TooSlow
 from mcpyard.env_server.environment import Environment
 from mcpyard.env_server.queries import select
 from mcpyard.env_server.seeding import CompiledSeed
 from mcpyard.env_server.store import Store, StoreSnapshot
 from mcpyard.env_server.tools import Tool
-from mcpyard.env_server.user_code import without_package_names
 from mcpyard.errors import ToolError, printable
 from mcpyard.task import DEFAULT_CLOCK, Limits
+from mcpyard.user_code import without_package_names
 from mcpyard.verdict import Finding
 
 MAX_QUERY_ROWS = 100_000

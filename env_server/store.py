@@ -10,8 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 import apsw
 
 from mcpyard.changes import Change, Row
+from mcpyard.deadline import Timer
 from mcpyard.env_server.connection import ChangedRows, Connection, RowKey, Values
-from mcpyard.env_server.deadline import Timer
 from mcpyard.env_server.pages import Pages, sql_time
 from mcpyard.env_server.schema import Schema, as_row, quote
 from mcpyard.errors import ToolError

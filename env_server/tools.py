@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError,
 from pydantic.json_schema import GenerateJsonSchema
 
 from mcpyard.env_server.context import Context
-from mcpyard.env_server.user_code import without_package_names
 from mcpyard.errors import InputError, Problem, ToolError, format_path
+from mcpyard.user_code import without_package_names
 
 KEY_ARGUMENT = "idempotency_key"
 MAX_DEPTH = 32

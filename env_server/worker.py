@@ -18,8 +18,8 @@ from starlette.types import Receive, Scope, Send
 
 from mcpyard.asgi_server import serving
 from mcpyard.calls import Reply
+from mcpyard.deadline import interrupt_slow_tools
 from mcpyard.env_server.control import Control
-from mcpyard.env_server.deadline import interrupt_slow_tools
 from mcpyard.env_server.environment import load_environment
 from mcpyard.env_server.mcp_server import McpEndpoint, call_number, environment_server
 from mcpyard.env_server.registry import EpisodeRegistry

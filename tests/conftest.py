@@ -41,7 +41,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def _with_own_alarm_and_time_zone(monkeypatch):
     """Undo `interrupt_slow_tools` and `use_utc`, which a command calls even when it runs in this process."""
-    monkeypatch.setattr("mcpyard.env_server.deadline._threads_with_alarm", set())
+    monkeypatch.setattr("mcpyard.deadline._threads_with_alarm", set())
     alarm_handler = signal.getsignal(signal.SIGALRM)
     time_zone = os.environ.get("TZ")
     yield

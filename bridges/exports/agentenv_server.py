@@ -12,8 +12,8 @@ from typing import Any
 
 from mcpyard import jsonrpc
 from mcpyard.calls import Reply
+from mcpyard.deadline import interrupt_slow_tools
 from mcpyard.env_server.data_plane import OPERATION_FAILED, OPERATIONS, serve_with_plane
-from mcpyard.env_server.deadline import interrupt_slow_tools
 from mcpyard.env_server.episode import Episode
 from mcpyard.env_server.mcp_server import mcp_server
 from mcpyard.env_server.template import template_state

@@ -14,7 +14,7 @@ from mcpyard.bridges.openenv.app import openenv_app
 from mcpyard.bridges.openenv.served_tasks import ServedTasks
 from mcpyard.bridges.openenv.session import END_TURN
 from mcpyard.bridges.openenv.sessions import SessionLimits, SessionPool
-from mcpyard.env_server.deadline import interrupt_slow_tools
+from mcpyard.deadline import interrupt_slow_tools
 from mcpyard.env_server.pages import use_utc
 from mcpyard.errors import InputError, Mistake, Notify, Problem
 from mcpyard.runner.runtime import Runtime

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcpyard import Context, Environment, InputError, ToolError
-from mcpyard.env_server.deadline import Timer, TooSlow
+from mcpyard.deadline import Timer, TooSlow
 from mcpyard.env_server.pages import Pages
 from mcpyard.env_server.seeding import compile_seed
 from mcpyard.env_server.state import State

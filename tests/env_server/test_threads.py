@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mcpyard import Episode, load_task
-from mcpyard.env_server.deadline import Timer, TooSlow, interrupt_slow_tools
+from mcpyard.deadline import Timer, TooSlow, interrupt_slow_tools
 
 ENVIRONMENT = '''
 from mcpyard import Context, Environment

@@ -20,7 +20,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from mcpyard.env_server.deadline import run_import
+from mcpyard.deadline import run_import
 from mcpyard.packages import package_folder
 
 BUNDLED_PACKAGE = "mcpyard.env_server.bundled"

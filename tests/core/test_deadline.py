@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from mcpyard import Episode, Task
-from mcpyard.env_server.deadline import interrupt_slow_tools
+from mcpyard.deadline import interrupt_slow_tools
 
 from support import PATIENCE, started
 

@@ -8,7 +8,7 @@ import pytest
 
 from mcpyard import Episode, InputError
 from mcpyard.env_server.environment import load_environment
-from mcpyard.env_server.user_code import UserPackage
+from mcpyard.user_code import UserPackage
 
 
 @pytest.fixture(autouse=True)
