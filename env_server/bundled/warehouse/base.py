@@ -1,17 +1,16 @@
 """The environment, what its tools share, and the tools that belong to no one table."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
-from mcpyard import Context, Environment, ToolError
+from mcpyard import Context, Environment
+from mcpyard.env_server.bundled._shared import MAX_ROWS, Row, get_time
 
-Row = dict[str, Any]
 Sku = Annotated[str, "A product's code, such as BLT-M6."]
 Location = Annotated[str, "A location's code, such as A1."]
 Quantity = Annotated[int, Field(ge=1, le=1_000_000)]
-MAX_ROWS = 100
 
 env = Environment(
     "warehouse",
@@ -50,34 +49,7 @@ env.invariant(
     "SELECT id FROM orders WHERE NOT EXISTS (SELECT 1 FROM order_lines WHERE order_id = id)",
 )
 
-
-def one(ctx: Context, table: str, column: str, value: Any) -> Row:
-    """Return a row by its key, or refuse the call. The table and column are ours, never the agent's."""
-    row = ctx.row(f"SELECT * FROM {table} WHERE {column} = ?", value)
-    if row is None:
-        raise ToolError(f"There is no {table.removesuffix('s')} {value!r:.80}.")
-    return row
-
-
-def without_none(**values: Any) -> Row:
-    """Return the optional arguments that the agent gave."""
-    return {name: value for name, value in values.items() if value is not None}
-
-
-def update(ctx: Context, table: str, column: str, value: Any, **given: Any) -> Row:
-    """Set a row's columns to those of the given values that are not None, and return the row."""
-    changed = without_none(**given)
-    if not changed:
-        raise ToolError(f"Give at least one of: {', '.join(given)}.")
-    assignments = ", ".join(f"{name} = ?" for name in changed)
-    ctx.execute(f"UPDATE {table} SET {assignments} WHERE {column} = ?", *changed.values(), value)
-    return one(ctx, table, column, value)
-
-
-@env.tool(read_only=True)
-def get_time(ctx: Context) -> dict[str, str]:
-    """Today's date and the time, in UTC."""
-    return {"date": f"{ctx.now:%Y-%m-%d}", "time": f"{ctx.now:%H:%M:%S}"}
+env.tool(read_only=True)(get_time)
 
 
 @env.tool(read_only=True)

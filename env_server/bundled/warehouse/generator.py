@@ -1,13 +1,11 @@
 """A warehouse of any size that keeps every rule. `size` counts products, each with about seven rows."""
 
-from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from random import Random
-from typing import TypeVar
 
-from mcpyard.env_server.bundled.warehouse.base import Row, env
+from mcpyard.env_server.bundled._shared import Row, Rows, below, pick
+from mcpyard.env_server.bundled.warehouse.base import env
 
-T = TypeVar("T")
 _GOODS = {
     "fasteners": ("bolt", "rivet", "anchor", "hinge"),
     "tools": ("wrench", "clamp", "chisel", "mallet"),
@@ -20,16 +18,14 @@ _TRADES = ("Joinery", "Marine", "Cycles", "Roofing", "Garage", "Farms")
 _PER_LOCATION = 20
 _TODAY = date(2026, 1, 1)
 
-Rows = Iterator[tuple[str, Row]]
-
 
 @env.generator
 def generate(size: int, random: Random) -> Rows:
     """Yield a warehouse's rows. Tasks pin their seeds' hashes, so the order of the draws must not change."""
     customers = size // 10 + 1
     for number in range(1, customers + 1):
-        name = f"{_pick(random, _TRADES)} {number}"
-        yield "customers", {"id": number, "name": name, "on_hold": _below(random, 20) == 0}
+        name = f"{pick(random, _TRADES)} {number}"
+        yield "customers", {"id": number, "name": name, "on_hold": below(random, 20) == 0}
 
     for index in range(size):
         yield "products", _product(random, index)
@@ -38,14 +34,14 @@ def generate(size: int, random: Random) -> Rows:
 
 
 def _product(random: Random, index: int) -> Row:
-    category = _pick(random, list(_GOODS))
+    category = pick(random, list(_GOODS))
     return {
         "sku": _sku(index),
-        "name": f"{_pick(random, _MATERIALS)} {_pick(random, _GOODS[category])} {4 + _below(random, 60)} mm",
+        "name": f"{pick(random, _MATERIALS)} {pick(random, _GOODS[category])} {4 + below(random, 60)} mm",
         "category": category,
-        "description": f"For {_pick(random, _USES)} work",
-        "price_cents": 10 + _below(random, 9000),
-        "reorder_level": 10 * _below(random, 12),
+        "description": f"For {pick(random, _USES)} work",
+        "price_cents": 10 + below(random, 9000),
+        "reorder_level": 10 * below(random, 12),
     }
 
 
@@ -56,8 +52,8 @@ def _stock(random: Random, index: int) -> Rows:
     if index % _PER_LOCATION == 0:
         yield "locations", {"code": shelf, "kind": "pick", "capacity": 3000}
         yield "locations", {"code": bulk, "kind": "bulk", "capacity": 25_000}
-    yield "stock", {"sku": _sku(index), "location": shelf, "quantity": 20 + _below(random, 80)}
-    yield "stock", {"sku": _sku(index), "location": bulk, "quantity": 1 + _below(random, 900)}
+    yield "stock", {"sku": _sku(index), "location": shelf, "quantity": 20 + below(random, 80)}
+    yield "stock", {"sku": _sku(index), "location": bulk, "quantity": 1 + below(random, 900)}
 
 
 def _order(random: Random, index: int, size: int, customers: int) -> Rows:
@@ -66,12 +62,12 @@ def _order(random: Random, index: int, size: int, customers: int) -> Rows:
     Only that line is ever reserved, and for no more than a shelf holds, so no stock need be remembered.
     """
     order_id = index + 1
-    status = _pick(random, ("open", "open", "shipped", "cancelled"))
-    placed = _TODAY - timedelta(days=2 + _below(random, 20))
-    due = placed + timedelta(days=7 + _below(random, 21))
+    status = pick(random, ("open", "open", "shipped", "cancelled"))
+    placed = _TODAY - timedelta(days=2 + below(random, 20))
+    due = placed + timedelta(days=7 + below(random, 21))
     order = {
         "id": order_id,
-        "customer_id": 1 + _below(random, customers),
+        "customer_id": 1 + below(random, customers),
         "status": status,
         "closed_at": None if status == "open" else f"{placed + timedelta(days=1)} 15:30:00",
         "placed_at": f"{placed} 10:30:00",
@@ -79,23 +75,14 @@ def _order(random: Random, index: int, size: int, customers: int) -> Rows:
     }
     yield "orders", order
 
-    line = {"order_id": order_id, "sku": _sku(index), "quantity": 1 + _below(random, 20)}
+    line = {"order_id": order_id, "sku": _sku(index), "quantity": 1 + below(random, 20)}
     yield "order_lines", line
-    if status == "open" and _below(random, 2) == 1:
+    if status == "open" and below(random, 2) == 1:
         yield "reservations", line | {"location": f"P{_aisle(index)}"}
 
-    others = {_below(random, size), _below(random, size)} - {index}
+    others = {below(random, size), below(random, size)} - {index}
     for other in sorted(others):
-        yield "order_lines", {"order_id": order_id, "sku": _sku(other), "quantity": 1 + _below(random, 20)}
-
-
-def _below(random: Random, limit: int) -> int:
-    """Return a whole number below a limit. Python promises only `random()` to be the same in each version."""
-    return int(random.random() * limit)
-
-
-def _pick(random: Random, options: Sequence[T]) -> T:
-    return options[_below(random, len(options))]
+        yield "order_lines", {"order_id": order_id, "sku": _sku(other), "quantity": 1 + below(random, 20)}
 
 
 def _aisle(index: int) -> int:

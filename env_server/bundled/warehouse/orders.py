@@ -6,17 +6,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from mcpyard import Context, ToolError
-from mcpyard.env_server.bundled.warehouse.base import (
-    MAX_ROWS,
-    Location,
-    Quantity,
-    Row,
-    Sku,
-    env,
-    one,
-    update,
-    without_none,
-)
+from mcpyard.env_server.bundled._shared import MAX_ROWS, Cursor, Row, one, page, update
+from mcpyard.env_server.bundled.warehouse.base import Location, Quantity, Sku, env
 from mcpyard.env_server.bundled.warehouse.stock import held, shift
 
 Priority = Literal["normal", "rush"]
@@ -47,18 +38,10 @@ def list_orders(
     ctx: Context,
     status: Literal["open", "shipped", "cancelled"] | None = None,
     customer_id: int | None = None,
-    cursor: Annotated[str, "The `next_cursor` of the page before.", Field(pattern=r"^[0-9]{0,18}$")] = "",
+    cursor: Cursor = "",
 ) -> Row:
     """List orders, oldest first, without their lines. `next_cursor` is there only when more remain."""
-    given = without_none(status=status, customer_id=customer_id)
-    filters = "".join(f" AND {name} = ?" for name in given)
-    sql = f"SELECT * FROM orders WHERE id > ?{filters} ORDER BY id LIMIT ?"
-    found = ctx.rows(sql, int(cursor or 0), *given.values(), MAX_ROWS + 1)
-
-    page: Row = {"orders": found[:MAX_ROWS]}
-    if len(found) > MAX_ROWS:
-        page["next_cursor"] = str(found[MAX_ROWS - 1]["id"])
-    return page
+    return page(ctx, "orders", "orders", cursor, status=status, customer_id=customer_id)
 
 
 @env.tool(read_only=True)

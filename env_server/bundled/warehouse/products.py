@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from mcpyard import Context, ToolError
-from mcpyard.env_server.bundled.warehouse.base import MAX_ROWS, Row, Sku, env, one, update
+from mcpyard.env_server.bundled._shared import MAX_ROWS, Row, one, update
+from mcpyard.env_server.bundled.warehouse.base import Sku, env
 
 Price = Annotated[int, Field(ge=1, le=10**9)]
 Level = Annotated[int, "Stock is low when fewer than this are available.", Field(ge=0, le=1_000_000)]

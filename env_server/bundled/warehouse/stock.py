@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from mcpyard import Context, ToolError
-from mcpyard.env_server.bundled.warehouse.base import Location, Quantity, Row, Sku, env, one
+from mcpyard.env_server.bundled._shared import Row, one
+from mcpyard.env_server.bundled.warehouse.base import Location, Quantity, Sku, env
 
 
 @env.tool(read_only=True)
