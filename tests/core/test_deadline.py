@@ -94,7 +94,7 @@ def test_the_limit_on_checks_is_no_part_of_what_the_agent_meets():
 
 TIMED = """
 import signal, sys, time
-from mcpyard.env_server import deadline
+from mcpyard import deadline
 
 deadline.GRACE_SECONDS = 0
 deadline.interrupt_slow_tools(or_exit=True)
