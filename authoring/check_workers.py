@@ -21,10 +21,11 @@ from mcpyard.authoring.holes import CheckReport, Hole
 from mcpyard.deadline import interrupt_slow_tools
 from mcpyard.env_server.pages import use_utc
 from mcpyard.errors import McpyardError
+from mcpyard.listings import one_load
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.runner.sandboxes.provider import ignore_message
-from mcpyard.task import Task
+from mcpyard.task_set import TaskSet
 from mcpyard.waiting import cancel_all, race
 
 _LENGTH_BYTES = 8
@@ -34,7 +35,7 @@ _LENGTH_BYTES = 8
 class CheckPlan:
     """What is to be checked. Each worker gets all the tasks, so that its sandboxes hide all their files."""
 
-    tasks: list[Task]
+    tasks: TaskSet
     sandbox: SandboxChoice
     shared_holes: dict[int, Hole]
     every_write: bool
@@ -55,7 +56,7 @@ async def check_in_workers(plan: CheckPlan, jobs: int, on_report: Callable[[int,
             async with _worker(plan_message) as worker:
                 while pending and worker.returncode is None:
                     index = pending.popleft()
-                    on_report(index, await _report_from(worker, index, plan.tasks[index]))
+                    on_report(index, await _report_from(worker, index, plan.tasks))
 
     lanes = [asyncio.create_task(keep_one_worker_busy()) for _ in range(jobs)]
     try:
@@ -79,7 +80,7 @@ async def _worker(plan_message: bytes) -> AsyncIterator[asyncio.subprocess.Proce
         await worker.communicate()
 
 
-async def _report_from(worker: asyncio.subprocess.Process, index: int, task: Task) -> CheckReport:
+async def _report_from(worker: asyncio.subprocess.Process, index: int, tasks: TaskSet) -> CheckReport:
     assert worker.stdin is not None
     assert worker.stdout is not None
     worker.stdin.write(_message(index))
@@ -87,7 +88,7 @@ async def _report_from(worker: asyncio.subprocess.Process, index: int, task: Tas
         answer: CheckReport | McpyardError = await _receive(worker.stdout)
     except EOFError:
         status = await worker.wait()
-        return CheckReport(task, error=f"The process that checked it died, with status {status}.")
+        return CheckReport(tasks[index], error=f"The process that checked it died, with status {status}.")
     if isinstance(answer, McpyardError):
         raise answer
     return answer
@@ -112,9 +113,11 @@ async def _serve(requests: BinaryIO, answers: BinaryIO) -> None:
     reader = asyncio.StreamReader()
     await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), requests)
 
-    plan: CheckPlan = await _receive(reader)
-    async with await Runtime.without_agents(plan.tasks, plan.sandbox, ignore_message) as runtime:
-        for task in plan.tasks:
+    with one_load():  # Unpickling runs each family's file.
+        plan: CheckPlan = await _receive(reader)
+    tasks = plan.tasks.representatives
+    async with await Runtime.without_agents(tasks, plan.sandbox, ignore_message) as runtime:
+        for task in plan.tasks.to_hide:
             runtime.sandboxes.hide(task)
 
         while True:

@@ -8,15 +8,16 @@ from mcpyard.authoring.draft_files import write_draft
 from mcpyard.authoring.drafting import as_toml, draft
 from mcpyard.authoring.holes import CheckReport
 from mcpyard.authoring.playing import play_script
+from mcpyard.authoring.repeatability import refuse_unrepeatable_families
 from mcpyard.authoring.shared_replies import shared_reply_holes
 from mcpyard.authoring.tracers import solution_state
-from mcpyard.authoring.validation import load_and_validate
+from mcpyard.authoring.validation import EVERY_TASK, Selection, load_and_validate
 from mcpyard.errors import InputError, Mistake, Notify, Problem, YardError
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.script import Script
 from mcpyard.task import Task
-from mcpyard.task_files import load_tasks
+from mcpyard.task_set import TaskSet
 
 
 async def check_tasks(
@@ -25,6 +26,7 @@ async def check_tasks(
     notify: Notify,
     on_report: Callable[[CheckReport], None],
     *,
+    selection: Selection = EVERY_TASK,
     jobs: int = 1,
     every_write: bool = False,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
@@ -33,7 +35,8 @@ async def check_tasks(
 
     `on_report` gets the reports in the tasks' order, however many `jobs` run at once.
     """
-    tasks = _load(names, sandbox)
+    tasks = _load(names, sandbox, selection)
+    await refuse_unrepeatable_families(tasks)
     ready: dict[int, CheckReport] = {}
     reports: list[CheckReport] = []
 
@@ -64,13 +67,14 @@ async def draft_tasks(
     on_draft: Callable[[Task, str], None],
     *,
     write: bool = False,
+    selection: Selection = EVERY_TASK,
 ) -> None:
     """Give `on_draft` each task, with the expectations for what its solution changes, as TOML.
 
     With `write`, those are the expectations that were added to its file. A task that can't be drafted
     stops no other. Its `InputError` or `YardError` is raised at the end.
     """
-    tasks = _load(names, sandbox)
+    tasks = _load(names, sandbox, selection)
     problems: list[Problem] = []
     has_error = False
     async with _prepared_runtime(tasks, sandbox, notify) as runtime:
@@ -103,17 +107,18 @@ async def _draft_task(runtime: Runtime, task: Task, write: bool) -> str:
     return draft(state)
 
 
-def _load(names: Sequence[Task | str], sandbox: SandboxChoice) -> list[Task]:
+def _load(names: Sequence[Task | str], sandbox: SandboxChoice, selection: Selection) -> TaskSet:
     if sandbox.name is not None:  # Validation would import the task's code into this process.
-        return load_tasks(names)
-    return load_and_validate(names)
+        return selection.load(names)
+    return load_and_validate(names, selection)
 
 
 @asynccontextmanager
 async def _prepared_runtime(
-    tasks: list[Task], sandbox: SandboxChoice, notify: Notify
+    task_set: TaskSet, sandbox: SandboxChoice, notify: Notify
 ) -> AsyncIterator[Runtime]:
     """Open a runtime for the tasks, or raise `InputError` with their wrong names and missing solutions."""
+    tasks = task_set.representatives
     async with await Runtime.without_agents(tasks, sandbox, notify) as runtime:
         problems: list[Problem] = []
         try:

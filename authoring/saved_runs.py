@@ -5,10 +5,13 @@ from pathlib import Path
 
 from mcpyard.calls import Call
 from mcpyard.errors import InputError, Problem, YardError, suggest
+from mcpyard.listings import one_load
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.results import Result
+from mcpyard.suites import load_entry
 from mcpyard.task import Task
-from mcpyard.task_files import bundled_tasks, load_tasks
+from mcpyard.task_files import load_tasks
+from mcpyard.task_sources import find_bundled, made
 
 MASKED = "A granted variable's value is masked in its record, which is therefore not what happened."
 UNLIMITED_CALLS = 10**9
@@ -33,21 +36,28 @@ def saved_tasks(folder: RunFolder, replacements: Sequence[Task | str]) -> dict[s
             what = f"the run has no task called {name!r}."
             raise InputError(Problem(what, suggest(name, sources), task.location))
 
-    bundled = bundled_tasks()
-    files = []
-    for name, source in sources.items():
-        if name in tasks:
-            continue
-        if not source:
-            what = f"the task {name!r} was made in Python, so the run names no file for it."
-            raise InputError(Problem(what, "Give it with --task.", str(folder.path)))
-        if source in bundled:  # A bundled name means the bundled task, even beside a folder of that name.
-            files.append(bundled[source][0])
-        elif Path(source).is_absolute() and not Path(source).exists():
-            raise InputError(Problem("is gone.", "Say where the task is now, with --task.", source))
-        else:
-            files.append(Path(source))
-    return tasks | {task.name: task for task in load_tasks(files)}
+    originals = []
+    with one_load():
+        for name, source in sources.items():
+            if name not in tasks:
+                originals.append(_original(folder, name, source))
+        return tasks | {task.name: task for task in load_tasks(originals)}
+
+
+def _original(folder: RunFolder, name: str, source: str) -> Task | str:
+    """Return the task that a result's `task_source` names, or the argument that loads it."""
+    if not source:
+        what = f"the task {name!r} was made in Python, so the run names no file for it."
+        raise InputError(Problem(what, "Give it with --task.", str(folder.path)))
+
+    if not Path(source).is_absolute():
+        bundled = find_bundled(source)  # A bundled name means that task, even beside a folder of that name.
+        return made(load_entry(bundled[0])) if bundled else source
+
+    file = source.removesuffix(f":{name}")
+    if not Path(file).exists():
+        raise InputError(Problem("is gone.", "Say where the task is now, with --task.", file))
+    return source
 
 
 def executed_calls(saved: Result) -> list[Call]:

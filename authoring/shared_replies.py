@@ -1,7 +1,7 @@
 """Find one fixed episode, with no calls or only reads, that passes several of the tasks being checked."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 
 from mcpyard.authoring.advice import USE_EVIDENCE, USE_TYPED_ANSWER
@@ -46,22 +46,31 @@ class FixedEpisode:
 
 async def shared_reply_holes(runtime: Runtime, tasks: Sequence[Task]) -> dict[int, Hole]:
     """Return a hole for each task that a fixed episode passes along with another, by the task's index."""
-    candidates = {index: task for index, task in enumerate(tasks) if reads_reply(task) and not task.expect}
-    if len(candidates) < 2:
+    if len(tasks) < 2:
         return {}
 
+    holes: dict[int, Hole] = {}
+    async for questions in _batches_of_questions(runtime, tasks):
+        for episode in _fixed_episodes(questions):
+            holes = await _holes_shown_by(runtime, episode) | holes
+    return holes
+
+
+async def _batches_of_questions(runtime: Runtime, tasks: Sequence[Task]) -> AsyncIterator[list[QuestionTask]]:
+    """Yield the question tasks a batch at a time, so that a large set is never all in memory."""
     questions = []
-    for index, task in candidates.items():
+    for index, task in enumerate(tasks):
+        if task.expect or not reads_reply(task):
+            continue
         result = await _if_passed(runtime, task, task.script or Script())
         needs_words = await _if_passed(runtime, task, script_of(task.solution or [], "")) is None
         if result is not None and result.calls and not result.changes and needs_words:
             questions.append(QuestionTask(index, task, result))
-
-    holes: dict[int, Hole] = {}
-    for start in range(0, len(questions), BATCH_SIZE):
-        for episode in _fixed_episodes(questions[start : start + BATCH_SIZE]):
-            holes = await _holes_shown_by(runtime, episode) | holes
-    return holes
+        if len(questions) == BATCH_SIZE:
+            yield questions
+            questions = []
+    if len(questions) > 1:
+        yield questions
 
 
 def _fixed_episodes(questions: list[QuestionTask]) -> Iterator[FixedEpisode]:

@@ -12,20 +12,37 @@ from mcpyard.env_server.template import template_state
 from mcpyard.errors import InputError, Mistake, Problem, Where
 from mcpyard.sources import source_mistakes
 from mcpyard.task import Task
-from mcpyard.task_files import find_tasks, load_tasks
+from mcpyard.task_files import find_tasks
 from mcpyard.task_keys import TaskKeys
+from mcpyard.task_set import TaskSet
 
 
-def load_and_validate(names: Sequence[Task | str]) -> list[Task]:
+@dataclass(frozen=True)
+class Selection:
+    """Which of the named tasks to check: one split of a suite, and so many of each family."""
+
+    split: str | None = None
+    sample: int | None = None
+
+    def load(self, names: Sequence[Task | str]) -> TaskSet:
+        tasks = TaskSet(names, split=self.split)
+        return tasks if self.sample is None else tasks.sample(self.sample)
+
+
+EVERY_TASK = Selection()
+
+
+def load_and_validate(names: Sequence[Task | str], selection: Selection = EVERY_TASK) -> TaskSet:
     """Load tasks, or raise `InputError` with their mistakes of form together with their wrong names."""
     problems: list[Problem] = []
     try:
-        tasks = load_tasks(names)
+        tasks = selection.load(names)
+        readable = tasks.representatives
     except InputError as error:
         problems += error.problems
-        tasks = _readable_parts(names)
+        readable = _readable_parts(names)
 
-    for task in tasks:
+    for task in readable:
         problems += _environment_problems(task)
     if problems:
         unique = dict.fromkeys(problems)

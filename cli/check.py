@@ -7,9 +7,10 @@ from functools import partial
 
 from mcpyard.authoring.checking import check_tasks, draft_tasks
 from mcpyard.authoring.holes import CheckReport, Hole
+from mcpyard.authoring.validation import Selection
 from mcpyard.cli.authoring import run_with_tools, say_indented, tally
 from mcpyard.cli.display import Display, exit_status
-from mcpyard.cli.options import add_json, positive
+from mcpyard.cli.options import add_json, add_split, positive
 from mcpyard.cli.progress import progress_bar
 from mcpyard.cli.sandbox_options import add_sandbox, sandbox_choice
 from mcpyard.errors import InputError, Problem
@@ -20,8 +21,10 @@ JSON_SCHEMA_DIALECT = "https://json-schema.org/draft/2020-12/schema"
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "tasks", nargs="*", metavar="TASK", help="a task file, a folder of them, or a bundled name"
+        "tasks", nargs="*", metavar="TASK", help="a file of tasks, a folder, a suite or a bundled name"
     )
+    add_split(parser)
+    parser.add_argument("--sample", type=positive, metavar="N", help="only N tasks of each family")
     instead = parser.add_mutually_exclusive_group()
     instead.add_argument(
         "--draft", action="store_true", help="print expectations for what the solution changes"
@@ -49,9 +52,12 @@ def main(options: Namespace) -> int:
 
     display = Display(as_json=options.json)
     sandbox = sandbox_choice(options)
+    selection = Selection(options.split, options.sample)
     if options.draft:
         show = partial(_show_written if options.write else _show_draft, display)
-        run_with_tools(draft_tasks(options.tasks, sandbox, display.warn, show, write=options.write))
+        run_with_tools(
+            draft_tasks(options.tasks, sandbox, display.warn, show, write=options.write, selection=selection)
+        )
         return 0
 
     with progress_bar(display, "tasks checked") as show_progress:
@@ -60,6 +66,7 @@ def main(options: Namespace) -> int:
             sandbox,
             display.warn,
             partial(_show_report, display),
+            selection=selection,
             jobs=options.jobs,
             every_write=options.every_write,
             on_progress=show_progress,
@@ -117,9 +124,10 @@ def _show_report(display: Display, report: CheckReport) -> None:
 
 def _place(report: CheckReport, hole: Hole) -> str:
     """Return the file and line that a hole or a note is about."""
-    if line := report.task.line(hole.where):
-        return f"{report.task.location}:{line}"
-    return report.task.location
+    document = report.task.origin.document
+    if document is None:
+        return report.task.location
+    return f"{document.path}:{report.task.line(hole.where)}"
 
 
 def _headline(report: CheckReport) -> str:

@@ -12,8 +12,12 @@ T = TypeVar("T")
 
 def add_tasks(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "tasks", nargs="+", metavar="TASK", help="a task file, a folder of them, or a bundled name"
+        "tasks", nargs="+", metavar="TASK", help="a file of tasks, a folder, a suite or a bundled name"
     )
+
+
+def add_split(parser: ArgumentParser) -> None:
+    parser.add_argument("--split", metavar="NAME", help="only this split of a suite")
 
 
 def add_output(parser: ArgumentParser) -> None:

@@ -8,18 +8,19 @@ from importlib.util import find_spec
 from mcpyard.cli.agent_options import add_agent, choose_agent, has_unused_grants
 from mcpyard.cli.display import Display, exit_status
 from mcpyard.cli.numbers import headline
-from mcpyard.cli.options import add_json, add_output, add_tasks, positive, run_async
+from mcpyard.cli.options import add_json, add_output, add_split, add_tasks, positive, run_async
 from mcpyard.cli.progress import JobDisplay
 from mcpyard.cli.sandbox_options import add_grants, add_sandbox, sandbox_choice
 from mcpyard.errors import InputError, Problem
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.reports.run_report import RunReport
 from mcpyard.runner.job import Job
-from mcpyard.task_files import load_tasks, select_tasks
+from mcpyard.task_set import TaskSet
 
 
 def configure(parser: ArgumentParser) -> None:
     add_tasks(parser)
+    add_split(parser)
     add = parser.add_argument
     add("--name", action="append", default=[], metavar="GLOB", help="only the tasks with such a name")
     add("--tag", action="append", default=[], metavar="TAG", help="only the tasks with this tag")
@@ -50,9 +51,7 @@ def main(options: Namespace) -> int:
 
 
 async def _run(options: Namespace, display: Display) -> int:
-    loaded = load_tasks(options.tasks)
-    selected = select_tasks(loaded, options.name, options.tag)
-    selected_names = {task.name for task in selected}
+    selected = TaskSet(options.tasks, split=options.split).select(options.name, options.tag)
     agent = choose_agent(options)
     if has_unused_grants(options):
         display.warn(f"Only --agent-cmd uses mounts, hosts, variables or an image. {agent.name} needs none.")
@@ -69,7 +68,7 @@ async def _run(options: Namespace, display: Display) -> int:
         output=options.output,
         resume=options.resume,
         retry_errors=options.retry_errors,
-        left_out=[task for task in loaded if task.name not in selected_names],
+        left_out=selected.to_hide,
         observer=progress,
     )
     try:

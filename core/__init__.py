@@ -10,11 +10,14 @@ if TYPE_CHECKING:
     from mcpyard.env_server.context import Context
     from mcpyard.env_server.environment import Environment
     from mcpyard.env_server.episode import Episode
+    from mcpyard.env_server.starting_state import starting_state
     from mcpyard.errors import InputError, McpyardError, ScriptError, ToolError, YardError
+    from mcpyard.families import family
     from mcpyard.results import Result
     from mcpyard.runner.job import run_job
     from mcpyard.task import Task
     from mcpyard.task_files import load_task, load_tasks
+    from mcpyard.task_set import TaskSet
     from mcpyard.verdict import Check, Evidence, Verdict
 
 __version__ = "0.2.0"
@@ -32,17 +35,21 @@ __all__ = [
     "Result",
     "ScriptError",
     "Task",
+    "TaskSet",
     "ToolError",
     "Verdict",
     "YardError",
+    "family",
     "load_task",
     "load_tasks",
     "run_job",
+    "starting_state",
 ]
 # A sandbox holds only some of the subpackages, and `import *` must work there too.
 if not TYPE_CHECKING and find_spec("mcpyard.runner") is None:
     __all__.remove("Episode")
     __all__.remove("run_job")
+    __all__.remove("starting_state")
 
 # Names load on first use: a sandbox holds only part of the package, and `--help` needs none of it.
 _HOMES = {
@@ -59,12 +66,15 @@ _HOMES = {
     "Result": "results",
     "ScriptError": "errors",
     "Task": "task",
+    "TaskSet": "task_set",
     "ToolError": "errors",
     "Verdict": "verdict",
     "YardError": "errors",
+    "family": "families",
     "load_task": "task_files",
     "load_tasks": "task_files",
     "run_job": "runner.job",
+    "starting_state": "env_server.starting_state",
 }
 
 

@@ -103,14 +103,14 @@ class PortableTask(NamedTuple):
 def portable_task(task: Task) -> PortableTask:
     """Return the files from which `load_task` gives the task again, with the same name and checksum.
 
-    A task that is as it was loaded keeps its own file. Any other is written as NAME.json.
+    A task that is as it was loaded from a file of its own keeps that. Any other is written as NAME.json.
     A foreign server's mounts and empty seed folders are not among the files.
     """
     folder = task.folder.resolve()
     contents = {place: path.read_bytes() for place, path in task.manifest.places().items() if path.is_file()}
 
     document = task.origin.document
-    if document is not None and not task.origin.changed_keys:
+    if document is not None and task.origin.part is None and not task.origin.changed_keys:
         task_file = folder / document.path.name
         contents[task_file] = document.text.encode()
     else:

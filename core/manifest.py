@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from mcpyard.listings import Program, SeedFolder, list_program, list_seed_folder
+from mcpyard.origins import Origin
 from mcpyard.server_files import fixture_folders, server_digests, server_paths
 from mcpyard.sources import ForeignServer, Source, members
 from mcpyard.task_keys import TaskKeys
@@ -21,6 +22,8 @@ class Manifest:
     source: Source
     task_file: Path | None
     """None for a task that was made in memory."""
+    family_files: tuple[Path, ...]
+    """The code and the data of the family that made the task."""
     seed_files: tuple[Path, ...]
     environments: dict[str, Program]
     """The Python environments, by the path that the task gives."""
@@ -36,9 +39,9 @@ class Manifest:
     """The data files among those, each with its path from its program's folder."""
 
     @classmethod
-    def of(cls, task: TaskKeys, folder: Path, task_file: Path | None, seed_files: Iterable[Path]) -> Self:
+    def of(cls, task: TaskKeys, origin: Origin, seed_files: Iterable[Path]) -> Self:
         """List the files of a task that has passed its static checks."""
-        folder = folder.absolute()
+        folder = origin.folder.absolute()
         environments: dict[str, Program] = {}
         seed_folders = []
         sources = []
@@ -59,7 +62,8 @@ class Manifest:
         return cls(
             folder=folder,
             source=task.environment,
-            task_file=task_file,
+            task_file=origin.file,
+            family_files=origin.part.files if origin.part else (),
             seed_files=tuple(path.absolute() for path in seed_files),
             environments=environments,
             checks=checks,
@@ -72,7 +76,7 @@ class Manifest:
     @property
     def files(self) -> list[Path]:
         """Every file that makes up the task. The agent may see none of them."""
-        files = [*self.seed_files, *self.code_files]
+        files = [*self.family_files, *self.seed_files, *self.code_files]
         if self.task_file is not None:
             files.insert(0, self.task_file)
         return files
@@ -84,7 +88,7 @@ class Manifest:
     @property
     def hidden(self) -> list[Path]:
         """What no agent may see: the files, their bytecode, and the fixtures of Seahaven worlds."""
-        bytecode = {path.parent / "__pycache__" for path in self.code_files if path.suffix == ".py"}
+        bytecode = {path.parent / "__pycache__" for path in self.files if path.suffix == ".py"}
         return [*self.files, *fixture_folders(self.source, self.folder), *sorted(bytecode)]
 
     @cached_property

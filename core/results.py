@@ -12,7 +12,7 @@ from mcpyard.changes import Change
 from mcpyard.checks import ScoreName
 from mcpyard.masking import Mask
 from mcpyard.task import Task
-from mcpyard.task_files import BUNDLED_TASKS
+from mcpyard.task_sources import BUNDLED_TASKS
 from mcpyard.verdict import AnswerStatus, Check, Verdict
 
 Status = Literal["passed", "failed", "error"]
@@ -58,6 +58,7 @@ class Result(BaseModel):
 
     format: Literal[1] = 1
     task: str
+    family: str | None = None
     attempt: int = 1
     status: Status = "error"
     score: float | None = Field(default=None, ge=0, le=1)
@@ -76,7 +77,7 @@ class Result(BaseModel):
     agent: str = ""
     sandboxes: dict[str, dict[str, Any]] = Field(default_factory=dict)
     task_source: str = ""
-    """What `load_task` takes: an absolute path, or a bundled name. Empty for a task with no file."""
+    """What `load_task` takes: an absolute path, PATH:NAME or a bundled name. Empty if no file holds it."""
     task_checksum: str = ""
     setup_checksum: str = ""
     masked: list[str] = Field(default_factory=list)
@@ -107,6 +108,7 @@ class Result(BaseModel):
         """Return the result of an episode that is about to start. It is an error until it gets a verdict."""
         return cls(
             task=task.name,
+            family=task.family,
             attempt=attempt,
             prompt=task.full_prompt,
             agent=agent,
@@ -178,6 +180,8 @@ def source_of(task: Task) -> str:
         return ""
     if path.is_relative_to(BUNDLED_TASKS):
         return task.name
+    if task.origin.part is not None:
+        return f"{task.origin.resolved_file}:{task.name}"
     return str(task.origin.resolved_file)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
@@ -180,6 +181,7 @@ def members(source: Source) -> list[tuple[Where, SourceMember]]:
     return [(("environment",), source)]
 
 
+@cache
 def bundled_environments() -> list[str]:
     """Return the names of the environments that come with mcpyard."""
     return sorted(path.stem for path in (package_folder("env_server") / "bundled").glob("[!_.]*"))

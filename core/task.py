@@ -17,7 +17,7 @@ from mcpyard.errors import InputError, Mistake, Mistakes, Where
 from mcpyard.frozen import freeze_fields
 from mcpyard.listings import one_load
 from mcpyard.manifest import Manifest
-from mcpyard.origins import Origin
+from mcpyard.origins import Origin, origin_in_memory
 from mcpyard.plain_values import plain_keys
 from mcpyard.seeds import Seed, load_seed
 from mcpyard.task_keys import DEFAULT_CLOCK, DEFAULT_NAME, Limits, TaskKeys
@@ -28,7 +28,7 @@ GENERATED: Where = ("$generated",)
 """How the place of a mistake in a generated row starts."""
 
 _SETUP_KEYS = {"prompt", "environment", "generate", "clock", "tools", "limits", "faults"}
-_CHECKSUM_KEYS = TaskKeys.model_fields.keys() - {"name", "seed", "accept"}
+_CHECKSUM_KEYS = TaskKeys.model_fields.keys() - {"name", "family", "seed", "accept"}
 
 
 class Task(TaskKeys):
@@ -43,7 +43,7 @@ class Task(TaskKeys):
         """
         name = keys.get("name", DEFAULT_NAME)
         made_in_memory = origin is None
-        origin = origin or Origin()
+        origin = origin or origin_in_memory()
         try:
             if made_in_memory:
                 keys = plain_keys(keys, origin.folder)
@@ -186,7 +186,7 @@ class Task(TaskKeys):
     @cached_property
     def manifest(self) -> Manifest:
         """The list of the task's files."""
-        return Manifest.of(self, self.folder, self._origin.file, self.seed_data.files)
+        return Manifest.of(self, self._origin, self.seed_data.files)
 
     @property
     def files(self) -> list[Path]:

@@ -94,6 +94,9 @@ class TaskKeys(StrictModel):
         default=DEFAULT_CLOCK, description="The time at which an episode starts."
     )
     tags: list[str] = []
+    family: Annotated[str, AfterValidator(_check_name)] | None = Field(
+        default=None, description="Tasks of one family are alike, so splits and intervals treat them as one."
+    )
     tools: list[str] | None = Field(
         default=None, description="The only tools that the agent may see and call."
     )
