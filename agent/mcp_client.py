@@ -15,7 +15,7 @@ from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import CallToolResult, Implementation, TextContent, Tool
 
-from mcpyard import __version__
+from mcpyard import __version__, jsonrpc
 from mcpyard.calls import IMPATIENT_HEADER, Reply
 from mcpyard.errors import McpyardError
 from mcpyard.script import MAX_PAGES
@@ -23,6 +23,10 @@ from mcpyard.script import MAX_PAGES
 T = TypeVar("T")
 Transport = AbstractAsyncContextManager[Any]
 """Gives the pair of message streams that the SDK's client runs on."""
+
+UNKNOWN_FATE = "The call may or may not have taken effect."
+_REJECTIONS = (jsonrpc.PARSE_ERROR, jsonrpc.INVALID_REQUEST, jsonrpc.METHOD_NOT_FOUND, jsonrpc.INVALID_PARAMS)
+"""The errors by which JSON-RPC says that a request was not carried out."""
 
 logging.getLogger("mcp").addHandler(logging.NullHandler())  # What goes wrong is reported in the result.
 
@@ -38,9 +42,11 @@ async def connected(
     *,
     headers: dict[str, str] | None = None,
     timeout: float | None = None,
-    validate_results: bool = True,
 ) -> AsyncIterator[Client]:
-    """Connect to a Streamable HTTP endpoint as the client `name`. Only our gateway needs no `timeout`."""
+    """Connect to a Streamable HTTP endpoint as the client `name`. Only our gateway needs no `timeout`.
+
+    Results are not held to their schemas. By then the tool has run, and an error would say that it hadn't.
+    """
     if timeout is None:
         headers = {**(headers or {}), IMPATIENT_HEADER: "1"}
     http = httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=False, verify=_tls_context())
@@ -51,7 +57,7 @@ async def connected(
         transport,
         read_timeout_seconds=timeout,
         client_info=Implementation(name=name, version=__version__),
-        validate_tool_results=validate_results,
+        validate_tool_results=False,
     )
     async with http, client:
         yield client
@@ -108,7 +114,14 @@ async def call_tool(client: Client, tool: str, arguments: dict[str, Any]) -> Rep
     try:
         return as_reply(await client.call_tool(tool, arguments))
     except MCPError as error:
-        return Reply(str(error), outcome="protocol_error")
+        return Reply(describe_call_error(error), outcome="protocol_error")
+
+
+def describe_call_error(error: MCPError) -> str:
+    """Return the words of a call's error, with a warning unless it shows that the tool did not run."""
+    if error.code in _REJECTIONS:
+        return str(error)
+    return f"{describe_failure(error)}. {UNKNOWN_FATE}"
 
 
 def as_reply(result: CallToolResult) -> Reply:

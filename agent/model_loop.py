@@ -3,17 +3,17 @@
 It asks the runner for each of the model's answers.
 """
 
-import json
 import re
 from collections import deque
 from typing import Any
 
 from mcp import Client, MCPError
-from mcp_types import CONNECTION_CLOSED, CallToolResult, TextContent, Tool
+from mcp_types import CONNECTION_CLOSED, Tool
 from pydantic_core import from_json
 
-from mcpyard.agent.mcp_client import connected, describe_failure, list_tools
+from mcpyard.agent.mcp_client import UNKNOWN_FATE, connected, describe_failure, list_tools
 from mcpyard.agent.messages import MessageStream
+from mcpyard.agent.tool_results import Content, as_text, error_content, result_content
 from mcpyard.documents import MAX_DEPTH, nests_deeper
 
 INSTRUCTIONS = (
@@ -44,7 +44,7 @@ class ModelLoop:
                 if not self._is_calling:
                     raise
                 why = describe_failure(error)
-                await self._answer_call(f"Error: {why}. The call may or may not have taken effect.")
+                await self._answer_call(f"Error: {why}. {UNKNOWN_FATE}")
 
     async def _go_on(self, client: Client) -> str:
         if not self._history:
@@ -67,7 +67,7 @@ class ModelLoop:
         system = f"{INSTRUCTIONS}\n\n{client.instructions or ''}".strip()
         self._history = [{"role": "system", "content": system}, {"role": "user", "content": self._prompt}]
 
-    async def _call(self, client: Client, function: Json) -> str:
+    async def _call(self, client: Client, function: Json) -> Content:
         """Make a call that the model asked for, and return what to tell it.
 
         A malformed name or arguments are put right in the history, because services refuse to read them back.
@@ -88,18 +88,18 @@ class ModelLoop:
             name = self._tools[name].name
         self._is_calling = True
         try:
-            return _as_text(await client.call_tool(name, arguments))
+            return result_content(await client.call_tool(name, arguments))
         except MCPError as error:
             if error.code == CONNECTION_CLOSED:
                 raise
-            return f"Error: {error}"
+            return error_content(error)
 
-    async def _answer_call(self, answer: str) -> None:
+    async def _answer_call(self, answer: Content) -> None:
         """Give the oldest unanswered call its answer, in the history and in the runner's record."""
         self._is_calling = False
         request = self._unanswered.popleft()
         self._history.append({"role": "tool", "tool_call_id": request["id"], "content": answer})
-        self._runner.send(op="tool_answered", answer=answer)
+        self._runner.send(op="tool_answered", answer=as_text(answer))
         await self._runner.receive()  # The next call must not reach the record before this is noted.
 
 
@@ -125,17 +125,3 @@ def _as_function(name: str, tool: Tool) -> Json:
     parameters = {"properties": {}, **tool.input_schema}
     function = {"name": name, "description": tool.description or "", "parameters": parameters}
     return {"type": "function", "function": function}
-
-
-def _as_text(result: CallToolResult) -> str:
-    """Return a tool's result as the model reads it. A block that isn't text is only named."""
-    blocks = []
-    for block in result.content:
-        if isinstance(block, TextContent):
-            blocks.append(block.text)
-        else:
-            blocks.append(f"[{block.type} content]")
-    text = "\n".join(blocks) or json.dumps(result.structured_content, ensure_ascii=False)
-    if result.is_error:
-        return f"Error: {text}"
-    return text

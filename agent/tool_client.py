@@ -38,7 +38,7 @@ async def tool_client(url: str, timeout: float | None = None) -> AsyncIterator[T
     """Connect to an episode's URL and list its tools, or raise `YardError`."""
     async with AsyncExitStack() as stack:
         try:
-            connection = connected(url, "mcpyard", timeout=timeout, validate_results=False)
+            connection = connected(url, "mcpyard", timeout=timeout)
             client = await stack.enter_async_context(in_own_task(connection))
             tools = await describe_tools(client)
         except (ClientFailure, MCPError) as error:
