@@ -24,12 +24,14 @@ LABEL = re.compile(r"(?<![^\W_])(?:final[ \t]++)?answer[*_`]*+[ \t]*+[:\uff1a]",
 _TYPES: tuple[AnswerType, ...] = ("number", "date", "choice", "set", "text", "fields")
 _TYPES_OF_OPTION = {"within": ["number"], "unit": ["number"], "among": ["choice", "set"]}
 _HYPHENS = re.compile("[\u2010-\u2013\u2212]")
+_MARKDOWN_ESCAPE = re.compile(r"\\([_*$%&#-])")
 
 
 def plain_text(text: str) -> str:
     """Return a text as answers are compared: in lower case, with no marks around it or final full stop."""
     text = unicodedata.normalize("NFKC", text).casefold()
     text = _HYPHENS.sub("-", text).replace("\u2019", "'")
+    text = _MARKDOWN_ESCAPE.sub(r"\1", text)
     text = " ".join(text.split())
     return text.strip(MARKS).removesuffix(".").rstrip(MARKS)
 

@@ -15,6 +15,8 @@ from mcpyard.answers import EMPTY_SET, MARKS, AnswerValue, plain_text
 from mcpyard.grader.numbers import as_number
 
 _BOXED = re.compile(r"(?:\$*+|\\[(\[] ?)\\boxed\{(.*)\}(?:\$*+| ?\\[)\]])")
+_INLINE_MATH = re.compile(r"(?:\${1,2}|\\[(\[])(.+?)(?:\${1,2}|\\[)\]])")
+_EXPONENT_FORM = re.compile(r"-?[0-9]++(?:\.[0-9]++)?e[-+]?[0-9]{1,3}")
 _MONTHS = (
     "january",
     "february",
@@ -76,10 +78,14 @@ def is_right(wanted: AnswerValue, value: Any) -> bool:
 
 def _read_number(text: str, units: list[str]) -> Decimal | None:
     """Return a number, beside which may stand one of the units or, if there are none, a currency sign."""
+    if math := _INLINE_MATH.fullmatch(text):
+        text = math[1].strip()
     sign = "-" if text.startswith("-") else ""
     text = text.removeprefix("-")
 
-    allowed = [plain_text(unit) for unit in units]
+    allowed = []
+    for unit in units:
+        allowed += _spellings(plain_text(unit))
     if not units:
         allowed = [end for end in (text[:1], text[-1:]) if end and unicodedata.category(end) == "Sc"]
 
@@ -87,11 +93,23 @@ def _read_number(text: str, units: list[str]) -> Decimal | None:
     for unit in allowed:
         without_unit += [text.removeprefix(unit).lstrip(MARKS), text.removesuffix(unit).rstrip(MARKS)]
     for digits in without_unit:
+        if _EXPONENT_FORM.fullmatch(sign + digits):  # As programs print very small and very large floats.
+            return Decimal(sign + digits)
         # `plain_text` has made each thin space between thousands an ordinary one.
         number = as_number(sign + digits.removeprefix("+").replace(" ", "\u202f"))
         if number is not None:
             return number
     return None
+
+
+def _spellings(unit: str) -> list[str]:
+    """Return a unit, its singular, and the sign that Unicode names after it, such as $ for dollars."""
+    is_plural = unit.endswith("s") and len(unit) > 3  # Not a symbol such as "ms", which is no "m".
+    singular = unit.removesuffix("s") if is_plural else unit
+    try:
+        return [unit, singular, unicodedata.lookup(f"{singular} sign")]
+    except KeyError:
+        return [unit, singular]
 
 
 def _read_date(text: str) -> date | None:

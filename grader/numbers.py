@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 _SEPARATOR = r"(?:,|\{,\}|[\u202f\u2009])"  # A comma, which LaTeX puts in braces, or a thin space.
-_GROUPED = rf"[0-9]{{1,3}}(?:{_SEPARATOR}[0-9]{{3}}){{1,6}}(?![0-9])"
+# Nobody writes 500 as "0,500", which is a half with a decimal comma.
+_GROUPED = rf"(?!0{_SEPARATOR})[0-9]{{1,3}}(?:{_SEPARATOR}[0-9]{{3}}){{1,6}}(?![0-9])"
 _DIGITS = rf"(?:{_GROUPED}|[0-9]++)(?:\.[0-9]++)?+|(?<![\w.])\.[0-9]++"
 _MINUS = r"(?<![\w-])[-\u2212]"
 _NUMBER = re.compile(rf"(?P<minus>{_MINUS}[$£€¥₹]?)?(?P<digits>{_DIGITS})")

@@ -47,6 +47,10 @@ def status(answer, reply):
         "Answer:\n\n```\n13\n```\nThat is 3 and 10.",
         "I counted them. Answer: 13.0",
         "Answer: $\\boxed{13}$",
+        "Answer: $13$",
+        "Answer: \\( 13 \\).",
+        "Answer: \\$13",
+        "Answer: 1.3E+1",
         "Answer: 13\nAnswer: 13.",
         "**Answer:**\nThere are 3 at A3 and 10 at B2.\n\nAnswer: 13",
         "Here is my answer: there are plenty.\nAnswer: 13",
@@ -73,6 +77,9 @@ def test_marks_and_prose_around_the_answer_are_free(reply):
         "Answer: 13k",
         "Answer: A13",
         "Answer: 1,3",
+        "Answer: 0,013",
+        "Answer: $13$ or $15$",
+        "Answer: 1e99999999999999999999",
         "Answer: 13. Or 15.",
         "Answer: 15\nAnswer: 13",
         "Answer: 15. Answer: 13",
@@ -137,6 +144,24 @@ def test_each_type_is_compared_as_a_value(answer, right, wrong, malformed):
         dict.fromkeys(right, "right") | dict.fromkeys(wrong, "wrong") | dict.fromkeys(malformed, "malformed")
     )
     assert {text: status(answer, f"Answer: {text}") for text in wanted} == wanted
+
+
+@pytest.mark.parametrize(
+    ("unit", "right", "malformed"),
+    [
+        ("dollars", ["$1", "$1.00", "1 dollar", "1 Dollars"], ["€1", "1¢", "1 cent"]),
+        ("cents", ["1¢", "1 cent"], ["$1"]),
+        ("percent", ["1%", "1 %", "1\\%"], ["$1"]),
+        ("ms", ["1 ms"], ["1 m"]),
+    ],
+)
+def test_a_unit_may_be_written_as_its_sign_or_in_the_singular(unit, right, malformed):
+    wanted = dict.fromkeys(right, "right") | dict.fromkeys(malformed, "malformed")
+    assert {text: status({"number": 1, "unit": unit}, f"Answer: {text}") for text in wanted} == wanted
+
+
+def test_a_markdown_escape_is_no_part_of_the_value():
+    assert status({"text": "on_hold"}, "Answer: **on\\_hold**") == "right"
 
 
 @pytest.mark.parametrize("answer", ANSWERS)
