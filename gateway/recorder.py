@@ -3,8 +3,9 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -27,10 +28,13 @@ class Recorder:
         self,
         read_effects: Callable[[], Awaitable[list[Effect]]],
         on_call: Callable[[Call], None] = lambda _: None,
+        is_evidence: Callable[[Sequence[Call]], bool] = lambda _: False,
     ) -> None:
+        """`is_evidence` says whether grading needs the result of the last of some calls, however large."""
         self.calls: list[Call] = []
         self._read_effects = read_effects
         self._on_call = on_call
+        self._is_evidence = is_evidence
         self._opened = time.monotonic()
         self._ended: list[Call] = []
         self._timer: asyncio.TimerHandle | None = None
@@ -52,7 +56,7 @@ class Recorder:
         """End a call with the JSON-RPC response that it got."""
         match message:
             case {"result": dict(result)}:
-                call.result = _storable(result, MAX_KEPT_BYTES)
+                call.result = self._kept_result(call, result)
                 self.end(call, _outcome(result))
             case {"error": {"message": str(text)}}:
                 self.end(call, "protocol_error", text)
@@ -84,6 +88,17 @@ class Recorder:
         self._start_reporting()
         if self._reporting:
             await self._reporting
+
+    def _kept_result(self, call: Call, result: dict[str, Any]) -> Any:
+        """Return a result as the record keeps it. A large one is kept only if it is evidence."""
+        kept = _storable(result, MAX_KEPT_BYTES)
+        if "$omitted" not in kept:
+            return kept
+
+        answered = replace(call, result=_storable(result), outcome=_outcome(result))
+        if self._is_evidence([*self.calls[: call.number - 1], answered]):
+            return answered.result
+        return kept
 
     def _start_reporting(self) -> None:
         if self._timer:

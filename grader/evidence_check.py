@@ -41,6 +41,12 @@ def first_showing(check: EvidenceCheck, evidence: Evidence) -> int | None:
     return number
 
 
+def is_first_matching_result(checks: Sequence[EvidenceCheck], calls: Sequence[Call]) -> bool:
+    """Return whether the last of the calls is the first whose result meets one of the checks."""
+    matchers = [check.result for check in checks if check.result is not None]
+    return any(_first_matching_result(wanted, calls) == calls[-1].number for wanted in matchers)
+
+
 def _first_matching_result(wanted: Matcher, calls: Sequence[Call]) -> int | None:
     """Return the number of the first call whose result matches, other than by echoing the agent."""
     for call in calls:
@@ -58,8 +64,6 @@ def _reached_the_agent(call: Call) -> bool:
 
 
 def _result_matches(wanted: Matcher, result: dict[str, Any]) -> bool:
-    if "$omitted" in result:  # Too large to record, which must not fail an agent that read the fact there.
-        return True
     if _any_text_matches(wanted, result.get("structuredContent")):
         return True
 

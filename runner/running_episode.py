@@ -22,6 +22,7 @@ from mcpyard.gateway.recorder import Recorder
 from mcpyard.gateway.route import Route
 from mcpyard.gateway.server import Gateway
 from mcpyard.grader.checkers import has_checkers
+from mcpyard.grader.evidence_check import is_first_matching_result
 from mcpyard.grader.scoring import grade_episode, try_out_checks
 from mcpyard.grader.solution_state import SolutionState
 from mcpyard.interfaces import (
@@ -207,7 +208,9 @@ class RunningEpisode:
         token = secrets.token_hex(16)
         self.state = await self._state_stack.enter_async_context(deployment.start(self.task, token))
         if isinstance(self.state.tools, Endpoint):
-            route = Route(token, self.state.tools, self.task, Recorder(self.state.effects, self._report_call))
+            is_evidence = partial(is_first_matching_result, self.task.evidence)
+            recorder = Recorder(self.state.effects, self._report_call, is_evidence)
+            route = Route(token, self.state.tools, self.task, recorder)
             await self._route_stack.enter_async_context(self._gateway.opened(route))
             self._tools = GatewayTools(self._gateway, route, self._route_stack, self._call_seconds)
         else:

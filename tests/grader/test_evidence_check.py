@@ -1,11 +1,15 @@
 """Evidence checks: which calls show the agent a fact."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from mcpyard import Call, Episode, Evidence, InputError, Task, load_task
+from mcpyard.calls import MAX_KEPT_BYTES
+from mcpyard.gateway.recorder import Recorder
+from mcpyard.grader.evidence_check import is_first_matching_result
 from mcpyard.grader.grading import grade
 
 from support import cli, json_lines
@@ -93,7 +97,7 @@ def test_a_matching_result_counts_unless_it_may_be_an_echo(calls, is_shown):
     [
         ("tool_error", None, {"content": [{"type": "text", "text": "It is scrap."}]}, True),
         ("ok", "delay", {"content": [{"resource": {"text": "scrap"}}]}, True),
-        ("ok", None, {"$omitted": {"bytes": 10**6}}, True),
+        ("ok", None, {"$omitted": {"bytes": 10**6}}, False),
         ("tool_error", "tool_error", {"content": [{"type": "text", "text": "scrap"}]}, False),
         ("ok", None, {"content": 5, "structuredContent": None}, False),
     ],
@@ -140,6 +144,22 @@ def test_only_our_own_environments_can_be_replayed():
         )
 
 
+async def test_a_large_result_is_kept_only_if_it_is_the_first_to_show_the_fact():
+    async def no_effects():
+        return []
+
+    task = items_task({"result": {"contains": "scrap"}})
+    recorder = Recorder(no_effects, is_evidence=partial(is_first_matching_result, task.evidence))
+    passes = []
+    for word in ("nut", "scrap", "scrap"):
+        result = {"content": [{"type": "text", "text": f"{'x' * MAX_KEPT_BYTES} {word}"}]}
+        recorder.answer(recorder.begin("look", {}), {"result": result})
+        passes.append(grade(task, Evidence([], recorder.calls)).passed)
+    await recorder.flush()
+    assert passes == [False, True, True]
+    assert ["$omitted" in call.result for call in recorder.calls] == [True, False, True]
+
+
 @pytest.mark.e2e
 def test_through_the_gateway_a_large_result_counts_and_a_lost_one_does_not():
     task = {
@@ -154,9 +174,13 @@ def test_through_the_gateway_a_large_result_counts_and_a_lost_one_does_not():
     Path("large.json").write_text(json.dumps(task))
     Path("lost.json").write_text(json.dumps(lost))
     Path("wrong.json").write_text(json.dumps(task | {"evidence": [{"fact": "f", "otherwise": "SELECT 1"}]}))
+    for name, pattern in (("shown", "x{500}"), ("unshown", "scrap")):
+        evidence = [{"fact": "f", "result": {"pattern": pattern}}]
+        Path(f"{name}.json").write_text(json.dumps(task | {"evidence": evidence}))
 
-    for command in (["run", "large.json", "lost.json", "--output"], ["regrade"]):
+    scores = {"large": 1, "lost": 0, "shown": 1, "unshown": 0}
+    for command in (["run", *[f"{name}.json" for name in scores], "--output"], ["regrade"]):
         lines = json_lines(cli(*command, "out", "--json").stdout)
-        assert {line["task"]: line["score"] for line in lines} == {"large": 1, "lost": 0}
+        assert {line["task"]: line["score"] for line in lines} == scores
     assert "$omitted" in Path("out/episodes/large/1/result.json").read_text()
     assert "it changes no row" in cli("run", "wrong.json").stderr
