@@ -85,7 +85,12 @@ class ModelService:
             causes = (choice.finish_reason, choice.native_finish_reason, choice.error)
             why = " ".join(str(cause) for cause in causes if cause)
             raise ModelRefusal(f"It broke off its answer: {_shortened(why)}", is_transient=True)
-        return _read_answer(completion, position=len(messages))
+
+        message, for_history = _read_answer(completion, position=len(messages))
+        is_empty = not message.text and not message.requests
+        if is_empty and choice.finish_reason is None:
+            raise ModelRefusal("It sent an empty answer with no finish reason.", is_transient=True)
+        return message, for_history
 
     async def is_up(self) -> bool:
         greeting: list[Any] = [{"role": "user", "content": "Hi"}]

@@ -5,7 +5,7 @@ import pytest
 from mcpyard.agent.model_session import ModelSession
 from mcpyard.agent.model_turns import ServiceTurns
 from mcpyard.clock import AgentClock
-from mcpyard.errors import PermanentError
+from mcpyard.errors import ModelRefusal, PermanentError
 
 from model_endpoint import http_server, says
 from support import PATIENCE
@@ -27,3 +27,17 @@ async def test_credit_that_pays_for_the_first_request_but_not_a_longer_one_is_an
         await session.complete([message], [])
         with pytest.raises(PermanentError, match="Buy more credit"):
             await session.complete([message, message], [])
+
+
+async def test_an_empty_answer_is_a_reply_only_if_the_model_is_said_to_have_stopped():
+    pytest.importorskip("openai")
+    from mcpyard.agent.model_service import ModelService
+
+    def answer(path, headers, body):
+        return 200, {"choices": [{"message": {"content": None}, "finish_reason": body["reason"]}]}
+
+    with http_server(answer) as url:
+        message, _ = await ModelService(url, "", "m", {"reason": "stop"}).complete([], [])
+        assert message.text == ""
+        with pytest.raises(ModelRefusal, match="empty answer"):
+            await ModelService(url, "", "m", {"reason": None}).complete([], [])
