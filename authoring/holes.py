@@ -15,16 +15,19 @@ class Hole:
     """A wrong episode that the grader passes, or a right one that it fails. A note has the same form."""
 
     name: str
+    """What `[[accept]]` calls it, such as "argument:1.item"."""
     what: str
+    """What went wrong, in a sentence."""
     fix: str
     where: Where = ()
+    """The key of the task to point at."""
     expectation: str = ""
     """TOML that would close the hole."""
 
 
 @dataclass(frozen=True)
 class CheckReport:
-    """What testing one task's grader came to."""
+    """The outcome of `check` for one task."""
 
     task: Task
     holes: list[Hole] = field(default_factory=list)
@@ -34,13 +37,15 @@ class CheckReport:
     reorderings: int = 0
     """How many right episodes in another order passed."""
     untried: list[str] = field(default_factory=list)
-    """The tools for which no guess made an extra write."""
+    """The tools that were never tried as an extra write, because no guessed arguments changed the state."""
     error: str = ""
+    """Why the task could not be checked, if it couldn't."""
     notes: list[Hole] = field(default_factory=list)
     """What is worth a look, but may be meant. Notes don't affect the status."""
     writes: int = 0
     """How many of the solution's calls changed the state."""
     mutated_writes: int = 0
+    """How many of those calls had mutants. In a long solution, only a sample does."""
 
     @property
     def is_sampled(self) -> bool:
@@ -50,22 +55,31 @@ class CheckReport:
     def status(self) -> Status:
         if self.error:
             return "error"
-        return "failed" if self.holes else "passed"
+        if self.holes:
+            return "failed"
+        return "passed"
 
     def line(self) -> dict[str, Any]:
         """Return what `--json` prints."""
         reasons = [f"{hole.name}: {hole.what}" for hole in self.holes]
+        if self.error:
+            reasons = [self.error]
+
+        sampled = None
+        if self.is_sampled:
+            sampled = {"writes": self.mutated_writes, "of": self.writes}
+
         return {
             "task": self.task.name,
             "status": self.status,
-            "reasons": [self.error] if self.error else reasons,
+            "reasons": reasons,
             "holes": [self._hole_as_json(hole) for hole in self.holes],
             "accepted": [hole.name for hole in self.accepted],
             "killed": self.killed,
             "reorderings": self.reorderings,
             "untried": self.untried,
             "notes": [self._hole_as_json(note) for note in self.notes],
-            "sampled": {"writes": self.mutated_writes, "of": self.writes} if self.is_sampled else None,
+            "sampled": sampled,
         }
 
     def _hole_as_json(self, hole: Hole) -> dict[str, Any]:
@@ -75,11 +89,13 @@ class CheckReport:
 def with_acceptances(report: CheckReport, possible_names: Collection[str]) -> CheckReport:
     """Return a report with its task's `[[accept]]` entries applied to the holes and the notes.
 
-    `possible_names` are those of the holes that were looked for. An entry that fits none is misspelt.
+    `possible_names` names every hole that `check` looked for. An entry that matches none of them is
+    misspelt, and becomes a hole itself.
     """
     task = report.task
     found = [*report.holes, *report.notes]
-    misspelt = _misspelt_acceptances(task, {*possible_names, *(hole.name for hole in found)})
+    found_names = {hole.name for hole in found}
+    misspelt = _misspelt_acceptances(task, found_names.union(possible_names))
     return replace(
         report,
         holes=[hole for hole in report.holes if not is_accepted(task, hole)] + misspelt,

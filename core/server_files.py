@@ -13,7 +13,9 @@ from mcpyard.installations import installation
 from mcpyard.sources import ForeignServer, Source, members
 
 _CODE_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".sql")
-"""Saved checksums cover these files. `--resume` compares all the others too."""
+"""In a server's folders, only these files count in a task's checksum. `--resume` compares every file."""
+_HERE = "{here}"
+"""Stands for the task's folder in a server's command and variables."""
 
 
 def foreign_servers(source: Source) -> list[ForeignServer]:
@@ -29,13 +31,16 @@ def find_program(word: str, folder: Path) -> str:
 
 
 def server_grants(server: ForeignServer, folder: Path) -> Grants:
-    """Return what a server's sandbox gets: its mounts, its world, and its program's installation or image."""
+    """Return the mounts and the image of a server's sandbox.
+
+    Besides the task's `mounts`, a server gets its Seahaven world and, unless it has an image, its program.
+    """
     mounts = [folder / name for name in server.mounts]
     if server.world:
         mounts.append(folder / server.world)
     mounts += fixture_folders(server, folder)
     if not server.image:
-        program = find_program(server.command[0].replace("{here}", str(folder)), folder)
+        program = find_program(server.command[0].replace(_HERE, str(folder)), folder)
         mounts += installation(Path(program))
     return Grants(mounts=tuple(dict.fromkeys(mounts)), image=server.image)
 
@@ -47,14 +52,14 @@ def fixture_folders(source: Source, folder: Path) -> list[Path]:
 
 
 def server_paths(source: Source, folder: Path) -> list[Path]:
-    """Return what the servers mount or name, apart from installed packages and folders that hold the task."""
-    home = folder.resolve()
+    """Return the servers' own files and folders, out of those that they mount or name."""
+    task_folder = folder.resolve()
     found = []
     for server in foreign_servers(source):
         for name in _named_paths(server):
-            path = Path(os.path.normpath(home / name))
+            path = Path(os.path.normpath(task_folder / name))
             # Unlike Path.exists, this doesn't raise for a word that is too long to be a path.
-            if _belongs_to_server(path, home) and os.path.exists(path):  # noqa: PTH110
+            if _belongs_to_server(path, task_folder) and os.path.exists(path):  # noqa: PTH110
                 found.append(path.resolve())
     return list(dict.fromkeys(found))
 
@@ -62,30 +67,43 @@ def server_paths(source: Source, folder: Path) -> list[Path]:
 def server_digests(paths: list[Path]) -> Iterator[bytes]:
     """Yield the hash of each file among the paths, and of each code file in the folders among them."""
     for path in paths:
-        for file in [path] if path.is_file() else _code_under(path):
+        for file in _checksummed_files(path):
             with suppress(OSError):
                 status = file.stat()
                 yield _digest(file, status.st_mtime_ns, status.st_size)
 
 
 def _named_paths(server: ForeignServer) -> list[str]:
-    """Return a server's mounts, its world, each path after `{here}`, and its program's relative path."""
-    names = [*server.mounts, server.world]
+    """Return each path that a server's settings give, relative to the task's folder."""
+    names = list(server.mounts)
+    if server.world:
+        names.append(server.world)
+
     for word in (*server.command, *server.env.values()):
-        names.append(word.partition("{here}/")[2])
-    if server.command:
-        program = server.command[0]
-        if "/" in program and not program.startswith(("/", "{")):
-            names.append(program)
-    return [name for name in names if name]
+        _, _, path = word.partition(f"{_HERE}/")  # As in "--config={here}/server.json".
+        if path:
+            names.append(path)
+
+    if server.command and _is_relative_path(server.command[0]):
+        names.append(server.command[0])
+    return names
 
 
-def _belongs_to_server(path: Path, home: Path) -> bool:
-    """Return whether a path neither holds the task's folder nor lies in an installation beside it."""
-    if home.is_relative_to(path):
+def _is_relative_path(program: str) -> bool:
+    """Return whether a program is named as in "bin/server": not bare, absolute or by a placeholder."""
+    return "/" in program and not program.startswith(("/", "{"))
+
+
+def _belongs_to_server(path: Path, task_folder: Path) -> bool:
+    """Return whether a path is the server's own. A folder that holds the task isn't, nor is a package."""
+    if task_folder.is_relative_to(path):
         return False
-    places = [place for place in (path, *path.parents) if not home.is_relative_to(place)]
-    return not any(map(_is_installation, places))
+
+    for place in (path, *path.parents):
+        # A task may itself lie in an installation, such as /usr. That doesn't make its server a package.
+        if _is_installation(place) and not task_folder.is_relative_to(place):
+            return False
+    return True
 
 
 def _is_installation(path: Path) -> bool:
@@ -95,9 +113,14 @@ def _is_installation(path: Path) -> bool:
     return any(os.path.exists(path / mark) for mark in ("pyvenv.cfg", "conda-meta"))  # noqa: PTH110
 
 
-def _code_under(root: Path) -> Iterator[Path]:
-    """Yield the code files under a folder, in a fixed order, without hidden folders and installations."""
+def _checksummed_files(root: Path) -> Iterator[Path]:
+    """Yield a file itself, or the code files under a folder in a fixed order."""
+    if root.is_file():
+        yield root
+        return
+
     for place, folders, names in os.walk(root):
+        # The walk enters only the folders that stay in this list.
         visible = [name for name in folders if not name.startswith(".")]
         folders[:] = sorted(name for name in visible if not _is_installation(Path(place, name)))
         for name in sorted(names):
@@ -106,7 +129,7 @@ def _code_under(root: Path) -> Iterator[Path]:
 
 
 @lru_cache(100_000)
-def _digest(path: Path, *_version: int) -> bytes:
-    """Return a file's hash, cached by its time and size, because many tasks share one server."""
+def _digest(path: Path, _modified: int, _size: int) -> bytes:
+    """Return a file's hash. Many tasks share one server, so it is cached until the time or size changes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()

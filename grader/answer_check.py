@@ -18,9 +18,10 @@ def check_answer(check: AnswerCheck, reply: str) -> Check:
 
 def _judge(check: AnswerCheck, reply: str) -> tuple[AnswerStatus, str]:
     """Return what the reply's answer comes to, and the reason unless it is right."""
+    # A label inside a sentence gives no answer, but its value still counts as a second one.
     texts_by_value: dict[Hashable, str] = {}
-    is_given = False
-    unreadable_below = None
+    has_answer = False
+    prose_under_heading = None
     for text, starts_sentence, is_below in dict.fromkeys(labelled_texts(reply)):
         if not starts_sentence and check.takes_any_text:
             continue  # Prose such as "my answer: see below" would read as a second value.
@@ -28,25 +29,33 @@ def _judge(check: AnswerCheck, reply: str) -> tuple[AnswerStatus, str]:
         value = read_value(check, text)
         if value is not None:
             texts_by_value.setdefault(value, text)
-            is_given = is_given or starts_sentence
-        elif starts_sentence and is_below:
-            unreadable_below = text
-        elif starts_sentence:
+        if not starts_sentence:
+            continue
+
+        if value is not None:
+            has_answer = True
+        elif is_below:
+            prose_under_heading = text
+        else:
             return _malformed(check, text)
 
-    if not is_given and unreadable_below is not None:
-        return _malformed(check, unreadable_below)
-    if not is_given:
+    if not has_answer and prose_under_heading is not None:
+        return _malformed(check, prose_under_heading)
+    if not has_answer:
         return "missing", f'No answer: the reply has no line "Answer: VALUE". It was {_shown(reply)}.'
 
-    (value, text), *others = texts_by_value.items()
-    if others:
-        return "malformed", f"Malformed answer: the reply gives {_shown(text)} and {_shown(others[0][1])}."
-    if is_right(check, value):
+    values = list(texts_by_value)
+    given = _shown(texts_by_value[values[0]])
+    if len(values) > 1:
+        second = _shown(texts_by_value[values[1]])
+        return "malformed", f"Malformed answer: the reply gives {given} and {second}."
+    if is_right(check, values[0]):
         return "right", ""
 
-    tolerance = f" within {check.within:g}" if check.within else ""
-    return "wrong", f"Expected the answer {_shown(check.written)}{tolerance}, but it was {_shown(text)}."
+    expected = _shown(check.written)
+    if check.within:
+        expected += f" within {check.within:g}"
+    return "wrong", f"Expected the answer {expected}, but it was {given}."
 
 
 def _malformed(check: AnswerCheck, text: str) -> tuple[AnswerStatus, str]:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import comb
 from statistics import fmean, variance
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from mcpyard.reports.attempts import TaskAttempts, attempts_by_task, mean_of_ranges, mean_range
 from mcpyard.reports.intervals import Interval, Z, t_quantile, wilson
@@ -28,7 +28,7 @@ class Tally:
     failed: int
     errors: int
     unscored: int
-    """The errors and, in a run with errors, the episodes that have not run."""
+    """How many episodes have no score. A run with errors also counts those that have not run."""
     score: float | None
     """The low end of the range, or None if nothing was graded."""
     score_range: Interval | None
@@ -36,11 +36,12 @@ class Tally:
     interval: Interval | None
     """The 95% confidence interval, around the whole range."""
     calls: float | None
+    """The mean over graded episodes."""
     seconds: float | None
-    """Like the calls, a mean over graded episodes."""
+    """The mean over graded episodes."""
     input_tokens: int | None
+    """The total over all episodes, or None if no episode counted tokens."""
     output_tokens: int | None
-    """Totals, over all episodes."""
     retries: int
     answers: dict[str, int]
     """How many typed answers were right, wrong, missing and malformed. Empty if no task asked for one."""
@@ -98,13 +99,12 @@ def statistics(rows: Sequence[Summary], unrun: Mapping[str, int] | None = None) 
     groups = attempts_by_task(rows, unrun)
     tasks = {name: _task_tally(attempts) for name, attempts in groups.items()}
 
+    fewest_attempts = min((tally.episodes for tally in tasks.values()), default=0)
     pass_at_k = []
     pass_hat_k = []
-    counts = [(tally.passed, tally.episodes) for tally in tasks.values()]
-    fewest_attempts = min((n for _, n in counts), default=0)
     for k in range(1, min(fewest_attempts, MAX_K) + 1):
-        pass_at_k.append(fmean(1 - _all_among(n - passed, n, k) for passed, n in counts))
-        pass_hat_k.append(fmean(_all_among(passed, n, k) for passed, n in counts))
+        pass_at_k.append(fmean(_chance_that_any_passes(tally, k) for tally in tasks.values()))
+        pass_hat_k.append(fmean(_chance_that_all_pass(tally, k) for tally in tasks.values()))
 
     return Statistics(
         overall=_overall_tally(rows, groups.values()),
@@ -117,24 +117,42 @@ def statistics(rows: Sequence[Summary], unrun: Mapping[str, int] | None = None) 
     )
 
 
+def _chance_that_any_passes(task: Tally, k: int) -> float:
+    """Return the chance that at least one passed, of k attempts picked at random from a task's."""
+    not_passed = task.episodes - task.passed
+    return 1 - comb(not_passed, k) / comb(task.episodes, k)
+
+
+def _chance_that_all_pass(task: Tally, k: int) -> float:
+    """Return the chance that all passed, of k attempts picked at random from a task's."""
+    return comb(task.passed, k) / comb(task.episodes, k)
+
+
+class _TaskScores(NamedTuple):
+    """What one task's attempts got for one named score."""
+
+    values: list[float]
+    unscored: int
+
+
 def _named_scores(tasks: Iterable[TaskAttempts]) -> dict[str, NamedScore]:
     """Return the rate of each named score, in the order of the names.
 
     An error doesn't say which named scores its task has, so a task with no verdict counts towards them all.
     """
-    values: dict[str, list[tuple[list[float], int]]] = {}  # By name: each task's scores and unscored count.
-    ungraded_tasks: list[tuple[list[float], int]] = []
+    tasks_by_name: dict[str, list[_TaskScores]] = {}
+    ungraded_tasks = []
     for attempts in tasks:
-        unscored = attempts.unscored
-        if unscored == attempts.total:
-            ungraded_tasks.append(([], unscored))
-        for name, scores in _values_by_name(attempts.graded).items():
-            values.setdefault(name, []).append((scores, unscored))
+        if not attempts.graded:
+            ungraded_tasks.append(_TaskScores([], attempts.unscored))
+        for name, values in _values_by_name(attempts.graded).items():
+            tasks_by_name.setdefault(name, []).append(_TaskScores(values, attempts.unscored))
 
-    return {name: _named_score(values[name] + ungraded_tasks) for name in sorted(values)}
+    return {name: _named_score(tasks_by_name[name] + ungraded_tasks) for name in sorted(tasks_by_name)}
 
 
 def _values_by_name(rows: Iterable[Summary]) -> dict[str, list[float]]:
+    """Return the values that some episodes got for each named score."""
     values: dict[str, list[float]] = {}
     for row in rows:
         for name, value in row.named_scores.items():
@@ -142,14 +160,18 @@ def _values_by_name(rows: Iterable[Summary]) -> dict[str, list[float]]:
     return values
 
 
-def _named_score(tasks: Sequence[tuple[list[float], int]]) -> NamedScore:
-    ranges = [mean_range(scores, unscored) for scores, unscored in tasks]
-    graded = sum(len(scores) for scores, _ in tasks)
-    unscored = sum(unscored for _, unscored in tasks)
-
-    score_range = mean_of_ranges(ranges)
-    interval = _interval(score_range, _effective_size(ranges, graded))
-    return NamedScore(score_range[0], score_range, interval, len(tasks), graded, unscored)
+def _named_score(tasks: Sequence[_TaskScores]) -> NamedScore:
+    task_ranges = [mean_range(task.values, task.unscored) for task in tasks]
+    graded = sum(len(task.values) for task in tasks)
+    score_range = mean_of_ranges(task_ranges)
+    return NamedScore(
+        score=score_range[0],
+        score_range=score_range,
+        interval=_interval(score_range, _effective_size(task_ranges, graded)),
+        tasks=len(tasks),
+        episodes=graded,
+        unscored=sum(task.unscored for task in tasks),
+    )
 
 
 def _refusal_groups(rows: Iterable[Summary]) -> list[RefusalGroup]:
@@ -164,15 +186,11 @@ def _refusal_groups(rows: Iterable[Summary]) -> list[RefusalGroup]:
     return [RefusalGroup(words, episodes) for words, episodes in counts.most_common()]
 
 
-def _all_among(some: int, n: int, k: int) -> float:
-    """Return the chance that k attempts drawn from n without replacement are all among `some`."""
-    return comb(some, k) / comb(n, k)
-
-
 def _effective_size(task_ranges: Sequence[Interval], episodes: int) -> float:
-    """Return how many independent episodes would tell as much as these do, after Korn and Graubard.
+    """Return Korn and Graubard's effective sample size: how many independent episodes these are worth.
 
-    With errors the tasks' variance is unknown, so the size is the smallest that it can be.
+    It lies between the number of tasks and the number of episodes. If the variance between the tasks can't
+    be estimated, as with errors, it is the number of tasks, which gives the widest interval.
     """
     tasks = len(task_ranges)
     has_errors = any(low != high for low, high in task_ranges)
@@ -181,18 +199,21 @@ def _effective_size(task_ranges: Sequence[Interval], episodes: int) -> float:
 
     task_scores = [low for low, _ in task_ranges]
     mean = fmean(task_scores)
-    spread = variance(task_scores) / tasks * (t_quantile(tasks - 1) / Z) ** 2
-    if mean in (0, 1) or spread == 0:
+    variance_of_mean = variance(task_scores) / tasks
+    if mean in (0, 1) or variance_of_mean == 0:
         return tasks
 
-    size = mean * (1 - mean) / spread
+    penalty_for_few_tasks = (t_quantile(tasks - 1) / Z) ** 2
+    size = mean * (1 - mean) / (variance_of_mean * penalty_for_few_tasks)
     return min(max(size, tasks), episodes)
 
 
 def _interval(score_range: Interval, sample_size: float) -> Interval:
-    """Return the interval from below a range's low end to above its high end."""
+    """Return a 95% interval that holds Wilson's interval for every score in a range."""
     low, high = score_range
-    return wilson(low, sample_size)[0], wilson(high, sample_size)[1]
+    lower_bound, _ = wilson(low, sample_size)
+    _, upper_bound = wilson(high, sample_size)
+    return lower_bound, upper_bound
 
 
 def _task_tally(attempts: TaskAttempts) -> Tally:
@@ -202,14 +223,21 @@ def _task_tally(attempts: TaskAttempts) -> Tally:
 def _overall_tally(rows: Sequence[Summary], tasks: Collection[TaskAttempts]) -> Tally:
     ranges = [attempts.score_range for attempts in tasks]
     unscored = sum(attempts.unscored for attempts in tasks)
-    score_range = mean_of_ranges(ranges) if ranges else None
+    score_range = None
+    if ranges:
+        score_range = mean_of_ranges(ranges)
     return _tally(rows, unscored, score_range, _effective_size(ranges, len(rows)))
 
 
 def _tally(rows: Sequence[Summary], unscored: int, score_range: Interval | None, sample_size: float) -> Tally:
     statuses = Counter(row.status for row in rows)
     graded = [row for row in rows if row.score is not None]
-    has_tokens = any(row.input_tokens is not None for row in rows)
+
+    input_tokens = None
+    output_tokens = None
+    if any(row.input_tokens is not None for row in rows):
+        input_tokens = sum(row.input_tokens or 0 for row in rows)
+        output_tokens = sum(row.output_tokens or 0 for row in rows)
 
     score = None
     interval = None
@@ -227,8 +255,8 @@ def _tally(rows: Sequence[Summary], unscored: int, score_range: Interval | None,
         interval=interval,
         calls=_mean([row.calls for row in graded]),
         seconds=_mean([row.seconds for row in graded]),
-        input_tokens=sum(row.input_tokens or 0 for row in rows) if has_tokens else None,
-        output_tokens=sum(row.output_tokens or 0 for row in rows) if has_tokens else None,
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
         retries=sum(row.retries for row in rows),
         answers=_answer_counts(rows),
         service_refusals=sum(1 for row in rows if row.service_refusal),
@@ -243,4 +271,6 @@ def _answer_counts(rows: Iterable[Summary]) -> dict[str, int]:
 
 
 def _mean(values: Sequence[float]) -> float | None:
-    return fmean(values) if values else None
+    if not values:
+        return None
+    return fmean(values)
