@@ -68,7 +68,6 @@ async def _run(options: Namespace, display: Display) -> int:
         output=options.output,
         resume=options.resume,
         retry_errors=options.retry_errors,
-        left_out=selected.to_hide,
         observer=progress,
     )
     try:

@@ -27,6 +27,14 @@ class PackedTask(NamedTuple):
     origin: Origin
     keys: dict[str, Any]
 
+    @classmethod
+    def of(cls, task: Task) -> "PackedTask":
+        return cls(_moved(task.origin, task.folder.resolve()), task.given_keys())
+
+    def unpack(self, root: str) -> Task:
+        """Return the task, given the folder under which its files have been written."""
+        return Task(_moved(self.origin, _under(root, self.origin.folder)), **self.keys)
+
 
 @dataclass(frozen=True)
 class TaskBundle:
@@ -45,9 +53,8 @@ class TaskBundle:
         places: dict[Path, Path] = {}
         folders = set()
         for task in tasks:
-            origin = _moved(task.origin, task.folder.resolve())
-            packed.append(PackedTask(origin, task.given_keys()))
-            folders.add(origin.folder)
+            packed.append(PackedTask.of(task))
+            folders.add(task.folder.resolve())
             places |= task.manifest.places()
 
         files = {}
@@ -66,12 +73,8 @@ class TaskBundle:
             write_bytes(_under(root, place), file.content)
             _under(root, place).chmod(file.mode | 0o400)
 
-        tasks = []
         with one_load():
-            for origin, keys in self.tasks:
-                folder = _under(root, origin.folder)
-                tasks.append(Task(_moved(origin, folder), **keys))
-        return tasks
+            return [task.unpack(root) for task in self.tasks]
 
 
 def at_original_paths(error: InputError, root: str) -> InputError:

@@ -10,9 +10,10 @@ from mcpyard import __version__
 from mcpyard.calls import Call
 from mcpyard.changes import Change
 from mcpyard.checks import ScoreName
+from mcpyard.errors import InputError
 from mcpyard.masking import Mask
 from mcpyard.task import Task
-from mcpyard.task_sources import BUNDLED_TASKS
+from mcpyard.task_sources import BUNDLED_TASKS, Entry
 from mcpyard.verdict import AnswerStatus, Check, Verdict
 
 Status = Literal["passed", "failed", "error"]
@@ -116,6 +117,18 @@ class Result(BaseModel):
             task_checksum=task.checksum,
             setup_checksum=task.setup_checksum,
         )
+
+    @classmethod
+    def of_wrong_task(cls, entry: Entry, agent: str, attempt: int, error: InputError) -> Self:
+        """Return the error of an episode whose task could not be made, or doesn't fit its environment."""
+        if isinstance(entry, Task):
+            result = cls.begin(entry, agent, attempt)
+        else:
+            result = cls(task=entry.name, family=entry.family, attempt=attempt, agent=agent)
+            first = entry.maker.first
+            result.task_source = source_of(first).removesuffix(first.name) + entry.name
+        result.set_error(str(error), retryable=False)
+        return result
 
     def set_verdict(self, verdict: Verdict) -> None:
         """Take the status, score and reasons from a verdict."""

@@ -26,8 +26,6 @@ class SharedSeed:
     """What all the episodes of one seed have in common."""
 
     database: bytes
-    idle_connections: list[Any] = field(default_factory=list)
-    """The connection pool."""
     row_counts: dict[str, int] = field(default_factory=dict)
     """A cache of each table's size in the seed."""
 
@@ -44,7 +42,7 @@ class Pages:
 
     @classmethod
     def of(cls, database: bytes) -> Self:
-        """Return the pages of a new seed. Their copies share its connection pool."""
+        """Return the pages of a new seed."""
         return cls(SharedSeed(database), {}, len(database))
 
     def copy(self) -> "Pages":

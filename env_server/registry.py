@@ -12,6 +12,7 @@ from mcpyard.calls import Effect, Reply
 from mcpyard.catalog import Catalog
 from mcpyard.env_server.counterfactual import Counterfactual, statement_failure
 from mcpyard.env_server.environment import Environment
+from mcpyard.env_server.seed_cache import SeedCache
 from mcpyard.env_server.seeding import CompiledSeed, build_seed_in_steps, compact_state
 from mcpyard.env_server.state import State
 from mcpyard.env_server.turns import TurnQueue
@@ -46,7 +47,7 @@ class EpisodeRegistry:
     def __init__(self, environment: Environment, announce: Callable[[dict[str, Any]], None]) -> None:
         self.environment = environment
         self._announce = announce
-        self._seeds: dict[str, CompiledSeed] = {}
+        self._seeds: SeedCache[CompiledSeed] = SeedCache()
         self._episodes: dict[str, _Entry] = {}
 
     def is_open(self, token: str) -> bool:
@@ -90,9 +91,14 @@ class EpisodeRegistry:
     def op_describe(self) -> Catalog:
         return self.environment.catalog
 
-    def op_start(self, token: str, seed: str, clock: str, limits: dict[str, Any]) -> None:
-        state = State(self.environment, self._seeds[seed], datetime.fromisoformat(clock), Limits(**limits))
+    def op_start(self, token: str, seed: str, clock: str, limits: dict[str, Any]) -> str | None:
+        """Start an episode, and return its seed's hash. Return None if that seed must be compiled first."""
+        compiled = self._seeds.get(seed)
+        if compiled is None:
+            return None
+        state = State(self.environment, compiled, datetime.fromisoformat(clock), Limits(**limits))
         self._episodes[token] = _Entry(state)
+        return compiled.hash
 
     def op_effects(self, token: str) -> list[Effect]:
         """Return what calls have done since this was last asked."""
@@ -158,7 +164,7 @@ class EpisodeRegistry:
                     seed = await turns.run(step)
         except Mistakes as mistakes:
             return {"mistakes": mistakes.found}
-        self._seeds[token] = seed
+        self._seeds.add(token, seed, len(seed.database))
         return {"hash": seed.hash}
 
     def _find(self, token: str) -> _Entry:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from mcpyard.catalog import Catalog
 from mcpyard.check_mistakes import counterfactual_mistakes, seed_mistakes
@@ -36,7 +36,8 @@ class SandboxedEnvironment:
         self._sandboxes = sandboxes
         self._source = source
         self._is_released = False
-        self._seeds: dict[str, dict[str, Any]] = {}  # By name, the hash of each or else its mistakes.
+        self._seed_mistakes: dict[str, list[Mistake]] = {}
+        self._compiling = asyncio.Lock()
         self._prepared: set[str] = set()  # The tasks' checksums.
         self._preparing = asyncio.Lock()
 
@@ -61,13 +62,11 @@ class SandboxedEnvironment:
         if task.checksum in self._prepared:
             return
 
-        async with self._preparing:
-            seed_hash = await self._seed_hash(task)
-            async with self._started(task, secrets.token_hex(16)) as state:
-                findings = {sql: await state.query(sql) for _, sql in task.queries}
-                failures = {sql: await state.statement_failure(sql) for _, sql in task.counterfactuals}
+        async with self._preparing, self._started(task, secrets.token_hex(16)) as state:
+            findings = {sql: await state.query(sql) for _, sql in task.queries}
+            failures = {sql: await state.statement_failure(sql) for _, sql in task.counterfactuals}
 
-        mistakes = [*seed_mistakes(task, seed_hash, findings), *counterfactual_mistakes(task, failures)]
+        mistakes = [*seed_mistakes(task, state.seed_hash, findings), *counterfactual_mistakes(task, failures)]
         if mistakes:
             raise task.error(mistakes)
         self._prepared.add(task.checksum)
@@ -103,15 +102,23 @@ class SandboxedEnvironment:
             yield SandboxedState(self._worker, token, seed_hash, start_private)
 
     async def _open(self, task: Task, token: str) -> str:
-        """Make an episode's state, and return the hash of its seed."""
-        seed_hash = await self._seed_hash(task)
+        """Make an episode's state, and return the hash of its seed. Compile that if the sandbox lacks it."""
         request = {
             "seed": task.seed_name,
             "clock": task.clock.isoformat(),
             "limits": task.limits.model_dump(),
         }
-        await self._worker.ask("start", token, **request)
-        return seed_hash
+        start = partial(self._worker.ask, "start", token, **request)
+        seed_hash: str | None = await start()
+        if seed_hash is not None:
+            return seed_hash
+
+        async with self._compiling:  # No other seed can push this one out before it is used.
+            seed_hash = await start()  # Another episode may have compiled it meanwhile.
+            if seed_hash is None:
+                await self._compile_seed(task)
+                seed_hash = await start()
+        return str(seed_hash)
 
     async def _open_private(self, task: Task, token: str, stack: AsyncExitStack) -> WorkerChannel:
         """Make an episode's state in a new sandbox, which lasts as long as `stack`."""
@@ -129,20 +136,19 @@ class SandboxedEnvironment:
             self._is_released = True
             await self._sandboxes.release(self._worker.sandbox, keep=True)
 
-    async def _seed_hash(self, task: Task) -> str:
-        """Return the hash of the task's seed, compiling the seed if need be. Raise `InputError`."""
+    async def _compile_seed(self, task: Task) -> None:
+        """Compile the task's seed in the sandbox, or raise `InputError`."""
         name = task.seed_name
-        if name not in self._seeds:
+        if name not in self._seed_mistakes:
             seed = task.seed_data
             source = await self._put_seed(seed) if isinstance(seed, StoredSeed) else seed.tables
-            self._seeds[name] = await self._worker.ask("seed", name, source=source, **task.seed_recipe)
+            compiled = await self._worker.ask("seed", name, source=source, **task.seed_recipe)
             self._worker.forget(name)
-
-        compiled = self._seeds[name]
-        if "mistakes" in compiled:
-            mistakes = [Mistake(tuple(where), what, fix) for where, what, fix in compiled["mistakes"]]
-            raise task.seed_error(mistakes)
-        return str(compiled["hash"])
+            if "mistakes" not in compiled:
+                return
+            found = compiled["mistakes"]
+            self._seed_mistakes[name] = [Mistake(tuple(where), what, fix) for where, what, fix in found]
+        raise task.seed_error(self._seed_mistakes[name])
 
     async def _put_seed(self, seed: StoredSeed) -> str:
         """Copy a seed's files into the sandbox, and return the seed's path there."""

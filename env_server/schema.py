@@ -95,6 +95,8 @@ class Schema:
         """Raise `InputError` for a schema that is not valid or can't be tracked."""
         self.sql = sql
         self.tables: dict[str, Table] = {}
+        self.idle_connections: list[Any] = []
+        """The connection pool. All seeds share it, because each starts as the same empty database."""
         with _built(sql) as db:
             # Dropping an index drops its shadow tables, which can't be told from the author's by name.
             listed = db.execute("SELECT name FROM pragma_table_list WHERE type = 'virtual'")

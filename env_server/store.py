@@ -34,7 +34,7 @@ class StoreSnapshot(NamedTuple):
 
 
 class Store:
-    """A database that borrows a connection from its seed's pool for each transaction."""
+    """A database that borrows a connection from its schema's pool for each transaction."""
 
     def __init__(self, schema: Schema, pages: Pages, start: datetime, seed_hash: str) -> None:
         self.schema = schema
@@ -182,7 +182,7 @@ class Store:
         if self._borrowed is not None:
             raise RuntimeError("an episode takes one call at a time")
         try:
-            connection: Connection = self._pages.seed.idle_connections.pop()
+            connection: Connection = self.schema.idle_connections.pop()
         except IndexError:
             connection = Connection(self.schema, self._pages)
         self._borrowed = connection
@@ -192,7 +192,7 @@ class Store:
         self._borrowed = None
         is_reusable = connection.release()
         if is_reusable:
-            self._pages.seed.idle_connections.append(connection)
+            self.schema.idle_connections.append(connection)
 
     def _timestamp(self) -> float:
         return self.now.timestamp()

@@ -1,7 +1,9 @@
 """A task made ready in this process: its environment loaded, its names checked and its seed compiled."""
 
 import json
+import sys
 import threading
+from collections import deque
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -10,6 +12,7 @@ from weakref import WeakValueDictionary
 from mcpyard.check_mistakes import counterfactual_mistakes, seed_mistakes
 from mcpyard.env_server.counterfactual import statement_failure
 from mcpyard.env_server.environment import Environment, load_environment
+from mcpyard.env_server.seed_cache import MAX_SEEDS, SeedCache
 from mcpyard.env_server.seeding import CompiledSeed, build_seed
 from mcpyard.env_server.state import State
 from mcpyard.errors import InputError, Mistakes, Problem
@@ -49,8 +52,17 @@ class _KeyedTask:
     task: Task = field(compare=False)
 
 
+@dataclass
+class _SeedEntry:
+    """A compiled seed, which keeps the newest of its tasks' templates alive."""
+
+    seed: CompiledSeed
+    templates: deque[Template] = field(default_factory=lambda: deque(maxlen=MAX_SEEDS))
+
+
+_seeds: SeedCache[_SeedEntry] = SeedCache()
 _held_templates: WeakValueDictionary[Hashable, Template] = WeakValueDictionary()
-"""A template stays here for as long as anything holds it, even when the cache has evicted it."""
+"""A template stays here for as long as anything holds it: its seed's entry, or an episode."""
 
 
 def template_key(task: Task) -> Hashable:
@@ -63,8 +75,10 @@ def task_template(task: Task) -> Template:
     key = template_key(task)
     template = _held_templates.get(key)
     if template is None:
-        template = _cached_template(_KeyedTask(key, task))
-        _held_templates[key] = template
+        with _building:
+            template = _held_templates.get(key) or _new_template(task)
+            _held_templates[key] = template
+    _seeds.get((template.state.environment, task.seed_name))  # This marks the seed as used.
     return template
 
 
@@ -73,19 +87,19 @@ def template_state(task: Task) -> State:
     return task_template(task).state
 
 
-@lru_cache(64)
-def _cached_template(keyed: _KeyedTask) -> Template:
-    with _building:
-        state = _checked_state(keyed.task)
-
-    allowed = keyed.task.tools
+def _new_template(task: Task) -> Template:
+    """Return a new template, which stays cached together with its seed."""
+    state, entry = _checked_state(task)
+    allowed = task.tools
     listings = state.environment.catalog.tools
     tools = [listing for name, listing in listings.items() if allowed is None or name in allowed]
-    return Template(state, json.dumps(tools))
+    template = Template(state, sys.intern(json.dumps(tools)))  # Most templates have the same tools.
+    entry.templates.append(template)
+    return template
 
 
-def _checked_state(task: Task) -> State:
-    """Return the task's state at the start, after checking the task against its environment and seed."""
+def _checked_state(task: Task) -> tuple[State, _SeedEntry]:
+    """Return the task's state at the start and its seed, after checking the task against both."""
     if task.own_environment is None:
         fix = "Use `mcpyard run` or `mcpyard serve`."
         raise InputError(Problem("its environment needs a sandbox.", fix, task.location))
@@ -94,18 +108,18 @@ def _checked_state(task: Task) -> State:
     environment = _cached_environment(_KeyedTask((task.own_environment, *code), task))
     problems = list(task.error(environment.catalog.task_mistakes(task)).problems)
     try:
-        seed = _cached_seed(environment, _KeyedTask(task.seed_name, task))
+        entry = _cached_seed(environment, task)
     except Mistakes as mistakes:
         raise InputError(*problems, *task.seed_error(mistakes.found).problems) from None
 
-    state = State(environment, seed, task.clock, task.limits)
+    state = State(environment, entry.seed, task.clock, task.limits)
     findings = {sql: state.query(sql) for _, sql in task.queries}
-    problems += task.error(seed_mistakes(task, seed.hash, findings)).problems
+    problems += task.error(seed_mistakes(task, state.seed_hash, findings)).problems
     failures = {statement: statement_failure(state, statement) for _, statement in task.counterfactuals}
     problems += task.error(counterfactual_mistakes(task, failures)).problems
     if problems:
         raise InputError(*problems)
-    return state
+    return state, entry
 
 
 @lru_cache(16)
@@ -115,8 +129,13 @@ def _cached_environment(keyed: _KeyedTask) -> Environment:
     return load_environment(task.own_environment, shown_as=str(task.folder / str(task.environment)))
 
 
-@lru_cache(16)
-def _cached_seed(environment: Environment, keyed: _KeyedTask) -> CompiledSeed:
-    seed = keyed.task.seed_data
-    source = seed.path if isinstance(seed, StoredSeed) else seed.tables
-    return build_seed(environment, source, **keyed.task.seed_recipe)
+def _cached_seed(environment: Environment, task: Task) -> _SeedEntry:
+    """Return the task's compiled seed. Raise `Mistakes`."""
+    key = (environment, task.seed_name)
+    entry = _seeds.get(key)
+    if entry is None:
+        data = task.seed_data
+        source = data.path if isinstance(data, StoredSeed) else data.tables
+        entry = _SeedEntry(build_seed(environment, source, **task.seed_recipe))
+        _seeds.add(key, entry, len(entry.seed.database))
+    return entry

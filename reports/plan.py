@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import apsw
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 
 from mcpyard import __version__
 from mcpyard.errors import InputError, Problem
@@ -18,7 +18,9 @@ from mcpyard.files import new_folder, undone_if_refused, write_json
 from mcpyard.reports.inputs import Input, RunInputs, salted_hashes
 from mcpyard.reports.run_folder import EPISODES, PLAN, RunFolder, read_record
 from mcpyard.reports.run_index import Summary
+from mcpyard.suites import SuiteRecord
 from mcpyard.task import Task
+from mcpyard.task_set import TaskSet
 
 
 class Plan(BaseModel):
@@ -32,7 +34,8 @@ class Plan(BaseModel):
     agent_settings: dict[str, Any]
     attempts: int
     tasks: dict[str, str]
-    """Each task's checksum, by its name."""
+    """Each task's checksum, by its name. An instance, which is not made yet, has its family's digest."""
+    suites: list[SuiteRecord] = []
     salt: str = Field(default_factory=lambda: secrets.token_hex(16))
     agent_inputs: dict[str, str] = {}
     """A salted hash of each mount and secret variable."""
@@ -40,6 +43,8 @@ class Plan(BaseModel):
     """A salted hash of what each task's foreign servers mount, by the task's name."""
     images: dict[str, str] = {}
     """The id of each named image."""
+    _task_set: TaskSet = PrivateAttr()
+    """Only a new plan has this."""
 
     @classmethod
     def of(cls, tasks: Sequence[Task], agent: str, settings: dict[str, Any], attempts: int) -> Self:
@@ -50,14 +55,22 @@ class Plan(BaseModel):
             "mcp": version("mcp"),
             "sqlite": apsw.sqlite_lib_version(),
         }
-        return cls(
+        task_set = TaskSet.of(tasks)
+        hashes = {}
+        for entry in task_set.entries:
+            hashes[entry.name] = entry.checksum if isinstance(entry, Task) else entry.maker.digest
+
+        plan = cls(
             started=datetime.now(UTC),
             versions=versions,
             agent=agent,
             agent_settings=settings,
             attempts=attempts,
-            tasks={task.name: task.checksum for task in tasks},
+            tasks=hashes,
+            suites=task_set.suites,
         )
+        plan._task_set = task_set
+        return plan
 
     def with_inputs(self, inputs: RunInputs, salt: str) -> Self:
         """Return the plan with the hashes of a run's inputs."""
@@ -124,11 +137,17 @@ class Plan(BaseModel):
                 yield f"the task {name} is missing."
             elif name not in self.tasks:
                 yield f"the task {name} was not part of it."
-            elif graded_checksums.get(name, {self.tasks[name]}) != {new.tasks[name]}:
+            elif self._has_changed(name, new, graded_checksums.get(name)):
                 yield f"the task {name} has changed."
             elif self.format > 1 and self.server_inputs.get(name) != new.server_inputs.get(name):
                 files = self._changed_files(inputs.servers.get(name))
                 yield f"the task {name} has changed: what its server mounts{files}."
+
+    def _has_changed(self, name: str, new: Self, graded_checksums: set[str] | None) -> bool:
+        """Return whether a task is not the one that was graded or, if none was, the one that was planned."""
+        if graded_checksums is None:
+            return self.tasks[name] != new.tasks[name]
+        return graded_checksums != {new._task_set.named(name).checksum}
 
     def _changed_files(self, given: Input | None) -> str:
         """Return, in brackets, the first few of an input's files that were written since the run began."""

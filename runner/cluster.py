@@ -6,7 +6,7 @@ import os
 import pickle
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,17 +17,18 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mcpyard import __version__
-from mcpyard.bundles import TaskBundle, at_original_paths
+from mcpyard.bundles import PackedTask, TaskBundle, at_original_paths
 from mcpyard.calls import CallListener
 from mcpyard.errors import InputError, Notify, YardError
 from mcpyard.interfaces import Agent
 from mcpyard.results import Result, source_of
-from mcpyard.runner.episode import run_episode
+from mcpyard.runner.episode import run_unchecked
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.runner.sandboxes.mount_guard import MountGuard
 from mcpyard.runner.sandboxes.run_inputs import checked_mounts
 from mcpyard.task import Task
+from mcpyard.task_set import TaskSet
 from mcpyard.waiting import within
 
 CLOSE_SECONDS = 30.0
@@ -39,6 +40,7 @@ class NodeSetup:
 
     tasks: TaskBundle
     checksums: dict[str, str]
+    compile_seeds: bool
     pickled_agent: bytes
     identity: dict[str, Any]
     sandbox: SandboxChoice
@@ -47,10 +49,11 @@ class NodeSetup:
     working_folder: Path
 
     @classmethod
-    def of(cls, tasks: Sequence[Task], agent: Agent, sandbox: SandboxChoice, guard: MountGuard) -> Self:
+    def of(cls, tasks: TaskSet, agent: Agent, sandbox: SandboxChoice, guard: MountGuard) -> Self:
         return cls(
-            tasks=TaskBundle.pack(tasks),
-            checksums={task.name: task.checksum for task in tasks},
+            tasks=TaskBundle.pack(tasks.representatives),
+            checksums={task.name: task.checksum for task in tasks.representatives},
+            compile_seeds=tasks.is_small,
             pickled_agent=pickle.dumps(agent),
             identity=_identity(agent, guard),
             sandbox=sandbox,
@@ -73,16 +76,16 @@ class Node:
         if version != __version__:
             return YardError(f"It has mcpyard {__version__}, and this machine has {version}.")
         self._stack = AsyncExitStack()
-        root = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="mcpyard-tasks-"))
+        self._root = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="mcpyard-tasks-"))
         try:
-            return await self._open(setup, root)
+            return await self._open(setup)
         except InputError as error:
-            return at_original_paths(error, root)
+            return at_original_paths(error, self._root)
         except YardError as error:
             return error
 
-    async def _open(self, setup: NodeSetup, root: str) -> str:
-        tasks = setup.tasks.unpack(root)
+    async def _open(self, setup: NodeSetup) -> str:
+        tasks = setup.tasks.unpack(self._root)
         self._tasks = {task.name: task for task in tasks}
         if {task.name: task.checksum for task in tasks} != setup.checksums:
             raise YardError("The tasks are not the same there.")
@@ -100,11 +103,13 @@ class Node:
 
         providers = await setup.sandbox.providers(trusted=self._agent.trusted, notify=print)
         self._runtime = await self._stack.enter_async_context(Runtime(providers, guard=guard))
-        await self._runtime.prepare(tasks, self._agent)
+        await self._runtime.prepare(tasks, self._agent, seeds=setup.compile_seeds)
         return providers.agent.name
 
-    async def run_attempt(self, task: str, attempt: int) -> Result:
-        return await run_episode(self._runtime, self._tasks[task], self._agent, attempt)
+    async def run_attempt(self, sent: str | PackedTask, attempt: int) -> Result:
+        """Run a task of the setup, by its name, or a family's instance that uses the files of one."""
+        task = self._tasks[sent] if isinstance(sent, str) else sent.unpack(self._root)
+        return await run_unchecked(self._runtime, self._agent, task, attempt)
 
     async def close(self) -> None:
         await self._stack.aclose()
@@ -123,6 +128,7 @@ class Cluster:
                 self._cpus[node["NodeID"]] = node["Resources"]["CPU"]
 
     async def open(self, setup: NodeSetup) -> None:
+        self._names_on_nodes = setup.checksums.keys()
         stored = ray.put(setup)
         sandboxes = await asyncio.gather(*(self._open_node(node, stored) for node in self._cpus))
         self._notify(f"Ray nodes: {len(sandboxes)}. Sandbox: {', '.join(sorted(set(sandboxes)))}.")
@@ -160,9 +166,10 @@ class Cluster:
 
     async def _run_on(self, node: str, task: Task, attempt: int) -> Result | None:
         """Return the result, or None if the node is lost."""
+        sent = task.name if task.name in self._names_on_nodes else PackedTask.of(task)
         self._running[node] += 1
         try:
-            result: Result = await self._actors[node].run_attempt.remote(task.name, attempt)
+            result: Result = await self._actors[node].run_attempt.remote(sent, attempt)
         except RayTaskError as error:
             raise YardError(f"The Ray node {node[:8]} failed: {error}") from None
         except RayError:

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from mcpyard.calls import CallListener
-from mcpyard.errors import YardError
+from mcpyard.errors import InputError, YardError
 from mcpyard.interfaces import Agent, EpisodeState
 from mcpyard.results import Result
 from mcpyard.runner.runtime import Runtime
@@ -32,3 +32,15 @@ async def run_episode(
     if result.status != "passed":
         runtime.sandboxes.keep_for_diagnosis()
     return result
+
+
+async def run_unchecked(
+    runtime: Runtime, agent: Agent, task: Task, attempt: int, on_call: CallListener | None = None
+) -> Result:
+    """Run an attempt at a task that may turn out to be wrong, which is then an error."""
+    try:
+        return await run_episode(runtime, task, agent, attempt, on_call)
+    except InputError as error:
+        if not await runtime.problems(task):
+            raise
+        return Result.of_wrong_task(task, agent.name, attempt, error)

@@ -17,14 +17,15 @@ from mcpyard.reports.job_observer import JobObserver
 from mcpyard.reports.plan import Plan, open_run
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.results import Result
-from mcpyard.runner.episode import run_episode
+from mcpyard.runner.episode import run_unchecked
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.runner.sandboxes.mount_guard import MountGuard
 from mcpyard.runner.sandboxes.provider import Provider
 from mcpyard.runner.sandboxes.run_inputs import checked_inputs
 from mcpyard.task import Task
-from mcpyard.task_files import load_tasks
+from mcpyard.task_set import TaskSet
+from mcpyard.task_sources import Entry, made
 
 STOP_AFTER_SAME_ERRORS = 5
 """A job stops if so many of its first episodes all end in one error that no retry can cure."""
@@ -47,7 +48,7 @@ def run_job(
 ) -> RunFolder:
     """Do what `mcpyard run` does, with the options of the same names, and return the run's folder."""
     job = Job(
-        tasks=load_tasks(tasks),
+        tasks=TaskSet.of(tasks),
         agent=named_agent(agent) if isinstance(agent, str) else agent,
         attempts=attempts,
         jobs=jobs,
@@ -74,47 +75,45 @@ class Job:
     output: Path | None = None
     resume: bool = False
     retry_errors: bool = False
-    left_out: Sequence[Task] = ()
-    """Tasks that don't run, but that the agent must not see either."""
     observer: JobObserver = field(default_factory=JobObserver)
 
     async def run(self) -> RunFolder:
         """Run each episode that the output folder still lacks, and return that folder."""
         self._check_options()
-        guard = MountGuard([*self.tasks, *self.left_out], self.output or RUNS)
-        inputs = await checked_inputs(guard, self.agent.grants, self.tasks, self.sandbox)
-        wanted = Plan.of(self.tasks, self.agent.name, self.agent.identity(), self.attempts)
+        tasks = TaskSet.of(self.tasks)
+        guard = MountGuard(tasks.to_hide, self.output or RUNS)
+        inputs = await checked_inputs(guard, self.agent.grants, tasks.representatives, self.sandbox)
+        wanted = Plan.of(tasks, self.agent.name, self.agent.identity(), self.attempts)
         opened = open_run(wanted, inputs, self.output, resume=self.resume, retry=self.retry_errors)
         with opened as (folder, plan):
             done = folder.summaries()
             if self.retry_errors:
                 done = [summary for summary in done if summary.status != "error"]
-            total = len(self.tasks) * plan.attempts
+            total = len(tasks) * plan.attempts
             self.observer.planned(folder.path, total, done)
             if not any(plan.lacks(done)):
                 return folder
 
-            by_name = {task.name: task for task in self.tasks}
-            queue = ((by_name[name], attempt) for name, attempt in plan.lacks(done))
+            queue = ((tasks.by_name[name], attempt) for name, attempt in plan.lacks(done))
             workers = 1 if self.agent.one_at_a_time else min(self.jobs, total)
-            async with self._started(folder.path, guard) as run_attempt:
+            async with self._started(tasks, folder.path, guard) as run_attempt:
                 with self.observer.running():
                     await self.work_through(queue, workers, run_attempt, folder)
         return folder
 
     async def work_through(
-        self, queue: Iterator[tuple[Task, int]], workers: int, run_attempt: RunAttempt, folder: RunFolder
+        self, queue: Iterator[tuple[Entry, int]], workers: int, run_attempt: RunAttempt, folder: RunFolder
     ) -> None:
         """Run and save each attempt in the queue, `workers` at a time."""
         first_results: list[Result] = []
 
         async def work() -> None:
-            for task, attempt in queue:
+            for entry, attempt in queue:
                 if _is_hopeless(first_results):
                     return
-                result = await self._run_with_retries(task, attempt, run_attempt, folder)
+                result = await self._run_with_retries(entry, attempt, run_attempt, folder)
                 if not result.task_source:  # The task was made in Python.
-                    result.task_source = folder.keep_task(task)
+                    result.task_source = folder.keep_task(made(entry))
                 folder.save(result)
                 self.observer.result(result)
                 if len(first_results) < STOP_AFTER_SAME_ERRORS:
@@ -134,9 +133,14 @@ class Job:
             )
 
     async def _run_with_retries(
-        self, task: Task, attempt: int, run_attempt: RunAttempt, folder: RunFolder
+        self, entry: Entry, attempt: int, run_attempt: RunAttempt, folder: RunFolder
     ) -> Result:
         """Run an attempt, and retry it after a retryable error. A failed episode is never retried."""
+        try:
+            task = made(entry)
+        except InputError as error:
+            return Result.of_wrong_task(entry, self.agent.name, attempt, error)
+
         errors: list[str] = []
         retries = 0
         while True:
@@ -152,12 +156,12 @@ class Job:
             await asyncio.sleep(min(0.25 * 2**retries, 30))
 
     @asynccontextmanager
-    async def _started(self, folder: Path, guard: MountGuard) -> AsyncIterator[RunAttempt]:
+    async def _started(self, tasks: TaskSet, folder: Path, guard: MountGuard) -> AsyncIterator[RunAttempt]:
         """Start the sandboxes, here or on the Ray cluster."""
         if self.ray is not None:
             from mcpyard.runner.cluster import NodeSetup, on_cluster  # Ray is an extra.
 
-            setup = NodeSetup.of(self.tasks, self.agent, self.sandbox, guard)
+            setup = NodeSetup.of(tasks, self.agent, self.sandbox, guard)
             async with on_cluster(self.ray, setup, self.observer.warn) as cluster:
                 yield cluster.run_attempt
             return
@@ -165,12 +169,8 @@ class Job:
         providers = await self.sandbox.providers(trusted=self.agent.trusted, notify=self.observer.warn)
         async with Runtime(providers, folder=folder, guard=guard) as runtime:
             with self.observer.starting():
-                await runtime.prepare(self.tasks, self.agent)
-
-            async def run_attempt(task: Task, attempt: int, on_call: CallListener) -> Result:
-                return await run_episode(runtime, task, self.agent, attempt, on_call)
-
-            yield run_attempt
+                await runtime.prepare(tasks.representatives, self.agent, seeds=tasks.is_small)
+            yield partial(run_unchecked, runtime, self.agent)
         for line in runtime.sandboxes.advice():
             self.observer.say(line)
 

@@ -10,7 +10,6 @@ from typing import Any, Self, TypeVar
 from mcpyard.calls import CallListener
 from mcpyard.env_server.in_process import InProcessEnvironment, can_run_in_process
 from mcpyard.env_server.sandboxed import SandboxedEnvironment
-from mcpyard.env_server.template import template_key
 from mcpyard.errors import InputError, Notify, PermanentError, Problem, YardError
 from mcpyard.gateway.server import Gateway
 from mcpyard.interfaces import Agent, Deployment
@@ -47,7 +46,6 @@ class Runtime:
         self.gateway = gateway or Gateway()
         self._in_process = in_process
         self._shared: dict[Hashable, Shared[Any]] = {}
-        self._in_process_environments: dict[Hashable, InProcessEnvironment] = {}
         self._kept_open = AsyncExitStack()
 
     @classmethod
@@ -93,11 +91,14 @@ class Runtime:
             call_seconds=call_seconds,
         )
 
-    async def prepare(self, tasks: Sequence[Task], agent: Agent | None = None) -> None:
-        """Start the environments and the agent side by side. Raise `InputError` for every wrong name."""
+    async def prepare(self, tasks: Sequence[Task], agent: Agent | None = None, *, seeds: bool = True) -> None:
+        """Start the environments and the agent side by side. Raise `InputError` for every wrong name.
+
+        Without `seeds`, each seed is compiled and checked when its first episode starts.
+        """
         for task in tasks:
             self.sandboxes.hide(task)
-        starts = [self._check_tasks(tasks)]
+        starts = [self._check_tasks(tasks, seeds)]
         if agent is not None:
             starts.append(agent.prepare(self, tasks))
         await asyncio.gather(*starts)
@@ -106,10 +107,7 @@ class Runtime:
         """Return the task's environment, starting it if need be."""
         self.sandboxes.hide(task)
         if self._in_process and can_run_in_process(task):
-            key = template_key(task)
-            if key not in self._in_process_environments:
-                self._in_process_environments[key] = InProcessEnvironment(task)
-            return self._in_process_environments[key]
+            return InProcessEnvironment(task)
         source = task.own_environment
         if source is not None:
             return await self.shared(source, partial(SandboxedEnvironment.deploy, self.sandboxes, source))
@@ -127,20 +125,21 @@ class Runtime:
     async def serve_gateway(self, reader: asyncio.StreamReader, writer: Writer) -> None:
         await self.gateway.serve(reader, writer)
 
-    async def _check_tasks(self, tasks: Sequence[Task]) -> None:
+    async def _check_tasks(self, tasks: Sequence[Task], seeds: bool) -> None:
         problems: list[Problem] = []
-        for found in await asyncio.gather(*map(self._problems, tasks)):
+        for found in await asyncio.gather(*(self.problems(task, seed=seeds) for task in tasks)):
             problems += found
         if problems:
             raise InputError(*dict.fromkeys(problems))
 
-    async def _problems(self, task: Task) -> list[Problem]:
+    async def problems(self, task: Task, *, seed: bool = True) -> list[Problem]:
         """Return each name and seed row of the task that its environment doesn't know."""
         problems: list[Problem] = []
         try:
             deployment = await self.deployment(task)
             problems += task.error(deployment.catalog.task_mistakes(task)).problems
-            await deployment.prepare(task)
+            if seed:
+                await deployment.prepare(task)
         except InputError as error:
             problems += error.problems
         except YardError:

@@ -46,8 +46,12 @@ class MountGuard:
         if id(task) in self._tasks:
             return
         self._tasks[id(task)] = task
-        self._task_files.update(task.manifest.hidden)
-        self._server_paths.update(task.manifest.server_paths)
+        files = task.manifest.hidden
+        server_paths = task.manifest.server_paths
+        if self._task_files.issuperset(files) and self._server_paths.issuperset(server_paths):
+            return
+        self._task_files.update(files)
+        self._server_paths.update(server_paths)
         self._covers.clear()
 
     def listings(self, mounts: Iterable[Path]) -> list[MountListing]:
