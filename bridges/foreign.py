@@ -148,11 +148,18 @@ class ForeignSession:
                 self.calls.record(number, changes)
 
     async def finish(self) -> list[Change]:
-        """Take no more calls, and return the net changes. Raise `YardError` if an unused server is broken."""
+        """Take no more calls, and return the net changes.
+
+        A broken server raises `YardError` if the agent never used it, or its provider lost the sandbox.
+        """
         self.calls.close()
         problem = await self._read_final_state()
         if problem is None:
             return self.backend.changes()
+
+        await self.sandbox.stop()  # Only then does the provider know why it ended.
+        if self.sandbox.fault:
+            raise YardError(f"The server's sandbox was lost. {self.sandbox.fault}")
         if not self._was_used:
             raise YardError(f"The server {problem}, before any call. {self.sandbox.last_words}".strip())
         breakage = Change.between(BROKEN_TABLE, {}, None, {"problem": f"it {problem}"})

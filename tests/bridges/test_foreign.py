@@ -14,7 +14,7 @@ from mcpyard.bridges.openenv.served_tasks import ServedTasks
 from mcpyard.bridges.openenv.session import TrainerSession
 from mcpyard.runner.episode import run_episode
 from mcpyard.runner.runtime import Runtime
-from mcpyard.runner.sandboxes.choice import Providers
+from mcpyard.runner.sandboxes.choice import Providers, SandboxChoice
 from mcpyard.waiting import within
 
 from foreign_tasks import EXPECT, LEDGER, SOLVE, opened, played, refusal, task_with
@@ -71,6 +71,18 @@ async def test_no_change_is_hidden_and_no_breakage_voids_the_episode(tool, argum
     result = await played(task_with(), SOLVE, (tool, arguments))
     assert (result.status, result.score) == ("failed", 0)
     assert {change.table for change in result.changes} == {"notes", table}
+
+
+async def test_a_sandbox_that_is_killed_from_outside_is_an_error_even_after_a_call():
+    need_bwrap()
+    providers = await SandboxChoice.of("bwrap").providers(trusted=True, notify=print)
+    async with Runtime(providers) as runtime, runtime.episode(task_with()) as episode:
+        await episode.call(*SOLVE)
+        episode.state._session.sandbox.box._process.kill()
+        await within(PATIENCE, episode.state.lost.wait())
+        result = await episode.finish()
+    assert (result.status, result.retryable) == ("error", True)
+    assert "killed from outside" in result.reasons[0]
 
 
 async def test_an_empty_cursor_does_not_end_the_list_of_tools():
