@@ -51,6 +51,12 @@ class ServeSettings:
     faults: Sequence[Fault] = ()
     """Added to each task's own."""
     reply_file: Path | None = None
+    """`{task}` in it stands for each task's name."""
+
+    def reply_file_of(self, task: Task) -> Path | None:
+        if self.reply_file is None:
+            return None
+        return Path(str(self.reply_file).replace("{task}", task.name))
 
     async def runtime(self, listener: ServeListener) -> Runtime:
         """Return a runtime whose gateway listens on the chosen port."""
@@ -62,7 +68,7 @@ async def serve_tasks(
     tasks: Sequence[Task], settings: ServeSettings, listener: ServeListener
 ) -> list[Result]:
     """Hold an episode of each task open until Ctrl-C, or the end of stdin over stdio. Then grade it."""
-    _refuse_earlier_reply(settings.reply_file)
+    _check_reply_files(tasks, settings)
     if settings.stdio and len(tasks) > 1:
         raise InputError(Problem(f"--stdio serves one task, and these are {len(tasks)}.", "Name one."))
 
@@ -105,7 +111,7 @@ async def _serve_task(
             else:
                 listener.ready(task, {"type": "http", "url": url})
                 await race(interrupted.wait(), episode.until_over())
-            episode.record(task.full_prompt, _read_answer(task, settings.reply_file))
+            episode.record(task.full_prompt, _read_answer(task, settings.reply_file_of(task)))
             result = await episode.finish()
     except YardError as error:
         result = episode.error_result(error)
@@ -114,10 +120,22 @@ async def _serve_task(
     return result
 
 
-def _refuse_earlier_reply(reply_file: Path | None) -> None:
-    if reply_file and reply_file.is_file() and reply_file.stat().st_size > 0:
-        problem = Problem("holds an earlier reply.", "Empty it, or name a new file.", str(reply_file))
-        raise InputError(problem)
+def _check_reply_files(tasks: Sequence[Task], settings: ServeSettings) -> None:
+    """Refuse a file that holds an earlier reply, or that would have to hold two tasks' typed answers."""
+    files_for_answers = set()
+    for task in tasks:
+        file = settings.reply_file_of(task)
+        if file is None:
+            continue
+        if file.is_file() and file.stat().st_size > 0:
+            raise InputError(Problem("holds an earlier reply.", "Empty it, or name a new file.", str(file)))
+        if task.answer is None:
+            continue
+
+        if file in files_for_answers:
+            fix = 'Give each task a file of its own, as in --reply "{task}.txt".'
+            raise InputError(Problem("can't hold the answers of several tasks.", fix, str(file)))
+        files_for_answers.add(file)
 
 
 def _read_answer(task: Task, reply_file: Path | None) -> AgentAnswer:

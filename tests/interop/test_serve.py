@@ -1,6 +1,7 @@
 """Real MCP clients through `mcpyard serve`."""
 
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -8,6 +9,10 @@ from pathlib import Path
 
 import pytest
 from mcp import Client, StdioServerParameters
+
+from mcpyard import InputError, Task
+from mcpyard.interop.serving import ServeSettings, serve_tasks
+from mcpyard.runner.sandboxes.choice import SandboxChoice
 
 from support import MCPYARD, PATIENCE, ROOT, cli, http_post, mcpyard, peer, serving
 
@@ -82,6 +87,27 @@ def test_a_reply_is_read_from_its_file_at_the_verdict():
     assert "an earlier reply" in cli("serve", "t.toml", "--stdio", "--reply", "said.txt").stderr
     unanswered = mcpyard("serve", "t.toml", "--stdio", input="")
     assert (unanswered.returncode, unanswered.stderr.count("--reply FILE")) == (1, 2)
+
+
+@pytest.mark.e2e
+async def test_each_typed_answer_needs_a_reply_file_of_its_own():
+    tasks = [Task(name=f"is-{n}", prompt="p", environment="items", answer={"number": n}) for n in (1, 2)]
+
+    class Client:
+        warn = call = result = staticmethod(print)
+
+        def ready(self, task, server_entry):
+            Path(f"{task.name}.txt").write_text(task.answer.line)
+            if len(list(Path().glob("is-*.txt"))) == len(tasks):
+                signal.raise_signal(signal.SIGTERM)
+
+    def settings(reply_file):
+        return ServeSettings(SandboxChoice.of("process"), reply_file=Path(reply_file))
+
+    with pytest.raises(InputError, match="answers of several tasks"):
+        await serve_tasks(tasks, settings("reply.txt"), Client())
+    results = await serve_tasks(tasks, settings("{task}.txt"), Client())
+    assert [result.answer for result in results] == ["right", "right"]
 
 
 @pytest.mark.parametrize(
