@@ -1,4 +1,4 @@
-"""Someone else's A2A 0.3 agent, which is given its MCP server as AgentEnv does it. It is in no sandbox.
+"""Someone else's A2A agent, which is given its MCP server as AgentEnv does it. It is in no sandbox.
 
 Such an agent can add an MCP URL but never drop one. So it gets one standing URL, which leads to the current
 episode, and episodes take turns.
@@ -9,6 +9,7 @@ import re
 import secrets
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
@@ -16,6 +17,7 @@ import httpx2
 
 from mcpyard.agent.a2a_card import MCP_CONFIG_EXTENSION
 from mcpyard.agent.a2a_task import BAD_ANSWER, A2aConversation, fetch_json
+from mcpyard.agent.a2a_versions import A2aInterface, choose_interface
 from mcpyard.errors import InputError, PermanentError, YardError
 from mcpyard.grants import NO_GRANTS
 from mcpyard.interfaces import Conversation, OpenEpisode, RunContext
@@ -72,8 +74,8 @@ class A2aAgent:
     async def _set_up(self, episode: OpenEpisode, stack: AsyncExitStack) -> A2aConversation:
         """Route the agent's one fixed MCP URL to this episode, and register that URL if need be."""
         http = await stack.enter_async_context(httpx2.AsyncClient(trust_env=False))
-        rpc_url, config_url = await self._endpoints(http)
-        conversation = A2aConversation(http, rpc_url, episode)
+        interface, config_url = await self._endpoints(http)
+        conversation = A2aConversation(http, interface, episode)
         stack.push_async_callback(self._stop, conversation)  # It runs once the standing URL is closed.
 
         has_url = await self._adopt_standing_url(http, config_url)
@@ -95,17 +97,19 @@ class A2aAgent:
         except TimeoutError:
             self._may_still_be_working = True
 
-    async def _endpoints(self, http: httpx2.AsyncClient) -> tuple[str, str]:
-        """Return the URLs for JSON-RPC and for adding an MCP server.
+    async def _endpoints(self, http: httpx2.AsyncClient) -> tuple[A2aInterface, str]:
+        """Return the interface for JSON-RPC, and the URL for adding an MCP server.
 
         Only paths are taken from the card, so that we talk to no host but the one that the user named.
         """
         base, card = await self._find_card(http)
+        interface = choose_interface(card)
+        interface = replace(interface, url=_on_host_of(base, interface.url))
         for extension in card["capabilities"].get("extensions") or ():
             if extension["uri"] == MCP_CONFIG_EXTENSION:
                 params = extension.get("params") or {}
                 config_path = params.get("endpoint", "/ext/mcp-config")
-                return _on_host_of(base, card["url"]), _on_host_of(base, config_path)
+                return interface, _on_host_of(base, config_path)
         raise PermanentError(
             f"The A2A agent's card doesn't offer {MCP_CONFIG_EXTENSION}, to give it tools by."
         )

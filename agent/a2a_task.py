@@ -1,14 +1,13 @@
-"""The client's side of one A2A task: send a message, follow the work, and see that it has stopped."""
+"""The client's side of an A2A conversation: send a message, follow the work, and see that it has stopped."""
 
 import asyncio
-import uuid
-from contextlib import suppress
 from typing import Any
 
 import httpx2
 from pydantic_core import from_json
 
 from mcpyard import jsonrpc
+from mcpyard.agent.a2a_versions import A2aInterface
 from mcpyard.errors import YardError
 from mcpyard.interfaces import AgentAnswer, OpenEpisode
 
@@ -26,16 +25,22 @@ class _TaskNotFound(ValueError):
 
 
 class A2aConversation:
-    """A `Conversation` with an A2A agent."""
+    """A `Conversation` with an A2A agent. All of its messages share one A2A context."""
 
-    def __init__(self, http: httpx2.AsyncClient, url: str, episode: OpenEpisode) -> None:
+    def __init__(self, http: httpx2.AsyncClient, interface: A2aInterface, episode: OpenEpisode) -> None:
         self.may_still_be_working = False
         """Whether the connection broke while it worked, before it had given us a task to ask about."""
         self._http = http
-        self._url = url
+        self._http.headers["A2A-Version"] = interface.version.number
+        self._interface = interface
+        self._version = interface.version
         self._episode = episode
+        self._has_taken_prompt = False
         self._sending: asyncio.Task[Any] | None = None
+        self._context: str | None = None
         self._running_task: str | None = None
+        self._waiting_task: Any = None
+        """The task that has asked for input, as it was then. The next message continues it."""
 
     async def reply(self, message: str) -> AgentAnswer:
         return await self._episode.supervise(self._converse(message), self._episode.task.limits.seconds)
@@ -43,10 +48,11 @@ class A2aConversation:
     async def cancel(self) -> None:
         """Return once the agent's work is seen to be over. It may refuse to cancel, and end by itself."""
         if self._sending is not None:
-            with suppress(*BAD_ANSWER):
-                await self._sending
+            if self._running_task is not None:
+                self._sending.cancel()  # We know the task, so we need not wait to be told of it.
+            await asyncio.gather(self._sending, return_exceptions=True)
 
-        method = "tasks/cancel"
+        method = self._version.cancel
         while self._running_task is not None:
             try:
                 await self._follow(await self._rpc(method, id=self._running_task))
@@ -54,51 +60,70 @@ class A2aConversation:
             except (httpx2.ConnectError, _TaskNotFound):
                 return
             except BAD_ANSWER:
-                method = "tasks/get"
+                method = self._version.get
                 await asyncio.sleep(0.25)
 
     async def _converse(self, text: str) -> AgentAnswer:
         self._sending = asyncio.create_task(self._send(text))
         try:
             # Shielded, because an agent that answers only when it is done has no other way to say so.
-            return await self._follow(await asyncio.shield(self._sending))
+            answer = await asyncio.shield(self._sending)
+            if not _is_task(answer):
+                self._running_task = None
+                return AgentAnswer(_text_of(answer, "\n"))
+            return self._conclude(await self._follow(answer))
         except BAD_ANSWER as error:
             if self._running_task is None:
-                if not self._episode.calls:
+                if not self._has_taken_prompt and not self._episode.calls:
                     raise YardError(f"The A2A agent did not take the prompt: {error!r:.300}") from error
                 self.may_still_be_working = _is_broken_connection(error)
             return AgentAnswer("", "crashed", f"The agent stopped answering properly: {error!r:.300}")
 
     async def _send(self, text: str) -> Any:
-        parts = [{"kind": "text", "text": text}]
-        message = {"kind": "message", "role": "user", "messageId": str(uuid.uuid4()), "parts": parts}
-        answer = await self._rpc("message/send", message=message, configuration={"blocking": False})
-        if answer.get("kind") != "message" and answer["status"]["state"] in _BUSY_STATES:
+        """Send a message, and return the task or the message that the agent answers with."""
+        ids = {}
+        if self._context:
+            ids["contextId"] = self._context
+        if self._waiting_task is not None:
+            self._running_task = self._waiting_task["id"]
+            ids["taskId"] = self._waiting_task["id"]
+
+        # An answer that came at once could show a continued task still in its old state.
+        params = self._version.send_params(text, ids, wait="taskId" in ids)
+        answer = self._version.unwrap(await self._rpc(self._version.send, **params))
+        self._context = answer.get("contextId") or self._context
+        if _is_task(answer) and self._version.state(answer) in _BUSY_STATES:
             self._running_task = answer["id"]
+        self._has_taken_prompt = True
         return answer
 
-    async def _follow(self, answer: Any) -> AgentAnswer:
-        """Poll a task until it ends, and return its last text."""
-        if answer.get("kind") == "message":
-            return AgentAnswer(_last_text([answer]))
-
+    async def _follow(self, task: Any) -> Any:
+        """Poll a task until it has ended or waits for us, and return it."""
         pause = 0.02
-        while answer["status"]["state"] in _BUSY_STATES:
+        while self._version.state(task) in _BUSY_STATES:
             pause = min(pause * 1.5, 1)
             await asyncio.sleep(pause)
-            answer = await self._rpc("tasks/get", id=self._running_task)
+            task = await self._rpc(self._version.get, id=self._running_task)
         self._running_task = None
+        return task
 
-        state = answer["status"]["state"]
-        artifacts = answer.get("artifacts") or []
-        text = _last_text([*artifacts, answer["status"].get("message") or {}])
-        if state in ("completed", "input-required"):
-            return AgentAnswer(text)
-        return AgentAnswer("", "crashed", f"The agent's task ended as {state!s:.50}. {text:.500}".strip())
+    def _conclude(self, task: Any) -> AgentAnswer:
+        """Return the answer in a task whose work has stopped."""
+        text = _reply_in(task, earlier=self._waiting_task or {})
+        state = self._version.state(task)
+        self._waiting_task = None
+        if state == "input-required":
+            self._waiting_task = task
+        elif state != "completed":
+            return AgentAnswer("", "crashed", f"The agent's task ended as {state:.50}. {text:.500}".strip())
+        return AgentAnswer(text)
 
     async def _rpc(self, method: str, **params: Any) -> Any:
+        if self._interface.tenant:
+            params["tenant"] = self._interface.tenant
+        request = jsonrpc.request(1, method, params)
         # No timeout, because some agents answer only when they are done.
-        answer = await fetch_json(self._http, self._url, jsonrpc.request(1, method, params), timeout=None)
+        answer = await fetch_json(self._http, self._interface.url, request, timeout=None)
         error = answer.get("error")
         if not error:
             return answer["result"]
@@ -126,11 +151,22 @@ def _is_broken_connection(error: Exception) -> bool:
     return isinstance(error, httpx2.TransportError)
 
 
-def _last_text(holders: list[Any]) -> str:
-    """Return the last text part of some messages or artifacts."""
-    last = ""
-    for holder in holders:
-        for part in holder.get("parts", ()):
-            if "text" in part:
-                last = str(part["text"])
-    return last.strip()
+def _is_task(answer: Any) -> bool:
+    """Return whether an answer is a task. Otherwise it is a message."""
+    return "parts" not in answer
+
+
+def _reply_in(task: Any, earlier: Any) -> str:
+    """Return the text of a task's status, or else of the last artifact that it did not have earlier."""
+    reply = _text_of(task["status"].get("message") or {}, "\n")
+    old_artifacts = earlier.get("artifacts") or []
+    for artifact in reversed(task.get("artifacts") or []):
+        if not reply and artifact not in old_artifacts:
+            reply = _text_of(artifact, "")  # Each chunk of a streamed artifact is a part.
+    return reply
+
+
+def _text_of(holder: Any, separator: str) -> str:
+    """Return the text parts of a message or an artifact, joined."""
+    texts = [str(part["text"]) for part in holder.get("parts", ()) if "text" in part]
+    return separator.join(texts).strip()
