@@ -4,14 +4,15 @@ import asyncio
 import json
 import shlex
 import signal
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mcpyard.agent.command_files import CommandFiles
-from mcpyard.clock import TICK_SECONDS, AgentClock
+from mcpyard.agent.command_relay import RelaySettings
+from mcpyard.clock import AgentClock
 from mcpyard.errors import InputError, PermanentError, Problem, YardError
 from mcpyard.grants import Grants
 from mcpyard.interfaces import AgentAnswer, Conversation, OpenEpisode, RunContext
@@ -38,6 +39,9 @@ class CommandOptions:
     variables: Sequence[str] = ()
     image: str | None = None
     settings: Sequence[str] = ()
+    relay: str | None = None
+    """The provider whose models the command may ask through the relay."""
+    max_tokens: int | None = None
 
 
 class CommandAgent:
@@ -52,6 +56,9 @@ class CommandAgent:
         self._files = CommandFiles.of(_split(command), has_image=options.image is not None)
         mounts = [*options.mounts, *self._files.mounts]
         self.grants = Grants.named(mounts, options.hosts, options.variables, options.image, options.settings)
+        self._relay: RelaySettings | None = None
+        if options.relay is not None:
+            self._relay = RelaySettings.for_command(options.relay, options.max_tokens, self.grants)
         self._mask = Mask(self.grants.env)
         self.name = self._mask(f"cmd:{command}")
 
@@ -60,10 +67,14 @@ class CommandAgent:
         return CommandAgent, (self._command, self._options)
 
     def identity(self) -> dict[str, Any]:
-        return self._mask({**self.grants.record(), "image": self.grants.image, **self._files.system_hashes()})
+        identity = {**self.grants.record(), "image": self.grants.image, **self._files.system_hashes()}
+        if self._relay is not None:
+            identity |= self._relay.identity()
+        return self._mask(identity)
 
     async def prepare(self, run: RunContext, tasks: Sequence[Task]) -> None:
-        pass
+        if self._relay is not None:
+            await self._relay.prepare(run)
 
     @asynccontextmanager
     async def start(self, episode: OpenEpisode) -> AsyncIterator[Conversation]:
@@ -72,7 +83,7 @@ class CommandAgent:
         episode.record_agent_sandbox(sandbox)
         conversation = CommandConversation(self._files, self.grants, sandbox, episode)
         try:
-            await conversation.connect()
+            await conversation.connect(self._relay)
             yield conversation
         finally:
             await episode.run.sandboxes.release(sandbox, keep=conversation.went_wrong)
@@ -87,12 +98,13 @@ class CommandConversation:
         self._grants = grants
         self._sandbox = sandbox
         self._episode = episode
+        self._supervise: Callable[[Awaitable[AgentAnswer], float], Awaitable[AgentAnswer]] = episode.supervise
         self._env: dict[str, str] = {}
         self._output = bytearray()
         self._exit_status: int | None = None
 
-    async def connect(self) -> None:
-        """Offer the episode inside the sandbox."""
+    async def connect(self, relay: RelaySettings | None) -> None:
+        """Offer the episode, and any relay to a model, inside the sandbox."""
         try:
             url = await self._episode.url_in(self._sandbox)
             config = {"mcpServers": {"mcpyard": {"type": "http", "url": url}}}
@@ -101,27 +113,19 @@ class CommandConversation:
         except OSError as error:
             raise YardError(f"The agent's sandbox failed before the agent started: {error}") from error
         self._env = {"MCP_URL": url, "MCP_CONFIG": f"{self._sandbox.folder}/mcp.json"}
+        self._episode.clock.excuse(self._cpu_wait)
+        if relay is not None:
+            self._env |= relay.address.variables(url)
+            self._supervise = (await relay.open(self._episode)).supervise
 
     async def reply(self, message: str) -> AgentAnswer:
-        work = race(self._run(message), self._run_out_of_time())
-        answer = await self._episode.supervise(work)
+        answer = await self._supervise(self._run(message), self._episode.time_limit)
         await self._sandbox.stop()  # Nothing that it left running may make a call after this.
         self.went_wrong = answer.ending != "replied"
         if answer.ending == "crashed":
             self._raise_unless_agents_fault(answer)
             answer = replace(answer, detail=f"{answer.detail} {self._sandbox.last_words}".strip())
         return replace(answer, text=self._output[:MAX_REPLY_BYTES].decode(errors="replace").strip())
-
-    async def _run_out_of_time(self) -> AgentAnswer:
-        """Return once the agent has had its time. Its waits for a CPU on a busy machine don't count."""
-        limit = self._episode.task.limits.seconds
-        excused = 0.0
-        while True:
-            await self._episode.clock.run_out(limit + excused)
-            waited = min(await self._cpu_wait(), MAX_SLOWDOWN * limit)
-            if not waited > excused + TICK_SECONDS:
-                return AgentAnswer.timed_out(limit)
-            excused = waited
 
     async def _cpu_wait(self) -> float:
         """Return the sandbox's wait for a CPU, or 0 if the agent has stopped it from answering."""
@@ -131,14 +135,17 @@ class CommandConversation:
             return 0.0
 
         try:
-            return await race(self._sandbox.cpu_wait(), give_up())
+            waited = await race(self._sandbox.cpu_wait(), give_up())
         except OSError:
             return 0.0
+        return min(waited, MAX_SLOWDOWN * self._episode.time_limit)
 
     def _raise_unless_agents_fault(self, crash: AgentAnswer) -> None:
         """Raise `YardError` for a crash that says nothing about how good the agent is."""
         if self._sandbox.fault:
             raise YardError(f"The agent's sandbox was lost. {self._sandbox.fault}")
+        if self._episode.model_log.service_refusal:  # The relay has found that the service works.
+            return
         # Some programs complain on standard output.
         last_words = self._sandbox.last_words or self._output[-1000:].decode(errors="replace").strip()
         if self._exit_status == EXIT_SERVICE_DOWN:

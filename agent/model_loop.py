@@ -16,17 +16,14 @@ from mcpyard.agent.messages import MessageStream
 from mcpyard.agent.tool_results import Content, as_text, error_content, result_content
 from mcpyard.documents import MAX_DEPTH, nests_deeper
 
-INSTRUCTIONS = (
-    "Do the user's task with the tools. When it is done, reply with a short answer and no tool call."
-)
-
 Json = dict[str, Any]
 
 
 class ModelLoop:
     """Offers the tools to the model, and makes its calls, until it answers without one."""
 
-    def __init__(self, prompt: str, runner: MessageStream) -> None:
+    def __init__(self, instructions: str, prompt: str, runner: MessageStream) -> None:
+        self._instructions = instructions
         self._prompt = prompt
         self._runner = runner
         self._history: list[Json] = []
@@ -64,8 +61,10 @@ class ModelLoop:
 
     async def _begin(self, client: Client) -> None:
         self._tools = _by_safe_name(await list_tools(client))
-        system = f"{INSTRUCTIONS}\n\n{client.instructions or ''}".strip()
-        self._history = [{"role": "system", "content": system}, {"role": "user", "content": self._prompt}]
+        system = f"{self._instructions}\n\n{client.instructions or ''}".strip()
+        if system:
+            self._history.append({"role": "system", "content": system})
+        self._history.append({"role": "user", "content": self._prompt})
 
     async def _call(self, client: Client, function: Json) -> Content:
         """Make a call that the model asked for, and return what to tell it.

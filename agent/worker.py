@@ -43,7 +43,7 @@ async def _play_script(runner: MessageStream, request: dict[str, Any]) -> None:
 
 async def _run_model(runner: MessageStream, request: dict[str, Any]) -> None:
     try:
-        reply = await ModelLoop(request["prompt"], runner).run(request["url"])
+        reply = await ModelLoop(request["instructions"], request["prompt"], runner).run(request["url"])
     except Exception as error:
         runner.send(op="failed", reason=describe_failure(error))
     else:

@@ -1,14 +1,17 @@
 """The arguments that choose an agent."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import from_json
 
 from mcpyard.agent.command import CommandAgent, CommandOptions
-from mcpyard.agent.registry import DEFAULT_TURNS, NAMES, ModelOptions, named_agent
+from mcpyard.agent.model_options import DEFAULT_TURNS, MODEL_APIS, ModelOptions
+from mcpyard.agent.registry import NAMES, named_agent
 from mcpyard.cli.options import positive
 from mcpyard.errors import InputError, Problem
+from mcpyard.gateway.relay.providers import PROVIDERS
 from mcpyard.interfaces import Agent
 
 
@@ -18,7 +21,15 @@ def add_agent(parser: ArgumentParser) -> None:
     agent.add_argument(
         "--agent-cmd", metavar="CMD", help="a program that gets MCP_URL and TASK_PROMPT, and prints its reply"
     )
+    parser.add_argument(
+        "--relay", choices=list(PROVIDERS), help="let --agent-cmd ask this service's models, without its key"
+    )
+    parser.add_argument(
+        "--max-tokens", type=positive, metavar="N", help="stop an episode whose model has used this many"
+    )
     add = parser.add_argument_group("for --agent model:NAME").add_argument
+    add("--model-api", choices=MODEL_APIS, help="the API to use (default: responses at OpenAI, else chat)")
+    add("--system-prompt", metavar="TEXT", help="a system prompt in place of ours")
     add("--max-turns", type=positive, metavar="N", help=f"answers in an episode (default: {DEFAULT_TURNS})")
     add("--max-seconds", type=positive, metavar="N", help="a time limit in place of each task's own")
     add(
@@ -33,15 +44,33 @@ def add_agent(parser: ArgumentParser) -> None:
 
 def choose_agent(options: Namespace) -> Agent:
     """Return the agent that the options name."""
-    for_model = ModelOptions(options.max_turns, options.max_seconds, dict(options.model_option))
+    for_model = ModelOptions(
+        max_turns=options.max_turns,
+        max_seconds=options.max_seconds,
+        request_fields=dict(options.model_option),
+        api=options.model_api,
+        system_prompt=options.system_prompt,
+    )
     is_model = (options.agent or "").startswith("model:")
     if for_model != ModelOptions() and not is_model:
-        what = "--max-turns, --max-seconds and --model-option are for a model."
+        what = "--max-turns, --max-seconds, --model-option, --model-api and --system-prompt are for a model."
         raise InputError(Problem(what, "Add --agent model:NAME."))
+    if options.relay and options.agent_cmd is None:
+        raise InputError(Problem("--relay is for an agent command.", "Add --agent-cmd, or leave it out."))
+    if options.max_tokens and not (is_model or options.relay):
+        what = "--max-tokens needs a model whose tokens mcpyard can count."
+        raise InputError(Problem(what, "Add --relay to --agent-cmd, or use --agent model:NAME."))
+
     if options.agent_cmd is None:
-        return named_agent(options.agent or "oracle", for_model)
+        return named_agent(options.agent or "oracle", replace(for_model, max_tokens=options.max_tokens))
     granted = CommandOptions(
-        options.mount, options.allow_host, options.agent_env, options.agent_image, options.agent_setting
+        mounts=options.mount,
+        hosts=options.allow_host,
+        variables=options.agent_env,
+        image=options.agent_image,
+        settings=options.agent_setting,
+        relay=options.relay,
+        max_tokens=options.max_tokens,
     )
     return CommandAgent(options.agent_cmd, granted)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 TICK_SECONDS = 0.25
@@ -24,6 +24,8 @@ class AgentClock:
         self._watchers = 0
         self._pauses = 0
         self._charges = 0
+        self._measure_cpu_wait: Callable[[], Awaitable[float]] | None = None
+        self._excused = 0.0
 
     @property
     def used(self) -> float:
@@ -57,16 +59,31 @@ class AgentClock:
         """Take back time that has turned out not to be the agent's."""
         self._used = max(self.used - seconds, 0.0)
 
+    def excuse(self, measure_cpu_wait: Callable[[], Awaitable[float]]) -> None:
+        """Before time runs out, refund the agent's waits for a CPU. The function returns their total."""
+        self._measure_cpu_wait = measure_cpu_wait
+
     async def run_out(self, limit: float) -> None:
         """Return once the agent has used `limit` seconds."""
         self._step()
         self._watchers += 1
         try:
-            while self.used < limit:
+            while self.used < limit or await self._regains_time(limit):
                 await asyncio.sleep(TICK_SECONDS)
         finally:
             self._step()
             self._watchers -= 1
+
+    async def _regains_time(self, limit: float) -> bool:
+        """Refund new waits for a CPU, and return whether that leaves the agent some time."""
+        if self._measure_cpu_wait is None:
+            return False
+        waited = await self._measure_cpu_wait()
+        if waited > self._excused + TICK_SECONDS:
+            self.refund(waited - self._excused)
+            self._excused = waited
+            return True
+        return self.used < limit
 
     def _step(self) -> None:
         """Count the time since the last step, if the clock was running."""

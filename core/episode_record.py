@@ -9,7 +9,7 @@ from mcpyard.calls import Call
 from mcpyard.changes import Change, state_hash
 from mcpyard.errors import Interruption, PermanentError, YardError
 from mcpyard.interfaces import AgentAnswer
-from mcpyard.results import ModelLog, Result
+from mcpyard.results import ModelLog, Result, count_tokens
 from mcpyard.task import Task
 from mcpyard.verdict import Verdict
 
@@ -59,7 +59,9 @@ class EpisodeRecord:
         result.calls = self._calls
         result.reply = self.answer.text
         result.instructions = self.model_log.instructions
+        result.tool_definitions = self.model_log.tools
         result.messages = self.model_log.messages
+        result.repeated_tokens = count_tokens(self.model_log.repeats)
         result.service_refusal = self.model_log.service_refusal
 
         if self._seed_hash is not None and self._changes is not None:

@@ -101,23 +101,6 @@ class PermanentError(YardError):
     """A fault that would only happen again, such as a missing program or a refused key."""
 
 
-class ModelRefusal(McpyardError):
-    """A model's service gave no answer to one request. Whose fault that is has yet to be found."""
-
-    def __init__(
-        self,
-        words: str,
-        *,
-        is_transient: bool,
-        is_about_quota: bool = False,
-        retry_after: float | None = None,
-    ) -> None:
-        super().__init__(words)
-        self.is_transient = is_transient
-        self.is_about_quota = is_about_quota
-        self.retry_after = retry_after
-
-
 def printable(text: str) -> str:
     """Return the text with lone surrogates escaped. An exception's text can hold one, and JSON can't."""
     return text.encode(errors="backslashreplace").decode()

@@ -16,6 +16,7 @@ from mcpyard.changes import Change
 from mcpyard.checks import PythonCheck
 from mcpyard.clock import AgentClock
 from mcpyard.grants import Grants
+from mcpyard.relaying import Relay
 from mcpyard.results import Ending, Message, ModelLog
 from mcpyard.rules import CallRules
 from mcpyard.sandboxing import Sandbox, Sandboxes
@@ -140,6 +141,8 @@ class OpenEpisode(Protocol):
 
     task: Task
     model_log: ModelLog
+    time_limit: float
+    """The seconds that the agent has for the whole episode."""
 
     @property
     def run(self) -> RunContext: ...
@@ -166,6 +169,9 @@ class OpenEpisode(Protocol):
 
     def also_at(self, port: int, path: str) -> AbstractAsyncContextManager[int]:
         """Serve the episode's MCP endpoint at a path on a loopback port (0 for any). Yield the port."""
+
+    def offer_relay(self, relay: Relay) -> None:
+        """Serve a model relay beside the episode's MCP endpoint, wherever that is offered."""
 
     async def spare_public_texts(self, values: Iterable[str]) -> None:
         """Keep masking from rewriting the task's own texts with these values. Call it before any tool."""
@@ -218,15 +224,13 @@ class User(Protocol):
 
 
 class Model(Protocol):
-    """A client for a model's service."""
+    """A model that our own code asks, as a user or a judge. It is pickled to reach a Ray node."""
 
-    url: str
+    @property
+    def name(self) -> str: ...
 
-    async def complete(self, messages: list[Any], tools: list[Any]) -> tuple[Message, dict[str, Any]]:
-        """Return the model's answer as a record and as a chat message, or raise `ModelRefusal`."""
-
-    async def is_up(self) -> bool:
-        """Return whether the service answers at all."""
+    async def ask(self, run: RunContext, messages: list[dict[str, Any]]) -> Message:
+        """Return the answer to chat messages, with no tools. Outages are retried, then raise `YardError`."""
 
 
 # Grading

@@ -1,5 +1,6 @@
 """The versioned record of an episode."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
@@ -17,7 +18,14 @@ from mcpyard.task_sources import BUNDLED_TASKS, Entry
 from mcpyard.verdict import AnswerStatus, Check, Verdict
 
 Status = Literal["passed", "failed", "error"]
-Ending = Literal["replied", "crashed", "timed_out", "out_of_calls", "out_of_turns", "flooded", "stopped"]
+Ending = Literal[
+    "replied", "crashed", "timed_out", "out_of_calls", "out_of_turns", "out_of_tokens", "flooded", "stopped"
+]
+
+PROMPT_CUT = (
+    "The model's service seems to have cut the prompt: it counted no more tokens for a longer conversation. "
+    "Give the model a larger context, as OLLAMA_CONTEXT_LENGTH does for Ollama."
+)
 
 
 @dataclass(slots=True)
@@ -40,9 +48,19 @@ class Message:
     reasoning: str = ""
     requests: list[ToolRequest] = field(default_factory=list)
     input_tokens: int | None = None
+    """All that the model read, from the service's cache or not."""
     output_tokens: int | None = None
+    """All that the model wrote, with its reasoning."""
     cut_short: bool = False
     """Whether it ran into the limit on tokens."""
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    reasoning_tokens: int = 0
+    model: str = ""
+    calls_before: int = 0
+    """How many calls the gateway had seen when this answer came."""
+    prompt_cut: bool = False
+    """Whether the service counted no more tokens than before, although the conversation had grown."""
 
 
 @dataclass(slots=True)
@@ -50,7 +68,10 @@ class ModelLog:
     """What a model was told and said in one episode."""
 
     instructions: str = ""
+    tools: list[dict[str, Any]] = field(default_factory=list)
     messages: list[Message] = field(default_factory=list)
+    repeats: list[Message] = field(default_factory=list)
+    """Answers that the agent never got, because their requests were sent again."""
     service_refusal: str = ""
 
 
@@ -94,7 +115,11 @@ class Result(BaseModel):
     calls: list[Call] = Field(default_factory=list)
     instructions: str = ""
     """A model's system message."""
+    tool_definitions: list[dict[str, Any]] = Field(default_factory=list)
+    """The tools that a model was offered."""
     messages: list[Message] = Field(default_factory=list)
+    repeated_tokens: dict[str, int] | None = None
+    """What it cost on top of `tokens` to retry requests, and to find whose fault a failure was."""
     service_refusal: str = ""
     """The words of a model's service that worked, but kept refusing this conversation."""
     retryable: bool = False
@@ -142,6 +167,8 @@ class Result(BaseModel):
         self.reasons = verdict.reasons
         if self.ending_detail and not verdict.passed:
             self.reasons.append(self.ending_detail)
+        if self.prompt_cut and not verdict.passed:
+            self.reasons.append(PROMPT_CUT)
 
     def set_error(self, reason: str, *, retryable: bool) -> None:
         """Make this the result of a fault of ours, which has no score."""
@@ -162,12 +189,12 @@ class Result(BaseModel):
     @property
     def tokens(self) -> dict[str, int] | None:
         """The tokens that a model read and wrote, or None if none were counted."""
-        if all(message.input_tokens is None for message in self.messages):
-            return None
-        return {
-            "input": sum(message.input_tokens or 0 for message in self.messages),
-            "output": sum(message.output_tokens or 0 for message in self.messages),
-        }
+        return count_tokens(self.messages)
+
+    @property
+    def prompt_cut(self) -> bool:
+        """Whether a model's service seems to have dropped a part of the conversation without saying so."""
+        return any(message.prompt_cut for message in self.messages)
 
     @property
     def bugs(self) -> list[str]:
@@ -178,8 +205,24 @@ class Result(BaseModel):
         """Return what `--json` prints for the episode."""
         shown = {"task", "attempt", "status", "score", "reasons", "reply", "state_hash", "ending", "seconds"}
         counted = {"calls": len(self.calls), "tokens": self.tokens, "bugs": self.bugs}
+        if self.prompt_cut:
+            counted["prompt_cut"] = True
         shown |= {"retried", "scores", "answer", "listed_tools"}
         return self.model_dump(mode="json", include=shown) | counted
+
+
+def count_tokens(messages: list[Message]) -> dict[str, int] | None:
+    """Return the totals of input and output, and those of their parts that aren't 0. None if uncounted."""
+    if all(message.input_tokens is None for message in messages):
+        return None
+    totals: Counter[str] = Counter()
+    for message in messages:
+        totals["input"] += message.input_tokens or 0
+        totals["output"] += message.output_tokens or 0
+        totals["cached"] += message.cached_tokens
+        totals["cache_write"] += message.cache_write_tokens
+        totals["reasoning"] += message.reasoning_tokens
+    return {kind: count for kind, count in totals.items() if count or kind in ("input", "output")}
 
 
 def source_of(task: Task) -> str:

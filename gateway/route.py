@@ -13,6 +13,7 @@ from mcpyard.gateway.rules import RouteRules
 from mcpyard.gateway.wire import HttpRequest
 from mcpyard.gateway.wire_log import WireLog
 from mcpyard.jsonrpc import Json
+from mcpyard.relaying import BASE_PATH, Relay
 from mcpyard.rules import GRACE_CALLS
 from mcpyard.streams import Endpoint, Writer
 from mcpyard.task import Task
@@ -57,6 +58,9 @@ class Route:
 
     def __init__(self, token: str, endpoint: Endpoint, task: Task, recorder: Recorder) -> None:
         self.path = f"/{token}/mcp"
+        self.relay_path = f"/{token}{BASE_PATH}"
+        self.relay: Relay | None = None
+        """What answers the requests below `relay_path`, if the agent has a model."""
         self.upstream = Pool(endpoint.dial)
         self.upstream_path = endpoint.path
         self.patience = endpoint.patience
@@ -77,6 +81,9 @@ class Route:
     @property
     def closed(self) -> bool:
         return self.closing.is_set()
+
+    def is_for_relay(self, request: HttpRequest) -> bool:
+        return self.relay is not None and request.path.startswith(f"{self.relay_path}/")
 
     def session_of(self, request: HttpRequest) -> str:
         """Return the session that a request belongs to. A 2024-11-05 client names it in the query."""

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 
-from mcpyard import jsonrpc
+from mcpyard import jsonrpc, relaying
 from mcpyard.access import LOOPBACK, Access
 from mcpyard.errors import InputError, Problem
 from mcpyard.gateway import wire
 from mcpyard.gateway.exchange import Exchange, error_response
 from mcpyard.gateway.faults import FaultyExchange
+from mcpyard.gateway.model_exchange import ModelExchange
 from mcpyard.gateway.route import Route
 from mcpyard.gateway.wire import HttpError, HttpRequest, RequestReader
 from mcpyard.streams import Writer
@@ -87,7 +88,7 @@ class Gateway:
     async def serve(self, reader: asyncio.StreamReader, writer: Writer, only: Route | None = None) -> None:
         """Answer a connection's requests in turn. With `only`, no other episode exists for it."""
         requests = RequestReader(reader)
-        exchange: Exchange | None = None
+        exchange: Exchange | ModelExchange | None = None
         try:
             # Reading goes on during an exchange, which is how we notice that the client has gone.
             while await requests.wait_for_request():
@@ -95,8 +96,7 @@ class Gateway:
                     await asyncio.wait([exchange.task])
 
                 route, request = await self._receive(requests, writer, only)
-                exchange_type = FaultyExchange if route.rules.faults else Exchange
-                exchange = exchange_type(route, request, writer)
+                exchange = _start_exchange(route, request, writer)
         except HttpError as error:
             writer.write(error_response(error.status, jsonrpc.INVALID_REQUEST, str(error), last=True))
             await _discard_input(reader)
@@ -129,17 +129,35 @@ class Gateway:
         if refusal := self._access.refusal(request.header):
             raise HttpError(*refusal)
 
-        route = self._routes.get(request.path)
+        route = self._routes.get(request.path) or self._relaying_route(request)
         is_another_episode = only is not None and route is not only
         if route is None or is_another_episode:
             raise HttpError(404, "No such episode.")
         return route
+
+    def _relaying_route(self, request: HttpRequest) -> Route | None:
+        """Return the route whose model relay a request is for. The path starts with the episode's token."""
+        token = request.path.split("/")[1]
+        route = self._routes.get(f"/{token}/mcp")
+        if route is not None and route.is_for_relay(request):
+            return route
+        return None
+
+
+def _start_exchange(route: Route, request: HttpRequest, writer: Writer) -> Exchange | ModelExchange:
+    if route.is_for_relay(request):
+        return ModelExchange(route, request, writer)
+    if route.rules.faults:
+        return FaultyExchange(route, request, writer)
+    return Exchange(route, request, writer)
 
 
 async def _read_body(requests: RequestReader, head: HttpRequest, route: Route, writer: Writer) -> HttpRequest:
     """Return the request with its body. A body that is too large or malformed counts as a refused call."""
     if head.header("expect").lower() == "100-continue":
         writer.write(wire.CONTINUE)
+    if route.is_for_relay(head):
+        return await requests.read_body(head, relaying.MAX_BODY_BYTES)
 
     try:
         return await requests.read_body(head, route.rules.limits.request_bytes)

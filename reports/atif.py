@@ -1,8 +1,9 @@
 """An episode as a trajectory in ATIF, the format that Harbor and training pipelines read."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from statistics import mode
 from typing import Any
 
 from pydantic_core import from_json
@@ -18,14 +19,20 @@ def trajectory(result: Result) -> Json:
     """Return an episode's trajectory."""
     steps = _steps(result)
 
-    agent = {"name": result.agent, "version": result.mcpyard_version}
+    agent: Json = {"name": result.agent, "version": result.mcpyard_version}
     if result.agent.startswith("model:"):
         agent["model_name"] = result.agent.removeprefix("model:")
+    elif result.messages:
+        agent["model_name"] = mode(message.model for message in result.messages)
+    if result.tool_definitions:
+        agent["tool_definitions"] = result.tool_definitions
 
-    totals = {"total_steps": len(steps)}
+    totals: Json = {"total_steps": len(steps)}
     if tokens := result.tokens:
         totals["total_prompt_tokens"] = tokens["input"]
         totals["total_completion_tokens"] = tokens["output"]
+        totals["total_cached_tokens"] = tokens.get("cached", 0)
+        totals["extra"] = _other_tokens(tokens.get("reasoning", 0), tokens.get("cache_write", 0))
 
     verdict = {"task", "attempt", "status", "score", "reasons", "ending", "state_hash"}
     return {
@@ -46,14 +53,32 @@ def _steps(result: Result) -> list[Json]:
     steps.append({"source": "user", "message": result.prompt, "timestamp": result.started.isoformat()})
 
     if result.messages:
-        steps += [_model_step(message, result) for message in result.messages]
-    else:
-        steps += _gateway_steps(result)
+        return [*steps, *_model_steps(result)]
+    steps += _call_steps(result.calls, result)
+    if result.reply:
+        steps.append({"source": "agent", "message": result.reply})
     return steps
 
 
-def _gateway_steps(result: Result) -> Iterator[Json]:
-    for call in result.calls:
+def _model_steps(result: Result) -> Iterator[Json]:
+    """Yield a model's messages. A call that none of them asked for by name follows as a step of its own."""
+    asked_for: set[int | None] = set()
+    for message in result.messages:
+        asked_for.update(request.call for request in message.requests)
+
+    ends = [message.calls_before for message in result.messages] + [len(result.calls)]
+    start = 0
+    for message, end in zip([*result.messages, None], ends, strict=True):
+        yield from _call_steps(
+            [call for call in result.calls[start:end] if call.number not in asked_for], result
+        )
+        start = end
+        if message is not None:
+            yield _model_step(message, result)
+
+
+def _call_steps(calls: Iterable[Call], result: Result) -> Iterator[Json]:
+    for call in calls:
         name = f"call-{call.number}"
         yield {
             "source": "agent",
@@ -62,16 +87,21 @@ def _gateway_steps(result: Result) -> Iterator[Json]:
             "tool_calls": [_tool_call(name, call.tool, call.arguments)],
             "observation": {"results": [_observed(name, answer_text(call), call)]},
         }
-    if result.reply:
-        yield {"source": "agent", "message": result.reply}
 
 
 def _model_step(message: Message, result: Result) -> Json:
     step: Json = {"source": "agent", "message": message.text}
     if message.reasoning:
         step["reasoning_content"] = message.reasoning
+    if message.model:
+        step["model_name"] = message.model
     if message.input_tokens is not None:
-        step["metrics"] = {"prompt_tokens": message.input_tokens, "completion_tokens": message.output_tokens}
+        step["metrics"] = {
+            "prompt_tokens": message.input_tokens,
+            "completion_tokens": message.output_tokens,
+            "cached_tokens": message.cached_tokens,
+            "extra": _other_tokens(message.reasoning_tokens, message.cache_write_tokens),
+        }
     if not message.requests:
         return step
 
@@ -82,6 +112,11 @@ def _model_step(message: Message, result: Result) -> Json:
         tool_calls.append(_tool_call(request.id, request.tool, _arguments(request)))
         observations.append(_observed(request.id, request.answer, call))
     return step | {"tool_calls": tool_calls, "observation": {"results": observations}}
+
+
+def _other_tokens(reasoning: int, cache_write: int) -> Json:
+    """Return the counts that ATIF has no field for."""
+    return {"reasoning_tokens": reasoning, "cache_creation_input_tokens": cache_write}
 
 
 def _arguments(request: ToolRequest) -> Any:

@@ -36,6 +36,7 @@ from mcpyard.interfaces import (
 )
 from mcpyard.masking import Mask
 from mcpyard.public_texts import public_texts
+from mcpyard.relaying import Relay
 from mcpyard.results import Result
 from mcpyard.runner.gateway_tools import GatewayTools
 from mcpyard.sandboxing import Sandbox
@@ -68,6 +69,7 @@ class RunningEpisode:
     ) -> None:
         self.run = run
         self.task = task
+        self.time_limit: float = task.limits.seconds
         self.user = PromptUser(task.full_prompt)
         self._record = EpisodeRecord(task, agent_name, attempt)
         self.model_log = self._record.model_log
@@ -142,6 +144,9 @@ class RunningEpisode:
         async with self._gateway.listening(port) as taken_port:
             with self._gateway.also_at(path, self.route):
                 yield taken_port
+
+    def offer_relay(self, relay: Relay) -> None:
+        self.route.relay = relay
 
     # The conversation
 

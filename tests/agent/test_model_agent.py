@@ -1,60 +1,58 @@
-"""`--agent model:NAME`. One job meets every kind of answer, each in a task of its own."""
+"""`--agent model:NAME`. For each API, one job meets every kind of answer, each in a task of its own."""
 
 import json
 import subprocess
 import threading
-from collections import defaultdict
-from importlib.util import find_spec
+from collections import Counter, defaultdict
 from types import SimpleNamespace
 
 import pytest
+from model_stand_in import KEY, breaks_off, in_order, refuses, says, stand_in
 
 from mcpyard.reports.run_folder import RunFolder
 
-from model_endpoint import http_server, says
-from support import PATIENCE, free_port, mcpyard, need, peer, run_one
+from support import PATIENCE, free_port, mcpyard, peer, run_one
 
 pytestmark = pytest.mark.e2e
 
-KEY = "sk-test-0123456789abcdef"
-ADD, DONE = says("Adding.", ("items_add_item", {"item": "bolt"})), says("Done.")
-
-
-def refuses(status, message, wait=0):
-    return status, {"error": {"message": message}}, ("retry-after", wait)
-
-
-def stops(reason):
-    return 200, {"choices": [{"message": {"content": "Done."}, "finish_reason": reason}]}
-
+ADD_BOLT = ("items_add_item", {"item": "bolt"})
+ADD = says("Adding.", ADD_BOLT)
+DONE = says("Done.")
+CONTEXT_TOKENS = 5000
 
 # A list has the answer to the first request, to the second, and so on. Where an answer is a list itself, its
 # entries are given in turn each time that this request is sent, and the last one from then on.
 SCRIPTS = {
     "plain": [ADD, DONE],
+    "reasons": [
+        says("", ADD_BOLT, reasoning="I add it."),
+        says(None, ("list_items", {}), reasoning=""),
+        DONE,
+    ],
     "malformed": [
-        says(None, ("items_add_item", '{"item": '), ("items_add_item", "[1]"), ("no such tool", {})),
+        says(None, ("items_add_item", "[1]"), ("no such tool", {})),
         ADD,
         says("Done \ud800."),
     ],
     "gives_up": [says("I did it.")],
     "endless": [says(None, ("list_items", ""))] * 9,
-    "rate_limited": [[refuses(429, "Slow down", 1), refuses(429, "Slow down"), ADD], DONE],
+    "rate_limited": [[refuses(429, "Slow down", retry_after=1), refuses(429, "Slow down"), ADD], DONE],
     "recovers": [[ADD, refuses(503, "Down"), ADD], [*[refuses(503, "Down")] * 5, DONE]],
     "down": [refuses(503, "Down")],
     "bad_key": [refuses(401, f"Wrong key {KEY}")],
     "key_revoked": [[ADD, refuses(401, "Revoked")], refuses(401, "Revoked")],
     "not_a_completion": [(200, {"choices": []})],
     "unparsed": [ADD, refuses(500, "Failed to parse input at pos 7")],
-    "too_long": [ADD, refuses(400, "Words that no list of ours has")],
+    "too_long": [says("Long. " * CONTEXT_TOKENS, ADD_BOLT)],
+    "spendthrift": [says("Long. " * 1500, ADD_BOLT), says(None, ("list_items", {}))],
     "too_large": [ADD, refuses(413, "Request entity too large")],
-    "filtered": [ADD, stops("content_filter")],
+    "filtered": [ADD, says("Done.", stop="filter")],
     "busy_context": [ADD, [refuses(429, "Rate limit for this context length"), DONE]],
     "our_tools": [refuses(400, "Failed to parse tools: bad schema")],
-    "broken_off": [[stops("error"), ADD], DONE],
+    "broken_off": [[breaks_off("error"), ADD], DONE],
     "cut_off": [ADD, DONE],
-    "aborted": [[stops("network_error"), ADD], DONE],
-    "wordy": [stops("length")],
+    "aborted": [[breaks_off("cut"), ADD], DONE],
+    "wordy": [says("Well,", stop="length")],
     "busy_router": [ADD, [refuses(503, "No server has this context window free"), DONE]],
     "over_quota": [ADD, (413, {"error": {"message": "Request too large", "code": "rate_limit_exceeded"}})],
 }
@@ -66,44 +64,42 @@ def write_task(folder, name, more=""):
     (folder / f"{name}.toml").write_text(f'prompt = "{name}"\nenvironment = "items"\n{expect}\n{more}')
 
 
-@pytest.fixture(scope="module")
-def job(tmp_path_factory):
-    need(find_spec("openai"), "needs the model extra")
-    folder, requests = tmp_path_factory.mktemp("model"), defaultdict(list)
+@pytest.fixture(scope="module", params=["chat", "responses", "anthropic"])
+def job(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    times_sent = Counter()
 
-    def answer(path, headers, body):
-        assert (path, headers["authorization"]) == ("/v1/chat/completions", f"Bearer {KEY}")
-        requests[name := body["messages"][1]["content"]].append(body)
-        turn = [message["role"] for message in body["messages"]].count("assistant")
-        answers = SCRIPTS[name][turn]
+    def script(seen):
+        name = seen.user_texts[0]
+        answers = SCRIPTS[name][seen.turn]
         if not isinstance(answers, list):
             return answers
-        times_sent = [len(each["messages"]) for each in requests[name]].count(len(body["messages"]))
-        return answers[min(times_sent, len(answers)) - 1]
+        times_sent[name, seen.turn] += 1
+        return answers[min(times_sent[name, seen.turn], len(answers)) - 1]
 
     for name in SCRIPTS:
         write_task(folder, name, EXTRAS.get(name, ""))
-    with http_server(answer) as url:
-        options = [
-            "--max-turns",
-            3,
-            "--model-option",
-            "temperature=0",
-            "--jobs",
-            6,
-            "--output",
-            folder / "out",
-        ]
-        env = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY}
-        done = mcpyard("run", folder, "--agent", "model:tiny", *options, env=env, cwd=folder)
+    options = ["--model-api", request.param, "--max-turns", 3, "--max-tokens", 4500, "--jobs", 6]
+    options += ["--model-option", "temperature=0", "--system-prompt", "Be brief.", "--output", folder / "out"]
+    with stand_in(script, CONTEXT_TOKENS) as service:
+        done = mcpyard("run", folder, "--agent", "model:tiny", *options, env=service.env, cwd=folder)
+
+    requests = defaultdict(list)
+    for seen in service.requests:
+        assert seen.api == request.param
+        requests[seen.user_texts[0]].append(seen)
     results = {result.task: result for result in RunFolder.open(folder / "out").results()}
-    return SimpleNamespace(done=done, results=results, requests=requests, folder=folder / "out")
+    return SimpleNamespace(
+        api=request.param, done=done, results=results, requests=requests, folder=folder / "out"
+    )
 
 
 @pytest.mark.parametrize(
     ("name", "status", "ending", "requests", "retries"),
     [
         ("plain", "passed", "replied", 2, 0),
+        ("reasons", "passed", "replied", 3, 0),
+        ("spendthrift", "passed", "out_of_tokens", 2, 0),
         ("malformed", "passed", "replied", 3, 0),
         ("gives_up", "failed", "replied", 1, 0),
         ("endless", "failed", "out_of_turns", 3, 0),
@@ -135,30 +131,31 @@ def test_the_services_faults_are_errors_and_the_models_are_graded(
     assert (len(job.requests[name]), len(result.retried)) == (requests, retries)
 
 
-def test_messages_and_tokens_are_recorded(job):
-    result, [first, second] = job.results["plain"], job.requests["plain"]
-    assert (first["model"], first["temperature"]) == ("tiny", 0)
-    assert "items_add_item" in [tool["function"]["name"] for tool in first["tools"]]
-    assert json.loads(second["messages"][-1]["content"]) == {"count": 1}
+def test_messages_and_tools_are_recorded(job):
+    result = job.results["plain"]
+    first, second = job.requests["plain"]
+    assert (first.body["model"], first.body["temperature"]) == ("tiny", 0)
+    assert first.system == result.instructions and first.system.startswith("Be brief.")
+    assert "items_add_item" in first.tools
+    assert [tool["function"]["name"] for tool in result.tool_definitions] == first.tools
+    assert [json.loads(text) for text in second.tool_results] == [{"count": 1}]
     assert [message.text for message in result.messages] == ["Adding.", "Done."]
-    assert (result.reply, result.tokens) == ("Done.", {"input": 200, "output": 14})
+    assert result.reply == "Done."
+    assert job.results["reasons"].messages[0].reasoning == "I add it."
     assert job.results["rate_limited"].seconds >= 1
-    assert "no list of ours" in job.results["too_long"].service_refusal
+    assert "prompt is too long" in job.results["too_long"].service_refusal
     assert job.results["filtered"].reply == ""
     assert "limit on tokens" in job.results["wordy"].reasons[-1]
+    assert not any(result.prompt_cut for result in job.results.values())
 
 
 def test_a_model_is_told_what_went_wrong_in_a_history_that_stays_valid(job):
-    _, _, said, *told = job.requests["malformed"][1]["messages"]
-    assert [call["function"]["arguments"] for call in said["tool_calls"]] == ["{}"] * 3
-    assert all(message["content"].startswith("Error") for message in told) and len(told) == 3
+    second = job.requests["malformed"][1]
+    assert "[1]" not in json.dumps(second.body).replace("deep: [1]", "")
+    assert [text.partition(":")[0] for text in second.tool_results] == ["Error", "Error"]
     requests = job.results["malformed"].messages[0].requests
-    assert [(each.arguments, each.call) for each in requests] == [
-        ('{"item": ', None),
-        ("[1]", None),
-        ("{}", 1),
-    ]
-    assert "may or may not" in job.requests["cut_off"][1]["messages"][-1]["content"]
+    assert [(each.arguments, each.call) for each in requests] == [("[1]", None), ("{}", 1)]
+    assert "may or may not" in job.requests["cut_off"][1].tool_results[0]
 
 
 def test_the_key_is_in_no_record_even_when_the_service_repeats_it(job):
@@ -169,6 +166,8 @@ def test_the_key_is_in_no_record_even_when_the_service_repeats_it(job):
 
 
 def test_harbor_accepts_every_trajectory(job, tmp_path):
+    if job.api != "responses":
+        pytest.skip("a trajectory has the same form for every API")
     mcpyard("run", "tidy", "--output", "oracle")
     mcpyard("run", "tidy", "--agent", "nop", "--output", "nop")
     files = [*job.folder.rglob("trajectory.json"), *tmp_path.rglob("trajectory.json")]
@@ -189,24 +188,32 @@ def test_harbor_accepts_every_trajectory(job, tmp_path):
 
 @pytest.mark.parametrize(("probe", "status"), [(DONE, "failed"), (refuses(503, "Down"), "error")])
 def test_time_that_runs_out_is_the_models_only_if_the_service_is_up(probe, status, tmp_path):
-    need(find_spec("openai"), "needs the model extra")
     over = threading.Event()
 
-    def answer(path, headers, body):
-        if "tools" in body:
+    def script(request):
+        if request.tools:
             over.wait(PATIENCE)
         return probe
 
     write_task(tmp_path, "t", "[limits]\nseconds = 2")
-    with http_server(answer) as url:
-        line = run_one("t.toml", "--agent", "model:m", "--retries", 0, env={"OPENAI_BASE_URL": url})
+    with stand_in(script) as service:
+        line = run_one("t.toml", "--agent", "model:m", "--retries", 0, env=service.env)
         over.set()
     assert line["status"] == status
 
 
+def test_a_service_that_cuts_the_prompt_is_named_as_a_cause(tmp_path):
+    write_task(tmp_path, "t")
+    script = in_order(says(None, ("items_add_item", '{"item": ')), says("I am lost."))
+    with stand_in(script, context_tokens=100, cuts_prompts=True) as service:
+        line = run_one("t.toml", "--agent", "model:m", env=service.env)
+    assert "not valid JSON" in service.requests[1].tool_results[0]
+    assert line["prompt_cut"] and "cut the prompt" in line["reasons"][-1]
+    assert line["tokens"] == service.tokens
+
+
 def test_a_service_that_is_not_there_is_an_error():
-    need(find_spec("openai"), "needs the model extra")
-    env = {"OPENAI_BASE_URL": f"http://127.0.0.1:{free_port()}/v1"}
+    env = {"OPENAI_BASE_URL": f"http://127.0.0.1:{free_port()}/v1", "OPENAI_API_KEY": KEY}
     line = run_one("demo", "--agent", "model:m", "--retries", 0, env=env)
     assert (line["status"], line["score"], line["exit"]) == ("error", None, 3)
     refused = mcpyard(

@@ -1,4 +1,4 @@
-"""A scripted OpenAI-compatible endpoint on loopback."""
+"""A scripted HTTP server on loopback."""
 
 import json
 import threading
@@ -6,26 +6,23 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-def says(text=None, *calls):
-    """A completion. Each call is a tool's name and its arguments, as JSON text or as a value."""
-    functions = [{"name": n, "arguments": a if isinstance(a, str) else json.dumps(a)} for n, a in calls]
-    requests = [{"id": f"c{n}", "type": "function", "function": f} for n, f in enumerate(functions)]
-    message = {"role": "assistant", "content": text, "tool_calls": requests or None}
-    return 200, {"choices": [{"message": message}], "usage": {"prompt_tokens": 100, "completion_tokens": 7}}
-
-
 @contextmanager
 def http_server(answer):
-    """`answer(path, headers, body)` gives a status, a JSON body and, if it likes, headers. Yields the URL."""
+    """`answer(path, headers, body)` gives a status, a body and, if it likes, headers. Yields the URL.
+
+    The body is a JSON value, or the bytes of an event stream.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "null")
             status, value, *headers = answer(self.path, self.headers, body)
-            data = json.dumps(value).encode()
+            is_stream = isinstance(value, bytes)
+            data = value if is_stream else json.dumps(value).encode()
+            kind = "text/event-stream" if is_stream else "application/json"
             with suppress(OSError):
                 self.send_response(status)
-                for header in [("content-type", "application/json"), ("content-length", len(data)), *headers]:
+                for header in [("content-type", kind), ("content-length", len(data)), *headers]:
                     self.send_header(*header)
                 self.end_headers()
                 self.wfile.write(data)

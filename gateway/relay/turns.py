@@ -14,6 +14,11 @@ class ServiceTurns:
         self._is_idle = asyncio.Event()
         self._is_idle.set()
 
+    @property
+    def is_taken(self) -> bool:
+        """Whether a new request would have to wait."""
+        return self._lock.locked()
+
     @asynccontextmanager
     async def together(self) -> AsyncIterator[None]:
         """Make a request beside any others."""

@@ -1,0 +1,227 @@
+"""OpenAI's Chat Completions API, which most other services speak too."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from mcpyard.gateway.relay.wire_format import (
+    END_OF_STREAM,
+    Json,
+    ModelAnswer,
+    OpenModel,
+    Prompt,
+    arguments_text,
+    function_call,
+    text_of,
+)
+from mcpyard.results import Message, ToolRequest
+
+NORMAL_STOPS = (None, "stop", "tool_calls", "function_call", "length", "eos", "eos_token", "stop_sequence")
+"""The finish reasons after which a message is the model's answer. Any other is a refusal."""
+_STREAMED_TEXTS = ("refusal", "reasoning_content", "reasoning")
+
+
+class _Function(BaseModel):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _ToolCall(OpenModel):
+    id: str | None = None
+    index: int | None = None
+    function: _Function | None = None
+
+
+class _AssistantMessage(OpenModel):
+    content: str | list[Json] | None = None
+    refusal: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+
+
+class _Choice(BaseModel):
+    index: int | None = None
+    message: _AssistantMessage | None = None
+    delta: _AssistantMessage | None = None
+    finish_reason: Any = None
+    native_finish_reason: Any = None
+    error: Any = None
+
+
+class _ChatTokenDetails(BaseModel):
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+
+
+class _ChatUsage(BaseModel):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    prompt_tokens_details: _ChatTokenDetails | None = None
+    completion_tokens_details: _ChatTokenDetails | None = None
+
+
+class _Chunk(BaseModel):
+    model: str | None = None
+    choices: list[_Choice] | None = None
+    usage: _ChatUsage | None = None
+
+
+class _Completion(_Chunk):
+    choices: list[_Choice] = Field(min_length=1)
+
+
+class _ChatRequest(BaseModel):
+    messages: list[Json]
+    tools: list[Json] | None = None
+
+
+class ChatCompletions:
+    """The `WireFormat` of POST /v1/chat/completions."""
+
+    name = "chat"
+    provider = "openai"
+    path = "/chat/completions"
+    token_limit_field = "max_tokens"
+
+    def write_request(self, history: list[Json], tools: list[Json]) -> Json:
+        request: Json = {"messages": _with_images_from_the_user(history)}
+        if tools:
+            request["tools"] = tools
+        return request
+
+    def read_prompt(self, request: Json) -> Prompt:
+        parsed = _ChatRequest.model_validate(request)
+        instructions = []
+        results = {}
+        for message in parsed.messages:
+            if message.get("role") in ("system", "developer"):
+                instructions.append(text_of(message.get("content")))
+            if message.get("role") == "tool":
+                results[str(message.get("tool_call_id"))] = text_of(message.get("content"))
+        return Prompt("\n\n".join(instructions), parsed.tools or [], results)
+
+    def join_stream(self, events: list[Json]) -> Json:
+        whole: Json = {}
+        choice: Json = {}
+        deltas = []
+        for event in events:
+            chunk = _Chunk.model_validate(event)
+            whole |= chunk.model_dump(include={"model", "usage"}, exclude_none=True)
+            for part in chunk.choices or ():
+                if part.index:  # Only the first of several choices is recorded.
+                    continue
+                choice |= part.model_dump(exclude={"delta"}, exclude_none=True)
+                deltas.append(part.delta or _AssistantMessage())
+
+        if "finish_reason" not in choice and END_OF_STREAM not in events:
+            raise ValueError("the stream ends early")
+        return whole | {"choices": [choice | {"message": _join_deltas(deltas)}]}
+
+    def read_answer(self, body: Json, position: int) -> ModelAnswer:
+        completion = _Completion.model_validate(body)
+        choice = completion.choices[0]
+        message = _counted(completion.usage or _ChatUsage())
+        message.model = completion.model or ""
+        message.cut_short = choice.finish_reason == "length"
+
+        if choice.finish_reason not in NORMAL_STOPS or choice.error:
+            causes = (choice.finish_reason, choice.native_finish_reason)
+            why = " ".join(str(cause) for cause in causes if cause)
+            return ModelAnswer(message, abnormal_stop=why, error=choice.error)
+        if choice.message is None:
+            raise ValueError("its choice has no message")
+        answer = _read_message(choice.message, message, position)
+        if not message.text and not message.requests and choice.finish_reason is None:
+            raise ValueError("it is empty, and has no finish reason")
+        return answer
+
+
+def _counted(usage: _ChatUsage) -> Message:
+    """Return an empty message that has these counts."""
+    read = usage.prompt_tokens_details or _ChatTokenDetails()
+    written = usage.completion_tokens_details or _ChatTokenDetails()
+    return Message(
+        input_tokens=usage.prompt_tokens,
+        output_tokens=usage.completion_tokens,
+        cached_tokens=read.cached_tokens or 0,
+        cache_write_tokens=read.cache_write_tokens or 0,
+        reasoning_tokens=written.reasoning_tokens or 0,
+    )
+
+
+def _read_message(said: _AssistantMessage, message: Message, position: int) -> ModelAnswer:
+    # Keys that we don't know go back as they came, because some services carry reasoning in them.
+    # DeepSeek wants its key back even when the text is empty.
+    extra = {key: value for key, value in (said.model_extra or {}).items() if value or value == ""}
+    message.reasoning = str(extra.get("reasoning_content") or extra.get("reasoning") or "")
+
+    if isinstance(said.content, list):  # Mistral puts reasoning among the parts.
+        extra["content"] = said.content
+        message.text = "".join(str(part.get("text", "")) for part in said.content)
+        message.reasoning += "".join(text_of(part.get("thinking")) for part in said.content)
+    else:
+        message.text = said.content or said.refusal or ""
+
+    calls = []
+    for number, call in enumerate(said.tool_calls or ()):
+        function = call.function or _Function()
+        call_id = call.id or f"call-{position}-{number}"
+        request = ToolRequest(call_id, function.name or "", arguments_text(function.arguments))
+        message.requests.append(request)
+        calls.append((call.model_extra or {}) | function_call(call_id, request.tool, request.arguments))
+    if calls:
+        extra["tool_calls"] = calls
+    return ModelAnswer(message, extra)
+
+
+def _join_deltas(deltas: list[_AssistantMessage]) -> Json:
+    """Return as much of a streamed message as the record needs."""
+    message: Json = {}
+    for key in _STREAMED_TEXTS:
+        message[key] = "".join(str(getattr(delta, key, None) or "") for delta in deltas)
+
+    parts: list[Json] = []
+    pieces_by_call: dict[Any, list[_ToolCall]] = {}
+    for delta in deltas:
+        if isinstance(delta.content, list):
+            parts += delta.content
+        elif delta.content:
+            parts.append({"type": "text", "text": delta.content})
+        for piece in delta.tool_calls or ():
+            # Gemini sends whole calls with no index.
+            call_key = piece.id if piece.index is None else piece.index
+            pieces_by_call.setdefault(call_key, []).append(piece)
+
+    message["content"] = parts or None
+    message["tool_calls"] = [_join_call(pieces) for pieces in pieces_by_call.values()]
+    return message
+
+
+def _join_call(pieces: list[_ToolCall]) -> Json:
+    functions = [piece.function for piece in pieces if piece.function]
+    name = next((function.name for function in functions if function.name), "")
+    arguments = "".join(arguments_text(function.arguments) for function in functions)
+    return function_call(pieces[0].id or "", name, arguments)
+
+
+def _with_images_from_the_user(history: list[Json]) -> list[Json]:
+    """Move the images in tool results to a user message after them. A tool message holds only text."""
+    messages = []
+    images: list[Json] = []
+    for entry in history:
+        if entry["role"] == "tool":
+            messages.append(entry | {"content": text_of(entry["content"])})
+            if isinstance(entry["content"], list):
+                images += [part for part in entry["content"] if part["type"] == "image_url"]
+            continue
+        messages += _image_messages(images)
+        images = []
+        messages.append(entry)
+    return messages + _image_messages(images)
+
+
+def _image_messages(images: list[Json]) -> list[Json]:
+    if not images:
+        return []
+    caption = {"type": "text", "text": "These are the images in the tool results above."}
+    return [{"role": "user", "content": [caption, *images]}]
