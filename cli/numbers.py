@@ -41,6 +41,8 @@ def headline(numbers: Statistics) -> Iterator[str]:
     if overall.retries:
         errors += f", {overall.retries} retried"
     yield f"Score {score_of(overall)} on {counted(len(numbers.tasks), 'task')}, {errors}"
+    if numbers.families:
+        yield f"Families: {len(numbers.families):,}. The interval counts each family's tasks as alike."
     if overall.unscored:
         yield _range_explanation(overall)
 

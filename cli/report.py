@@ -15,6 +15,8 @@ from mcpyard.reports.run_folder import RunFolder
 from mcpyard.reports.run_report import RunReport
 from mcpyard.reports.statistics import Statistics, Tally
 
+MAX_LEFT_OUT_LINES = 50
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.add_argument("folder", type=Path, metavar="DIR", help="a run's folder")
@@ -37,8 +39,8 @@ def main(options: Namespace) -> int:
         return 0
 
     first, second = runs
-    comparison = compare(first.rows, second.rows, first.unrun, second.unrun)
-    _show_comparison(display, comparison, first.statistics, second.statistics)
+    comparison = compare(first.rows, second.rows, first.unrun, second.unrun, first.families | second.families)
+    _show_comparison(display, comparison, first, second)
     return 0
 
 
@@ -48,6 +50,8 @@ def _show_run(display: Display, run: RunReport) -> None:
         return
 
     display.say(f"{run.path}: {brief(run.agent)}, {counted(len(run.rows), 'episode')}", "bold")
+    for suite in run.suites:
+        display.say(f"Suite {suite}")
     if run.missing:
         display.say(f"Unfinished: {counted(run.missing, 'episode')} still to run with --resume", "yellow")
     for line in headline(run.statistics):
@@ -56,8 +60,13 @@ def _show_run(display: Display, run: RunReport) -> None:
 
 
 def _show_tasks(display: Display, numbers: Statistics) -> None:
-    rows = [_task_row(name, tally) for name, tally in numbers.tasks.items()]
+    rows = [_task_row(name, tally) for name, tally in _by_cluster(numbers).items()]
     _show_table(display, ["task", "score", "95% interval", "passed", "errors", "calls", "seconds"], rows)
+
+
+def _by_cluster(numbers: Statistics) -> dict[str, Tally]:
+    """Return the figures of each task that has no family, and of each family."""
+    return {name: numbers.tasks[name] for name in numbers.loose_tasks} | numbers.families
 
 
 def _task_row(name: str, tally: Tally) -> list[str]:
@@ -71,19 +80,27 @@ def _task_row(name: str, tally: Tally) -> list[str]:
     ]
 
 
-def _show_comparison(display: Display, comparison: Comparison, first: Statistics, second: Statistics) -> None:
+def _show_comparison(display: Display, comparison: Comparison, first: RunReport, second: RunReport) -> None:
+    same_suites = first.has_same_suites(second)
     if display.as_json:
-        display.json_line({"format": 1, "comparison": asdict(comparison)})
+        display.json_line({"format": 1, "comparison": asdict(comparison) | {"same_suites": same_suites}})
         return
 
-    worst_first = sorted(comparison.difference_ranges.items(), key=lambda item: item[1])
+    before = first.statistics.tasks | first.statistics.families
+    after = second.statistics.tasks | second.statistics.families
+    worst_first = sorted(comparison.cluster_ranges.items(), key=lambda item: item[1])
     rows = [
-        [name, *_counts(first.tasks[name]), *_counts(second.tasks[name]), range_of(difference, "+.3f")]
+        [name, *_counts(before.get(name)), *_counts(after[name]), range_of(difference, "+.3f")]
         for name, difference in worst_first
     ]
     _show_table(display, ["task", "first", "errors", "second", "errors", "score"], rows)
-    for name, why in comparison.left_out.items():
+    for name, why in list(comparison.left_out.items())[:MAX_LEFT_OUT_LINES]:
         display.say(f"Left out, {name}: {why}", "yellow")
+    if len(comparison.left_out) > MAX_LEFT_OUT_LINES:
+        more = len(comparison.left_out) - MAX_LEFT_OUT_LINES
+        display.say(f"Left out: {more:,} more, which --json lists", "yellow")
+    if not same_suites:
+        display.say("The suites' digests differ, so the two scores are not on the same tasks.", "yellow")
 
     _show_difference(display, comparison)
 
@@ -97,7 +114,7 @@ def _show_difference(display: Display, comparison: Comparison) -> None:
     difference = range_of(comparison.mean_range, "+.3f")
     display.say(f"\nDifference {difference} (95% interval {low:+.3f} to {high:+.3f})", "bold")
 
-    same = len(comparison.differences) - comparison.better - comparison.worse
+    same = len(comparison.cluster_ranges) - comparison.better - comparison.worse
     split = f"{comparison.better} better, {comparison.worse} worse, {same} the same"
     least, most = comparison.mean_range
     if least == most:
@@ -107,7 +124,9 @@ def _show_difference(display: Display, comparison: Comparison) -> None:
         display.say(f"At worst {split} (sign test, p at most {comparison.p_value:.3f})")
 
 
-def _counts(tally: Tally) -> list[str]:
+def _counts(tally: Tally | None) -> list[str]:
+    if tally is None:  # The tasks were put into a family after this run.
+        return ["-", "-"]
     return [f"{tally.passed}/{tally.episodes}", str(tally.errors)]
 
 

@@ -29,6 +29,12 @@ class SuiteRecord(BaseModel, frozen=True):
     digest: str
     split: str | None = None
 
+    def __str__(self) -> str:
+        text = f"{self.name} {self.version} (digest {self.digest[:12]})"
+        if self.split is not None:
+            text += f", split {self.split}"
+        return text
+
 
 class SuiteLock(StrictModel):
     """The content of a lock file."""

@@ -35,6 +35,8 @@ class Plan(BaseModel):
     attempts: int
     tasks: dict[str, str]
     """Each task's checksum, by its name. An instance, which is not made yet, has its family's digest."""
+    families: dict[str, str] = {}
+    """The family of each task that has one."""
     suites: list[SuiteRecord] = []
     salt: str = Field(default_factory=lambda: secrets.token_hex(16))
     agent_inputs: dict[str, str] = {}
@@ -67,6 +69,7 @@ class Plan(BaseModel):
             agent_settings=settings,
             attempts=attempts,
             tasks=hashes,
+            families={entry.name: entry.family for entry in task_set.entries if entry.family},
             suites=task_set.suites,
         )
         plan._task_set = task_set

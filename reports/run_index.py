@@ -32,12 +32,14 @@ class Summary(NamedTuple):
     scores: str
     """The named scores as a JSON object, which fits in one column."""
     service_refusal: str
+    family: str | None = None
 
     @classmethod
     def of(cls, result: Result) -> Self:
         tokens = result.tokens or {}
         return cls(
             task=result.task,
+            family=result.family,
             attempt=result.attempt,
             status=result.status,
             score=result.score,

@@ -1,7 +1,7 @@
 """What `mcpyard report` and the viewer say about one run."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +10,7 @@ from mcpyard.reports.plan import Plan
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.reports.run_index import Summary
 from mcpyard.reports.statistics import Statistics, statistics
+from mcpyard.suites import SuiteRecord
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class RunReport:
     """How many planned episodes of each task have not run."""
     rows: list[Summary]
     statistics: Statistics
+    suites: list[SuiteRecord] = field(default_factory=list)
+    families: dict[str, str] = field(default_factory=dict)
+    """The family of each planned task that has one."""
 
     @classmethod
     def of(cls, folder: RunFolder) -> Self:
@@ -35,11 +39,16 @@ class RunReport:
             return cls(folder.path, agent, None, Counter(), rows, statistics(rows))
 
         unrun = Counter(task for task, _ in plan.lacks(rows))
-        return cls(folder.path, plan.agent, plan.started, unrun, rows, statistics(rows, unrun))
+        numbers = statistics(rows, unrun, plan.families)
+        return cls(folder.path, plan.agent, plan.started, unrun, rows, numbers, plan.suites, plan.families)
 
     @property
     def missing(self) -> int:
         return self.unrun.total()
+
+    def has_same_suites(self, other: Self) -> bool:
+        """Return whether two runs' suites have the same digests. Runs with no suite have."""
+        return {suite.digest for suite in self.suites} == {suite.digest for suite in other.suites}
 
     def line(self) -> dict[str, Any]:
         """Return what `report --json` prints for the run."""
@@ -47,6 +56,7 @@ class RunReport:
             "format": 1,
             "run": str(self.path),
             "agent": self.agent,
+            "suites": [suite.model_dump() for suite in self.suites],
             "missing": self.missing,
             "score_range": self.statistics.overall.score_range,
             **asdict(self.statistics),

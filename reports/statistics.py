@@ -1,4 +1,4 @@
-"""A run's statistics. The unit is the task, because attempts at one task are not independent samples.
+"""A run's statistics. The unit is the family or else the task, whose episodes are not independent samples.
 
 Errors never raise a figure: each counts as a failure with a score of 0. Only the high end of a range or of an
 interval counts them as 1.
@@ -6,18 +6,27 @@ interval counts them as 1.
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from math import comb
+from dataclasses import dataclass, replace
+from itertools import chain
+from math import comb, fsum
 from statistics import fmean, variance
 from typing import NamedTuple, get_args
 
-from mcpyard.reports.attempts import TaskAttempts, attempts_by_task, mean_of_ranges, mean_range
+from mcpyard.reports.attempts import (
+    TaskAttempts,
+    attempts_by_task,
+    by_cluster,
+    fewest_samples,
+    mean_of_ranges,
+    mean_range,
+)
 from mcpyard.reports.intervals import Interval, Z, t_quantile, wilson
 from mcpyard.reports.run_index import Summary
 from mcpyard.verdict import AnswerStatus
 
 MAX_K = 100
 MAX_REFUSAL_CHARACTERS = 200
+_ROUNDING_ERROR = 1e-24
 
 
 @dataclass(frozen=True)
@@ -83,6 +92,10 @@ class Statistics:
 
     overall: Tally
     tasks: dict[str, Tally]
+    families: dict[str, Tally]
+    """Each family's figures. Its interval is for that family alone, so its unit is the task."""
+    loose_tasks: list[str]
+    """The tasks that belong to no family."""
     pass_at_k: list[float]
     """The chance that any of k attempts passes, from k = 1."""
     pass_hat_k: list[float]
@@ -94,9 +107,11 @@ class Statistics:
     """The most frequent comes first."""
 
 
-def statistics(rows: Sequence[Summary], unrun: Mapping[str, int] | None = None) -> Statistics:
+def statistics(
+    rows: Sequence[Summary], unrun: Mapping[str, int] | None = None, families: Mapping[str, str] | None = None
+) -> Statistics:
     """Return the statistics of a run's episodes. `unrun` says how many episodes each task still lacks."""
-    groups = attempts_by_task(rows, unrun)
+    groups = attempts_by_task(rows, unrun, families)
     tasks = {name: _task_tally(attempts) for name, attempts in groups.items()}
 
     fewest_attempts = min((tally.episodes for tally in tasks.values()), default=0)
@@ -107,8 +122,10 @@ def statistics(rows: Sequence[Summary], unrun: Mapping[str, int] | None = None) 
         pass_hat_k.append(fmean(_chance_that_all_pass(tally, k) for tally in tasks.values()))
 
     return Statistics(
-        overall=_overall_tally(rows, groups.values()),
+        overall=_overall_tally(groups.values()),
         tasks=tasks,
+        families=_family_tallies(groups.values()),
+        loose_tasks=[name for name, attempts in groups.items() if attempts.family is None],
         pass_at_k=pass_at_k,
         pass_hat_k=pass_hat_k,
         mixed=[name for name, attempts in groups.items() if len(attempts.graded_checksums) > 1],
@@ -131,6 +148,7 @@ def _chance_that_all_pass(task: Tally, k: int) -> float:
 class _TaskScores(NamedTuple):
     """What one task's attempts got for one named score."""
 
+    cluster: str
     values: list[float]
     unscored: int
 
@@ -144,9 +162,11 @@ def _named_scores(tasks: Iterable[TaskAttempts]) -> dict[str, NamedScore]:
     ungraded_tasks = []
     for attempts in tasks:
         if not attempts.graded:
-            ungraded_tasks.append(_TaskScores([], attempts.unscored))
+            ungraded_tasks.append(_TaskScores(attempts.cluster, [], attempts.unscored))
         for name, values in _values_by_name(attempts.graded).items():
-            tasks_by_name.setdefault(name, []).append(_TaskScores(values, attempts.unscored))
+            tasks_by_name.setdefault(name, []).append(
+                _TaskScores(attempts.cluster, values, attempts.unscored)
+            )
 
     return {name: _named_score(tasks_by_name[name] + ungraded_tasks) for name in sorted(tasks_by_name)}
 
@@ -164,10 +184,11 @@ def _named_score(tasks: Sequence[_TaskScores]) -> NamedScore:
     task_ranges = [mean_range(task.values, task.unscored) for task in tasks]
     graded = sum(len(task.values) for task in tasks)
     score_range = mean_of_ranges(task_ranges)
+    clusters = by_cluster(zip([task.cluster for task in tasks], task_ranges, strict=True))
     return NamedScore(
         score=score_range[0],
         score_range=score_range,
-        interval=_interval(score_range, _effective_size(task_ranges, graded)),
+        interval=_interval(score_range, _effective_size(clusters.values(), graded)),
         tasks=len(tasks),
         episodes=graded,
         unscored=sum(task.unscored for task in tasks),
@@ -186,26 +207,29 @@ def _refusal_groups(rows: Iterable[Summary]) -> list[RefusalGroup]:
     return [RefusalGroup(words, episodes) for words, episodes in counts.most_common()]
 
 
-def _effective_size(task_ranges: Sequence[Interval], episodes: int) -> float:
+def _effective_size(clusters: Collection[Sequence[Interval]], episodes: int) -> float:
     """Return Korn and Graubard's effective sample size: how many independent episodes these are worth.
 
-    It lies between the number of tasks and the number of episodes. If the variance between the tasks can't
-    be estimated, as with errors, it is the number of tasks, which gives the widest interval.
+    A cluster holds the ranges of one family's tasks, or of one task. The size lies between `fewest_samples`
+    and the number of episodes. If the variance between the clusters can't be estimated, as with errors, it
+    is the former, which gives the widest interval.
     """
-    tasks = len(task_ranges)
+    fewest = fewest_samples(clusters)
+    task_ranges = list(chain.from_iterable(clusters))
     has_errors = any(low != high for low, high in task_ranges)
-    if tasks < 2 or has_errors:
-        return tasks
+    if len(clusters) < 2 or has_errors:
+        return fewest
 
-    task_scores = [low for low, _ in task_ranges]
-    mean = fmean(task_scores)
-    variance_of_mean = variance(task_scores) / tasks
-    if mean in (0, 1) or variance_of_mean == 0:
-        return tasks
+    mean = fmean(low for low, _ in task_ranges)
+    deviations = [fsum(low - mean for low, _ in cluster) for cluster in clusters]
+    variance_of_mean = variance(deviations) * len(clusters) / len(task_ranges) ** 2
+    if mean in (0, 1) or variance_of_mean < _ROUNDING_ERROR:
+        return fewest
 
-    penalty_for_few_tasks = (t_quantile(tasks - 1) / Z) ** 2
-    size = mean * (1 - mean) / (variance_of_mean * penalty_for_few_tasks)
-    return min(max(size, tasks), episodes)
+    degrees_of_freedom = max(round(fewest) - 1, 1)
+    penalty_for_few_clusters = (t_quantile(degrees_of_freedom) / Z) ** 2
+    size = mean * (1 - mean) / (variance_of_mean * penalty_for_few_clusters)
+    return min(max(size, fewest), episodes)
 
 
 def _interval(score_range: Interval, sample_size: float) -> Interval:
@@ -220,13 +244,23 @@ def _task_tally(attempts: TaskAttempts) -> Tally:
     return _tally(attempts.rows, attempts.unscored, attempts.score_range, attempts.total)
 
 
-def _overall_tally(rows: Sequence[Summary], tasks: Collection[TaskAttempts]) -> Tally:
+def _family_tallies(tasks: Iterable[TaskAttempts]) -> dict[str, Tally]:
+    members: dict[str, list[TaskAttempts]] = {}
+    for attempts in tasks:
+        if attempts.family is not None:
+            members.setdefault(attempts.family, []).append(replace(attempts, family=None))
+    return {family: _overall_tally(members[family]) for family in members}
+
+
+def _overall_tally(tasks: Collection[TaskAttempts]) -> Tally:
+    rows = list(chain.from_iterable(attempts.rows for attempts in tasks))
+    clusters = by_cluster((attempts.cluster, attempts.score_range) for attempts in tasks)
     ranges = [attempts.score_range for attempts in tasks]
     unscored = sum(attempts.unscored for attempts in tasks)
     score_range = None
     if ranges:
         score_range = mean_of_ranges(ranges)
-    return _tally(rows, unscored, score_range, _effective_size(ranges, len(rows)))
+    return _tally(rows, unscored, score_range, _effective_size(clusters.values(), len(rows)))
 
 
 def _tally(rows: Sequence[Summary], unscored: int, score_range: Interval | None, sample_size: float) -> Tally:
