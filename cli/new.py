@@ -19,4 +19,6 @@ def main(options: Namespace) -> int:
     name = shlex.quote(str(options.folder))
     hint = f"Play its solution with `mcpyard run {name}`, and test its grader with `mcpyard check {name}`."
     print(inert(hint))
+    families = shlex.quote(str(options.folder / "note_families.py"))
+    print(inert(f"Test a family of tasks with `mcpyard check {families}`."))
     return 0
