@@ -14,6 +14,7 @@ from functools import cache, partial
 from pathlib import Path
 from subprocess import PIPE
 
+import many_tasks
 from client import NEW, OLD, BenchmarkClient
 from harness import (
     MCPYARD,
@@ -243,7 +244,12 @@ def load(effort: Effort) -> Iterator[TableRow]:
     yield pair.at_least(1, theirs / ours)
 
 
-GROUPS = {group.__name__: group for group in (episodes, openenv, calls, commands, live, load)}
+def scale(effort: Effort) -> Iterator[TableRow]:
+    """Measure what thousands of tasks cost."""
+    return many_tasks.rows(effort.rounds, effort.divisor)
+
+
+GROUPS = {group.__name__: group for group in (episodes, openenv, calls, commands, live, load, scale)}
 
 
 def main() -> None:
