@@ -19,6 +19,7 @@ COMMANDS = {
     "serve": "serve tasks to your own MCP client, and grade what it did",
     "new": "start a new environment and task in a folder",
     "check": "find a task's mistakes, and the wrong runs that its grader would pass",
+    "lock": "pin a suite's tasks with a hash of each",
     "replay": "play saved episodes again, and show the first difference",
     "regrade": "score saved episodes against their edited tasks",
     "view": "look at a run in the browser",

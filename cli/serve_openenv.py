@@ -10,7 +10,7 @@ from mcpyard.cli.display import Display
 from mcpyard.cli.options import positive, run_async
 from mcpyard.cli.sandbox_options import sandbox_choice
 from mcpyard.errors import InputError, Problem
-from mcpyard.task_files import load_tasks
+from mcpyard.task_set import TaskSet
 
 IDLE_SECONDS = 1800
 MAX_SESSIONS = 20_000
@@ -50,7 +50,7 @@ async def _serve(options: Namespace) -> None:
     from mcpyard.bridges.openenv.sessions import SessionLimits
 
     display = Display(as_json=options.json)
-    tasks = load_tasks(options.tasks)
+    tasks = TaskSet(options.tasks)
     limits = SessionLimits(options.max_sessions or MAX_SESSIONS, options.idle_seconds or IDLE_SECONDS)
     host = options.host or "127.0.0.1"
     dedicate_process()

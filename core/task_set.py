@@ -40,6 +40,8 @@ class TaskSet(Sequence[Task]):
 
         self.entries: list[Entry] = list(loader.entries.values())
         self.suites: list[SuiteRecord] = loader.suites
+        self.split_of: dict[str, str] = loader.split_of
+        """By its name, the split of each task that came from a suite."""
         self._loaded = [*self.entries, *loader.in_other_splits]
 
     @classmethod
@@ -76,6 +78,11 @@ class TaskSet(Sequence[Task]):
         """Return the task of this name, or raise `KeyError`."""
         return made(self.by_name[name])
 
+    def suggest(self, wrong_name: str) -> str:
+        """Return the fix for a misspelt name. A family's first instance stands for all of it."""
+        known = [entry.name for entry in _first_entries(self.entries)]
+        return f"{suggest(wrong_name, known):.2000}"
+
     @property
     def is_small(self) -> bool:
         return len(self) <= MAX_SMALL_SET
@@ -110,8 +117,7 @@ class TaskSet(Sequence[Task]):
         for glob in names:
             matches = [name for name in self.names if fnmatchcase(name, glob)]
             if not matches:
-                known = [entry.name for entry in _first_entries(self.entries)]
-                problems.append(Problem(f"No task is named {glob!r}.", f"{suggest(glob, known):.2000}"))
+                problems.append(Problem(f"No task is named {glob!r}.", self.suggest(glob)))
             named.update(matches)
 
         known_tags: set[str] = set()
@@ -152,6 +158,7 @@ class _Loader:
         self.entries: dict[str, Entry] = {}
         self.in_other_splits: list[Entry] = []
         self.suites: list[SuiteRecord] = []
+        self.split_of: dict[str, str] = {}
         self.problems: list[Problem] = []
         self._split = split
 
@@ -176,6 +183,8 @@ class _Loader:
         suite.check_lock()
         for entry in suite.entries(self._split):
             self._add_entry(entry)
+        for split, entries in suite.splits.items():
+            self.split_of |= {entry.name: split for entry in entries}
         if self._split is not None:
             self.in_other_splits += suite.entries(None)
         self.suites.append(suite.record(self._split))

@@ -5,28 +5,37 @@ from typing import Any
 
 from mcpyard.bridges.openenv.refusal import RefusedMessage
 from mcpyard.errors import suggest
+from mcpyard.suites import WHOLE_SUITE
 from mcpyard.task import Task
+from mcpyard.task_set import TaskSet
+from mcpyard.task_sources import Entry
 
 STANDARD_SPLITS = ("train", "validation", "test")
 _RESET_KEYS = {"split": str, "index": int, "task": str, "seed": int, "episode_id": str}
 
 
 class ServedTasks:
-    """Tasks by name and by split. Each tag is a split."""
+    """Tasks by name and by split. Each split of a suite is one, and so is each tag."""
 
     def __init__(self, tasks: Sequence[Task]) -> None:
-        self.max_request_bytes = max(task.limits.request_bytes for task in tasks)
-        self._by_name = {task.name: task for task in tasks}
+        self._tasks = TaskSet.of(tasks)
+        self.max_request_bytes = max(task.limits.request_bytes for task in self._tasks.representatives)
 
-        self.splits: dict[str, list[Task]] = {}
-        for task in tasks:
-            for tag in dict.fromkeys(task.tags):
-                self.splits.setdefault(tag, []).append(task)
-        if self.splits.keys().isdisjoint(STANDARD_SPLITS):
-            self.splits["train"] = list(tasks)
-        self.splits["all"] = list(tasks)
+        members: dict[str, list[Entry]] = {}
+        suite_splits = set(self._tasks.split_of.values())
+        for entry in self._tasks.entries:
+            names = [tag for tag in dict.fromkeys(entry.tags) if tag not in suite_splits]
+            if entry.name in self._tasks.split_of:
+                names.append(self._tasks.split_of[entry.name])
+            for name in names:
+                members.setdefault(name, []).append(entry)
 
-    def split(self, name: Any) -> list[Task]:
+        self.splits = {name: self._tasks.only(entries) for name, entries in members.items()}
+        if suite_splits <= {WHOLE_SUITE} and self.splits.keys().isdisjoint(STANDARD_SPLITS):
+            self.splits["train"] = self._tasks
+        self.splits["all"] = self._tasks
+
+    def split(self, name: Any) -> TaskSet:
         """Return the tasks of the split that a client has named."""
         if not isinstance(name, str) or name not in self.splits:
             raise RefusedMessage(f"There is no split {name!r:.80}. {suggest(str(name), self.splits)}")
@@ -46,9 +55,9 @@ class ServedTasks:
         return tasks[index]
 
     def _named(self, name: str) -> Task:
-        if name not in self._by_name:
-            raise RefusedMessage(f"There is no task {name!r:.80}. {suggest(name, self._by_name):.500}")
-        return self._by_name[name]
+        if name not in self._tasks.by_name:
+            raise RefusedMessage(f"There is no task {name!r:.80}. {self._tasks.suggest(name):.500}")
+        return self._tasks.named(name)
 
 
 def _check_options(options: dict[str, Any]) -> None:

@@ -20,6 +20,7 @@ from mcpyard.errors import InputError, Mistake, Notify, Problem
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.task import Task
+from mcpyard.task_set import TaskSet
 
 MAX_WEBSOCKET_BYTES = 64 * 2**20
 """uvicorn closes the WebSocket on a larger message. This is far above any task's `request_bytes`, so that
@@ -43,13 +44,14 @@ async def serving_openenv(
     host: str = "127.0.0.1",
     port: int = 0,
 ) -> AsyncIterator[OpenEnvServer]:
-    """Check every task, and serve them all for as long as the context lasts."""
+    """Check the tasks, and serve them all for as long as the context lasts."""
     access = _access_rules(host)
     notify_once = lru_cache(1024)(notify)  # Thousands of episodes may meet the same bug.
 
-    async with await Runtime.without_agents(tasks, sandbox, notify) as runtime:
-        await runtime.prepare(tasks)
-        await _refuse_tools_named_end_turn(runtime, tasks)
+    checked = TaskSet.of(tasks).representatives
+    async with await Runtime.without_agents(checked, sandbox, notify) as runtime:
+        await runtime.prepare(checked)
+        await _refuse_tools_named_end_turn(runtime, checked)
 
         sessions = SessionPool(runtime, ServedTasks(tasks), limits, notify_once)
         app = openenv_app(sessions, access)

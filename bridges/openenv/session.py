@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mcpyard.bridges.openenv.refusal import RefusedMessage
 from mcpyard.bridges.openenv.served_tasks import ServedTasks
 from mcpyard.bridges.openenv.steps import Step, call_step, final_step, reset_step
-from mcpyard.errors import Notify, YardError
+from mcpyard.errors import InputError, Notify, YardError
 from mcpyard.interfaces import AgentAnswer, ToolListing
 from mcpyard.runner.running_episode import RunningEpisode
 from mcpyard.runner.runtime import Runtime
@@ -71,9 +71,16 @@ class TrainerSession:
 
     async def reset(self, options: dict[str, Any]) -> Step:
         """Drop the episode, if there is one, and start one of the task that the options choose."""
-        task = self._tasks.choose(options)
-        self._needs_reset = False
-        current = await self._start(task, options.get("episode_id"))
+        try:
+            task = self._tasks.choose(options)
+            self._needs_reset = False
+            current = await self._start(task, options.get("episode_id"))
+        except InputError as error:  # A family's instance is made and checked only now.
+            await self.drop_episode("The episode did not start. Call reset.")
+            self._notify(str(error))
+            raise RefusedMessage(
+                "That task is wrong. The server's output says how.", "FACTORY_ERROR"
+            ) from None
         return reset_step(task, current.listing)
 
     async def tools(self) -> list[dict[str, Any]]:

@@ -17,12 +17,14 @@ from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect
+from written_families import only_in, write_families
 
 from mcpyard.bridges.openenv.server import serving_openenv
 from mcpyard.bridges.openenv.sessions import SessionLimits
 from mcpyard.errors import InputError
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.task_files import load_tasks
+from mcpyard.task_set import TaskSet
 
 from foreign_tasks import SOLVE, task_with
 from support import (
@@ -73,7 +75,7 @@ class StoppedClock:
 def server_in_thread(*tasks, max_sessions=100, idle_seconds=1800, clock=None, notify=print):
     """Yield the server's URL, and a function that sweeps its idle sessions."""
     limits = SessionLimits(max_sessions, idle_seconds, clock or StoppedClock())
-    serving = serving_openenv(load_tasks(tasks), SandboxChoice(), limits, notify)
+    serving = serving_openenv(TaskSet(tasks), SandboxChoice(), limits, notify)
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(serving) as server:
         yield server.url, partial(portal.call, server.sessions.sweep)
 
@@ -530,3 +532,18 @@ def test_a_task_that_expects_its_solutions_state_is_rewarded_by_that():
             for tool, arguments in calls:
                 each.call(tool, **arguments)
             assert each.call("end_turn")["reward"] == reward
+
+
+def test_a_suites_splits_are_served_and_a_wrong_instance_starts_no_episode():
+    write_families(names=("one", "two"), count=5000, more=only_in("two-0002", "keys['seed'] = {'itmes': []}"))
+    splits = 'splits = { train = ["shop.py:one"], test = ["shop.py:two"] }'
+    Path("suite.toml").write_text(f'suite = "shop"\nversion = "1"\n{splits}')
+    said = []
+    with openenv("suite.toml", notify=said.append) as url, trainer(url) as client:
+        assert http_post(f"{url}/mcpyard/num_tasks", json={"split": "train"}).json() == {"num_tasks": 5000}
+        client.send("reset", split="test", index=4999)
+        assert client.send("state")["task"] == "two-5000"
+
+        assert client.send("reset", task="two-0002")["code"] == "FACTORY_ERROR"
+        assert client.call("end_turn")["code"] == "SESSION_ERROR"
+    assert "there is no table 'itmes'" in said[0]

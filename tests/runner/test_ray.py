@@ -10,9 +10,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from written_families import only_in, write_families
 
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.task_files import BUNDLED_TASKS
+from mcpyard.task_set import MAX_SMALL_SET
 
 from support import MCPYARD, ROOT, agent_command, json_lines, mcpyard, need
 
@@ -34,6 +36,7 @@ job absent --agent-cmd "cat $PWD/private/notes.txt"
 KEY=the-drivers "$MCPYARD" run demo --ray "$CLUSTER" --json --agent-env KEY \
     --agent-cmd "sh -c 'echo \${#KEY}'" >variable.out
 "$MCPYARD" run foreign.json --ray "$CLUSTER" --json --agent nop >foreign.out
+"$MCPYARD" run many/shop.py --ray "$CLUSTER" --json --jobs 4 >family.out
 (CLUSTER=127.0.0.1:1; job nobody)
 touch killed.out
 job killed --attempts 8 --agent-cmd "$AGENT" &
@@ -81,6 +84,11 @@ def test_two_nodes_give_the_local_results_even_when_one_is_killed():
     server = {"command": [sys.executable, "-S", ledger], "mounts": [ledger], "seed": {"folder": "start"}}
     server["state"] = {"files": ".", "sqlite": "ledger.db"}
     Path("foreign.json").write_text(json.dumps({"prompt": "p", "environment": server}))
+    wrong_seed = only_in("add-part-0050", "keys['seed'] = {'itmes': []}")
+    write_families(
+        "many/shop.py", count=MAX_SMALL_SET + 1, more=f"keys['environment'] = 'own.py'\n{wrong_seed}"
+    )
+    Path("many/own.py").write_text(SHOP)
 
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:  # Ray's sockets need short paths.
         argv = [sys.executable, ROOT / "tests/helpers/ray_cluster.py", scratch, "sh", "-c", JOBS]
@@ -102,6 +110,8 @@ def test_two_nodes_give_the_local_results_even_when_one_is_killed():
         assert len({result.sandboxes["environment"]["node"] for result in saved}) == 2
     foreign = mcpyard("run", "foreign.json", "--agent", "nop", "--json")
     assert (foreign.returncode, verdicts(Path("foreign.out").read_text())) == (0, verdicts(foreign.stdout))
+    instances = [status for _, _, status, *_ in verdicts(Path("family.out").read_text())]
+    assert instances == ["passed"] * 49 + ["error"] + ["passed"] * 51
     assert "Can't join the Ray cluster" in Path("nobody.err").read_text()
     assert json_lines(Path("mounted.out").read_text())[0]["reply"] == "For the agent."
     assert "can't be shown to the agent" in Path("refused.err").read_text()
