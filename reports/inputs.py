@@ -32,6 +32,8 @@ class RunInputs:
     """What a task's foreign servers mount, by the task's name."""
     images: dict[str, str] = field(default_factory=dict)
     """The id of each named image, where the provider knows it."""
+    packages: dict[str, str] = field(default_factory=dict)
+    """A hash of each Python package that an agent's command can import without a mount."""
 
 
 def salted_hashes(inputs: dict[str, Input], salt: str) -> dict[str, str]:

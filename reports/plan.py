@@ -27,7 +27,7 @@ class Plan(BaseModel):
     """The content of `run.json`."""
 
     format: Literal[1, 2] = 2
-    """Format 1 has no salt, inputs or images."""
+    """Format 1 has no salt, inputs, images or packages."""
     started: datetime
     versions: dict[str, str]
     agent: str
@@ -45,6 +45,8 @@ class Plan(BaseModel):
     """A salted hash of what each task's foreign servers mount, by the task's name."""
     images: dict[str, str] = {}
     """The id of each named image."""
+    packages: dict[str, str] = {}
+    """A hash of each Python package that a command could import from mcpyard's own environment."""
     _task_set: TaskSet = PrivateAttr()
     """Only a new plan has this."""
 
@@ -82,6 +84,7 @@ class Plan(BaseModel):
             "agent_inputs": salted_hashes(inputs.agent, salt),
             "server_inputs": salted_hashes(inputs.servers, salt),
             "images": inputs.images,
+            "packages": inputs.packages,
         }
         return self.model_copy(update=hashes)
 
@@ -121,6 +124,9 @@ class Plan(BaseModel):
         for key in self.agent_settings | new.agent_settings:
             if self.agent_settings.get(key) != new.agent_settings.get(key):
                 yield f"the agent has changed: {key}."
+        for name in sorted(self.packages.keys() & new.packages.keys()):
+            if self.packages[name] != new.packages[name]:
+                yield f"the agent has changed: the package {name}, which it can import."
         for key in self.agent_inputs:
             if key in new.agent_inputs and self.agent_inputs[key] != new.agent_inputs[key]:
                 yield f"the agent has changed: {key}{self._changed_files(inputs.agent[key])}."
@@ -207,7 +213,11 @@ def _continued(folder: RunFolder, new: Plan, inputs: RunInputs, *, retry: bool) 
 
     # The rest of the new plan is the same, or is what format 1 lacks. The checksums may predate a `regrade`.
     kept = {"started": old.started, "versions": old.versions, "tasks": old.tasks}
-    merged = {"attempts": max(old.attempts, new.attempts), "images": old.images | new.images}
+    merged = {
+        "attempts": max(old.attempts, new.attempts),
+        "images": old.images | new.images,
+        "packages": old.packages | new.packages,
+    }
     return new.model_copy(update=kept | merged)
 
 

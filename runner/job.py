@@ -82,7 +82,7 @@ class Job:
         self._check_options()
         tasks = TaskSet.of(self.tasks)
         guard = MountGuard(tasks.to_hide, self.output or RUNS)
-        inputs = await checked_inputs(guard, self.agent.grants, tasks.representatives, self.sandbox)
+        inputs = await checked_inputs(guard, self.agent, tasks.representatives, self.sandbox)
         wanted = Plan.of(tasks, self.agent.name, self.agent.identity(), self.attempts)
         opened = open_run(wanted, inputs, self.output, resume=self.resume, retry=self.retry_errors)
         with opened as (folder, plan):

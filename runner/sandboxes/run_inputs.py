@@ -4,15 +4,18 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from importlib.metadata import distributions
 from pathlib import Path
 
 from anyio import to_thread
 
 from mcpyard.errors import InputError, YardError
 from mcpyard.grants import Grants
+from mcpyard.interfaces import Agent
 from mcpyard.masking import Mask
 from mcpyard.reports.inputs import Input, RunInputs
 from mcpyard.runner.sandboxes.choice import SandboxChoice, for_image
+from mcpyard.runner.sandboxes.host_files import site_folders
 from mcpyard.runner.sandboxes.mount_digests import changed_since, mount_digest
 from mcpyard.runner.sandboxes.mount_guard import MountGuard
 from mcpyard.runner.sandboxes.provider import ignore_message
@@ -21,19 +24,25 @@ from mcpyard.task import Task
 
 
 async def checked_inputs(
-    guard: MountGuard, grants: Grants, tasks: Sequence[Task], sandbox: SandboxChoice
+    guard: MountGuard, agent: Agent, tasks: Sequence[Task], sandbox: SandboxChoice
 ) -> RunInputs:
     """Return a run's inputs, or raise `InputError` for a mount that the agent may not see."""
+    grants = agent.grants
     # In a thread, so that Ctrl-C needn't wait for a large mount.
-    agent = await to_thread.run_sync(checked_mounts, guard, grants, abandon_on_cancel=True)
+    agent_inputs = await to_thread.run_sync(checked_mounts, guard, grants, abandon_on_cancel=True)
     servers = await to_thread.run_sync(_server_inputs, guard, tasks, abandon_on_cancel=True)
     for name, value in grants.env.items():
-        agent[f"the value of {name}"] = Input(value)
+        agent_inputs[f"the value of {name}"] = Input(value)
 
     images = {grants.image}
     for task in tasks:
         images.update(server.image for server in foreign_servers(task.environment))
-    return RunInputs(agent, servers, await _image_ids(filter(None, images), sandbox))
+    image_ids = await _image_ids(filter(None, images), sandbox)
+
+    packages = {}
+    if not agent.trusted and grants.image is None:
+        packages = _package_hashes()
+    return RunInputs(agent_inputs, servers, image_ids, packages)
 
 
 def checked_mounts(guard: MountGuard, grants: Grants) -> dict[str, Input]:
@@ -72,6 +81,19 @@ def _server_inputs(guard: MountGuard, tasks: Sequence[Task]) -> dict[str, Input]
         if mounts:
             inputs[task.name] = content(tuple(mounts))
     return inputs
+
+
+def _package_hashes() -> dict[str, str]:
+    """Return a hash of each package that is installed beside mcpyard, which a local sandbox shows too.
+
+    An installer lists the hash of each of a package's files in RECORD, so the files need not be read.
+    """
+    hashes: dict[str, str] = {}
+    for package in distributions(path=[str(folder) for folder in site_folders()]):
+        record = package.read_text("RECORD")
+        if record is not None and package.name != "mcpyard":  # A sandbox doesn't show mcpyard itself.
+            hashes.setdefault(package.name, hashlib.sha256(record.encode()).hexdigest())
+    return hashes
 
 
 async def _image_ids(names: Iterable[str], sandbox: SandboxChoice) -> dict[str, str]:

@@ -103,6 +103,22 @@ async def test_bytecode_a_history_and_a_rewrite_change_nothing(refusal):
     assert await refusal(mounted()) == ""
 
 
+async def test_a_package_beside_mcpyard_is_compared_for_a_command(refusal, monkeypatch):
+    def install(name, file_hash):
+        write_bytes(Path(f"site/{name}-1.dist-info/METADATA"), f"Name: {name}".encode())
+        write_bytes(Path(f"site/{name}-1.dist-info/RECORD"), f"{name}.py,sha256={file_hash},1".encode())
+
+    monkeypatch.setattr("mcpyard.runner.sandboxes.run_inputs.site_folders", lambda: [Path("site").absolute()])
+    install("my_agent", "a")
+    install("mcpyard", "a")
+    await refusal(command())
+    install("unrelated", "a")
+    install("mcpyard", "b")
+    assert await refusal(command()) == ""
+    install("my_agent", "b")
+    assert "the agent has changed: the package my_agent" in await refusal(command())
+
+
 async def test_every_variable_is_compared_and_no_secret_can_be_looked_up(refusal, monkeypatch):
     def agent(model="small"):
         return command(variables=["KEY"], settings=[f"MODEL={model}"], mounts=[Path("password")])
