@@ -26,7 +26,7 @@ def test_instances_and_lines_are_run_resumed_replayed_and_regraded():
     Path("t.jsonl").write_text(task_line("line"))
     arguments = (write_families(), "t.jsonl", "count-copies-0002", "--output", "out")
     assert statuses(cli(*RUN, *arguments)) == ["passed"] * 5
-    assert statuses(cli("replay", "out", "--json")) == ["passed"] * 5
+    assert statuses(cli("replay", "out", "--json")) == ["same"] * 5
 
     shutil.rmtree("out/episodes/add-part-0003")
     write_families(more="pass")
