@@ -33,6 +33,7 @@ fuzz: install
 # Other projects' software that tests run against, each in a virtual environment of its own.
 # To move one on, edit its file, empty its constraints and run `make constraints`.
 # A first line of `# python: 3.12` asks conda-forge for that Python, which needs micromamba.
+# A line of `# no-deps` installs only the packages that the file names.
 peers: $(patsubst tests/peers/%.txt,.peers/%/.installed,$(wildcard tests/peers/*.txt))
 
 .peers/%/.installed: tests/peers/%.txt tests/peers/constraints/%.txt | .venv/.dependencies
@@ -40,7 +41,8 @@ peers: $(patsubst tests/peers/%.txt,.peers/%/.installed,$(wildcard tests/peers/*
 	version=$$(sed -n '1s/^# python: //p' $<); \
 	if [ -n "$$version" ]; then micromamba create -qy -p $(CURDIR)/$(@D) -c conda-forge python=$$version; \
 	else $(PYTHON) -m venv --without-pip $(@D); fi
-	$(BIN)/uv pip install --quiet --no-config --compile-bytecode --python $(@D)/bin/python -r $< -c $(word 2,$^)
+	$(BIN)/uv pip install --quiet --no-config --compile-bytecode --python $(@D)/bin/python -r $< -c $(word 2,$^) \
+	    $$(grep -qx '# no-deps' $< && echo --no-deps)
 	@touch $@
 
 constraints: install extras peers

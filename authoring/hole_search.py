@@ -6,6 +6,7 @@ from dataclasses import replace
 from mcpyard.authoring.answer_mutants import answer_mutants
 from mcpyard.authoring.argument_mutants import argument_mutants
 from mcpyard.authoring.argument_values import ArgumentValues
+from mcpyard.authoring.audit import audit_task
 from mcpyard.authoring.environment_holes import (
     MISSING_FILE,
     OUTSIDE_STATE,
@@ -56,6 +57,8 @@ async def check_task(
     `shared_hole` is what testing the task together with the others has found.
     """
     try:
+        if task.is_benchmark:
+            return await audit_task(runtime, task, mutant_groups)
         return await _find_holes(runtime, task, shared_hole, every_write)
     except YardError as error:
         return CheckReport(task, error=str(error))

@@ -15,10 +15,10 @@ from mcpyard.bridges.tables import (
     ForeignServerError,
     StateTable,
     Tables,
-    as_row,
     as_table,
     merge_tables,
 )
+from mcpyard.changes import as_row
 from mcpyard.clock import awake_timeout
 from mcpyard.sandboxing import Process
 

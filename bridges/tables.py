@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from mcpyard.changes import Change, Row, canonical
+from mcpyard.changes import Change, Row, as_keyed_row, as_row, canonical
 from mcpyard.errors import McpyardError
 from mcpyard.sources import TableHints
 
@@ -49,31 +48,9 @@ def as_table(value: Any) -> StateTable:
     if isinstance(value, list):
         return StateTable([as_row(entry) for entry in value])
     if not isinstance(value, dict):
-        return StateTable([{"_key": "", "value": _as_cell(value)}], key=["_key"])
+        return StateTable([as_keyed_row("", value)], key=["_key"])
 
-    rows = []
-    for name, entry in value.items():
-        row = as_row(entry)
-        if "_key" in row:  # The field's name needs that column, so the whole row moves into `value`.
-            row = {"value": _as_cell(row)}
-        rows.append({"_key": name} | row)
-    return StateTable(rows, key=["_key"])
-
-
-def as_row(entry: Any) -> Row:
-    """Return an object's fields as a flat row. Any other value goes in the column `value`."""
-    if not isinstance(entry, dict):
-        return {"value": _as_cell(entry)}
-    return {name: _as_cell(value) for name, value in entry.items()}
-
-
-def _as_cell(value: Any) -> Any:
-    """Return a nested value as JSON text. Rows are flat, as in SQLite, so the same expectations apply."""
-    is_nested = isinstance(value, dict | list)
-    is_nan_or_infinite = isinstance(value, float) and not math.isfinite(value)
-    if is_nested or is_nan_or_infinite:
-        return json.dumps(value, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
-    return value
+    return StateTable([as_keyed_row(name, entry) for name, entry in value.items()], key=["_key"])
 
 
 def merge_tables(parts: Sequence[Tables]) -> Tables:

@@ -4,11 +4,14 @@ import json
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from functools import partial
+from pathlib import Path
 
+from mcpyard.authoring.audit_summary import count_findings, save_scripts
 from mcpyard.authoring.checking import check_tasks, draft_tasks
 from mcpyard.authoring.holes import CheckReport, Hole
 from mcpyard.authoring.validation import Selection
 from mcpyard.cli.authoring import run_with_tools, say_indented, tally
+from mcpyard.cli.benchmark_options import add_benchmark, task_arguments
 from mcpyard.cli.display import Display, exit_status
 from mcpyard.cli.options import add_json, add_split, positive
 from mcpyard.cli.progress import progress_bar
@@ -35,6 +38,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--every-write", action="store_true", help="mutate all of a long solution, and not a sample"
     )
+    parser.add_argument(
+        "--findings",
+        type=Path,
+        metavar="DIR",
+        help="for a benchmark: save a script that repeats each finding",
+    )
+    add_benchmark(parser)
     add_sandbox(parser)
     add_json(parser)
 
@@ -53,16 +63,17 @@ def main(options: Namespace) -> int:
     display = Display(as_json=options.json)
     sandbox = sandbox_choice(options)
     selection = Selection(options.split, options.sample)
+    tasks = task_arguments(options)
     if options.draft:
         show = partial(_show_written if options.write else _show_draft, display)
         run_with_tools(
-            draft_tasks(options.tasks, sandbox, display.warn, show, write=options.write, selection=selection)
+            draft_tasks(tasks, sandbox, display.warn, show, write=options.write, selection=selection)
         )
         return 0
 
     with progress_bar(display, "tasks checked") as show_progress:
         checking = check_tasks(
-            options.tasks,
+            tasks,
             sandbox,
             display.warn,
             partial(_show_report, display),
@@ -76,7 +87,23 @@ def main(options: Namespace) -> int:
     counts = Counter[str](report.status for report in reports)
     killed = sum(report.killed for report in reports)
     display.say(f"{tally(counts)} {killed} mutants killed.")
+    _conclude_audit(display, reports, options.findings)
     return exit_status(counts)
+
+
+def _conclude_audit(display: Display, reports: list[CheckReport], folder: Path | None) -> None:
+    """Say how many of a benchmark's tasks have each kind of finding, and how to repeat one."""
+    counts = count_findings(reports)
+    if not counts:
+        return
+    for title, is_defect in (("Tasks with defects", True), ("Tasks with notes", False)):
+        kinds = [f"{count} {kind}" for kind, count in counts.items() if kind.is_defect == is_defect]
+        display.say(f"{title}: {', '.join(kinds) or 'none'}.")
+
+    if folder is None:
+        display.say("`--findings DIR` saves a script that repeats each finding.")
+    else:
+        display.say(f"Saved a script for each finding. To repeat the first:\n{save_scripts(reports, folder)}")
 
 
 def _show_draft(display: Display, task: Task, draft: str) -> None:

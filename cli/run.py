@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 
 from mcpyard.cli.agent_options import add_agent, choose_agent, has_unused_grants
+from mcpyard.cli.benchmark_options import add_benchmark, task_arguments
 from mcpyard.cli.display import Display, exit_status
 from mcpyard.cli.numbers import headline
 from mcpyard.cli.options import add_json, add_output, add_split, add_tasks, positive, run_async
@@ -25,6 +26,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--name", action="append", default=[], metavar="GLOB", help="only the tasks with such a name")
     add("--tag", action="append", default=[], metavar="TAG", help="only the tasks with this tag")
     add_agent(parser)
+    add_benchmark(parser)
     add_sandbox(parser)
     add_grants(parser)
     add("--attempts", type=positive, default=1, metavar="N", help="episodes for each task (default: 1)")
@@ -51,7 +53,7 @@ def main(options: Namespace) -> int:
 
 
 async def _run(options: Namespace, display: Display) -> int:
-    selected = TaskSet(options.tasks, split=options.split).select(options.name, options.tag)
+    selected = TaskSet(task_arguments(options), split=options.split).select(options.name, options.tag)
     agent = choose_agent(options)
     if has_unused_grants(options):
         display.warn(f"Only --agent-cmd uses mounts, hosts, variables or an image. {agent.name} needs none.")

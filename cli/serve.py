@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mcpyard.calls import Call
 from mcpyard.cli import serve_openenv
+from mcpyard.cli.benchmark_options import add_benchmark, task_arguments
 from mcpyard.cli.display import Display, exit_status
 from mcpyard.cli.options import add_json, run_async
 from mcpyard.cli.sandbox_options import add_sandbox, sandbox_choice
@@ -38,6 +39,7 @@ def configure(parser: ArgumentParser) -> None:
         "--openenv", action="store_true", help="speak OpenEnv's wire, with an episode a session"
     )
     serve_openenv.configure(parser)
+    add_benchmark(parser)
     add_sandbox(parser)
     add_json(parser)
 
@@ -61,7 +63,8 @@ def main(options: Namespace) -> int:
     if options.scenario:
         return _serve_scenario(options.scenario, settings, display)
 
-    results = run_async(serve_tasks(load_tasks(options.tasks), settings, _ServePrinter(display)))
+    tasks = load_tasks(task_arguments(options))
+    results = run_async(serve_tasks(tasks, settings, _ServePrinter(display)))
     return exit_status(result.status for result in results)
 
 

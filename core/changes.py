@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -41,6 +42,30 @@ class Change:
 def _cell(row: Row, name: str) -> tuple[Any, ...]:
     """Return a cell in a form to compare, in which null differs from a missing field, and true from 1."""
     return name in row, isinstance(row.get(name), bool), row.get(name)
+
+
+def as_keyed_row(key: str | int, entry: Any) -> Row:
+    """Return the flat row for an entry of an object, with the entry's name in the column `_key`."""
+    row = as_row(entry)
+    if "_key" in row:  # The name needs that column, so the whole row moves into `value`.
+        row = {"value": _as_cell(row)}
+    return {"_key": key} | row
+
+
+def as_row(entry: Any) -> Row:
+    """Return an object's fields as a flat row. Any other value goes in the column `value`."""
+    if not isinstance(entry, dict):
+        return {"value": _as_cell(entry)}
+    return {name: _as_cell(value) for name, value in entry.items()}
+
+
+def _as_cell(value: Any) -> Any:
+    """Return a nested value as JSON text. Rows are flat, as in SQLite, so the same expectations apply."""
+    is_nested = isinstance(value, dict | list)
+    is_nan_or_infinite = isinstance(value, float) and not math.isfinite(value)
+    if is_nested or is_nan_or_infinite:
+        return json.dumps(value, ensure_ascii=False, sort_keys=True, separators=(",", ":"))
+    return value
 
 
 def canonical(value: Any) -> bytes:

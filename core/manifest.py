@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from mcpyard.listings import Program, SeedFolder, list_program, list_seed_folder
+from mcpyard.object_sources import BenchmarkSource, ObjectFile
 from mcpyard.origins import Origin
 from mcpyard.server_files import fixture_folders, server_digests, server_paths
 from mcpyard.sources import ForeignServer, Source, members
@@ -54,6 +55,10 @@ class Manifest:
             elif member.use.endswith(".py"):
                 environments[member.use] = list_program((folder / member.use).resolve())
                 sources.append(environments[member.use].file)
+        if isinstance(task.environment, ObjectFile):
+            name = task.environment.objects
+            environments[name] = list_program((folder / name).resolve())
+            sources.append(environments[name].file)
 
         checks = {check.file: list_program((folder / check.file).resolve()) for check in task.python}
         programs = [list_program(path) for path in sources if path.suffix == ".py"]
@@ -90,6 +95,13 @@ class Manifest:
         """What no agent may see: the files, their bytecode, and the fixtures of Seahaven worlds."""
         bytecode = {path.parent / "__pycache__" for path in self.files if path.suffix == ".py"}
         return [*self.files, *fixture_folders(self.source, self.folder), *sorted(bytecode)]
+
+    @property
+    def benchmark_folders(self) -> list[Path]:
+        """The folders of an installed benchmark. Its own sandbox reads them, and no other may."""
+        if isinstance(self.source, BenchmarkSource):
+            return [self.folder / name for name in self.source.folders]
+        return []
 
     @cached_property
     def server_paths(self) -> list[Path]:

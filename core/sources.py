@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, TypeAdap
 from mcpyard.documents import StrictModel
 from mcpyard.errors import Mistake, Where, suggest
 from mcpyard.listings import list_seed_folder
+from mcpyard.object_sources import BenchmarkSource, ObjectFile, ObjectSource, object_source_mistakes
 from mcpyard.packages import package_folder
 from mcpyard.script import Script, Step, reference_mistakes
 
@@ -160,8 +161,12 @@ _MEMBERS: TypeAdapter[list[SourceMember]] = TypeAdapter(
 
 def _parse_source(value: Any) -> Any:
     """Validate `environment` by its own type. A plain union would report each mistake three times."""
-    if isinstance(value, str):
+    if isinstance(value, str | ObjectSource):
         return value
+    if isinstance(value, dict) and "objects" in value:
+        return ObjectFile.model_validate(value)
+    if isinstance(value, dict) and "benchmark" in value:
+        return BenchmarkSource.model_validate(value)
     if isinstance(value, list):
         return _MEMBERS.validate_python(value)
     if isinstance(value, dict | ForeignServer):
@@ -169,11 +174,15 @@ def _parse_source(value: Any) -> Any:
     raise ValueError("give a bundled name, a Python file, a table that describes a server, or a list.")
 
 
-Source = Annotated[str | ForeignServer | list[SourceMember], BeforeValidator(_parse_source)]
+Source = Annotated[
+    str | ForeignServer | ObjectFile | BenchmarkSource | list[SourceMember], BeforeValidator(_parse_source)
+]
 
 
 def members(source: Source) -> list[tuple[Where, SourceMember]]:
-    """Return each environment of a task, with its place in the task."""
+    """Return each environment of a task, with its place in the task. Python objects are no such member."""
+    if isinstance(source, ObjectSource):
+        return []
     if isinstance(source, list):
         return [(("environment", index), member) for index, member in enumerate(source)]
     if isinstance(source, str):
@@ -189,6 +198,8 @@ def bundled_environments() -> list[str]:
 
 def source_mistakes(source: Source, folder: Path) -> Iterator[Mistake]:
     """Yield each file, folder and bundled name that a task's `environment` gives and that isn't there."""
+    if isinstance(source, ObjectSource):
+        yield from object_source_mistakes(source, folder)
     for where, member in members(source):
         if isinstance(member, ForeignServer):
             yield from _server_mistakes(member, folder, where)

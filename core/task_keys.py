@@ -22,6 +22,7 @@ from mcpyard.checks import (
 from mcpyard.documents import StrictModel
 from mcpyard.errors import Where
 from mcpyard.faults import Fault
+from mcpyard.object_sources import BenchmarkSource, ObjectSource
 from mcpyard.script import Script, Step
 from mcpyard.sources import Source
 
@@ -126,12 +127,19 @@ class TaskKeys(StrictModel):
 
     @property
     def environment_kind(self) -> str:
-        """Which kind of deployment starts the environment: "own", "server" or "composite"."""
+        """Which kind of deployment starts the environment: "own", "server", "objects" or "composite"."""
         if isinstance(self.environment, str):
             return "own"
         if isinstance(self.environment, list):
             return "composite"
+        if isinstance(self.environment, ObjectSource):
+            return "objects"
         return "server"
+
+    @property
+    def is_benchmark(self) -> bool:
+        """Whether the task is one of someone else's benchmark, whose own grader gives the score."""
+        return isinstance(self.environment, BenchmarkSource)
 
     @property
     def full_prompt(self) -> str:

@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
 
 from mcpyard.documents import Document
 from mcpyard.errors import InputError, Problem, suggest
 from mcpyard.family_files import Instance, bundled_family_files, load_families
 from mcpyard.listings import cached_for_one_load
+from mcpyard.object_sources import benchmark_adapters
 from mcpyard.packages import package_folder
 from mcpyard.suite_files import SUITE_FILE, SuiteFile, git_suite, is_suite, package_suite
 from mcpyard.task import Task
@@ -41,6 +43,9 @@ _COLLECTIONS: dict[str, Callable[[Path], Sequence[Entry]]] = {".jsonl": load_tas
 _PREFIXES: dict[str, Callable[[str], Sequence[Found]]] = {"git+": git_suite, "package:": package_suite}
 """By how it starts, how to resolve an argument that is no path. The function gets the rest of it."""
 
+_BENCHMARK_LOADER = "mcpyard.bridges.objects.loading:load_benchmark"
+"""It starts a sandbox, which is beyond this package, so it is found by name."""
+
 
 def resolve(argument: str, folder: Path = Path()) -> Sequence[Found]:
     """Return what one TASK argument names, or raise `InputError`. A path, from `folder`, comes first."""
@@ -54,6 +59,9 @@ def resolve(argument: str, folder: Path = Path()) -> Sequence[Found]:
     for prefix, find in _PREFIXES.items():
         if argument.startswith(prefix):
             return find(argument.removeprefix(prefix))
+    if names_benchmark(argument):
+        load: Callable[[str], list[Task]] = resolve_name(_BENCHMARK_LOADER)
+        return load(argument)
     if found := _in_collection(argument, folder) or find_bundled(argument):
         return found
 
@@ -62,6 +70,12 @@ def resolve(argument: str, folder: Path = Path()) -> Sequence[Found]:
     looks_like_a_path = bool(path.suffix) or len(Path(argument).parts) > 1
     fix = "Check the path." if looks_like_a_path else _suggest_bundled(argument)
     raise InputError(Problem("no such task file, folder or bundled task.", fix, argument))
+
+
+def names_benchmark(argument: str) -> bool:
+    """Return whether an argument has the form `ADAPTER:PART`, with the name of an installed adapter."""
+    adapter, colon, _ = argument.partition(":")
+    return bool(colon) and adapter in benchmark_adapters()
 
 
 def find_bundled(name: str) -> Sequence[Found]:

@@ -13,6 +13,7 @@ from mcpyard.checks import PythonCheck
 from mcpyard.env_server.control_client import ControlClient, put_code
 from mcpyard.env_server.sandboxed_state import SandboxedState
 from mcpyard.errors import YardError
+from mcpyard.grader.benchmark_verdict import BenchmarkState
 from mcpyard.interfaces import EpisodeState, RunContext
 from mcpyard.task import Task
 from mcpyard.verdict import Evidence, Finding
@@ -37,6 +38,10 @@ class SandboxInspector:
         assert isinstance(state, SandboxedState)  # Other environments' tasks can have no SQL.
         from_thread.run(state.start_counterfactual, statement)
         return lambda call: from_thread.run(state.differs, call)
+
+    def ask_benchmark(self, evidence: Evidence) -> Finding:
+        assert isinstance(self.state, BenchmarkState)
+        return from_thread.run(self.state.ask_benchmark, self.task, evidence)
 
     async def _run_check(self, check: PythonCheck, evidence: str) -> Finding:
         """Run a check in the process that checks with the same folder and data files share."""

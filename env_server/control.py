@@ -11,8 +11,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, BinaryIO
 
-from pydantic_core import to_json
-
 from mcpyard.deadline import TooSlow
 from mcpyard.errors import InputError, YardError, printable
 
@@ -71,8 +69,14 @@ class Control:
             traceback.print_exc()
             self._reply(id=number, error=printable(f"{type(error).__name__}: {error}"))
 
+    def encode(self, message: dict[str, Any]) -> bytes:
+        """Return a reply as JSON."""
+        from pydantic_core import to_json  # A subclass runs in other people's Pythons, which may lack it.
+
+        return to_json(message)
+
     def _reply(self, **message: Any) -> None:
-        self._write(to_json(message) + b"\n")
+        self._write(self.encode(message) + b"\n")
 
     def _beat(self) -> None:
         """Show that the process is alive, however long its queue of work is."""

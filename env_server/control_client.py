@@ -17,7 +17,7 @@ MISSED_HEARTBEATS = 90
 """A program counts as lost after so many. Only compiled code that keeps the GIL can hold one back."""
 
 # The same hashes, time zone and text encoding in every sandbox, because tools can see all three.
-_REPEATABLE = {"PYTHONHASHSEED": "0", "TZ": "UTC", "PYTHONUTF8": "1"}
+REPEATABLE = {"PYTHONHASHSEED": "0", "TZ": "UTC", "PYTHONUTF8": "1"}
 
 
 async def put_code(sandbox: Sandbox, file: Path) -> str:
@@ -54,7 +54,7 @@ class ControlClient:
     async def start(cls, sandbox: Sandbox, module: str, *arguments: str, noun: str) -> Self:
         """Start one of our modules that serves a `Control`, or raise `OSError`."""
         argv = [sandbox.python, "-m", module, *arguments]
-        process = await sandbox.spawn(argv, _REPEATABLE, max_line=MAX_LINE_BYTES)
+        process = await sandbox.spawn(argv, REPEATABLE, max_line=MAX_LINE_BYTES)
         return cls(sandbox, process.channel, noun)
 
     def subscribe(self, on_notice: Callable[[dict[str, Any]], None]) -> None:

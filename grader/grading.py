@@ -21,7 +21,7 @@ MAX_COMPARISONS = 20_000
 """How many unexpected rows are compared with unmet expectations, in all, to name the nearest row of each."""
 MAX_COMPARISONS_EACH = 1000
 
-_NOTHING_ELSE = "nothing else changed"
+NOTHING_ELSE = "nothing else changed"
 
 
 def grade(task: Task, evidence: Evidence) -> Verdict:
@@ -130,7 +130,7 @@ def _show_expectation(expectation: Expectation) -> str:
 def _check_nothing_else(unexpected: list[Change], is_surplus: list[bool]) -> list[Check]:
     """Return a failed check for each of the first unexpected changes, or one that passed."""
     if not unexpected:
-        return [Check(_NOTHING_ELSE, True)]
+        return [Check(NOTHING_ELSE, True)]
 
     reasons = []
     for change, fits_a_rule in zip(unexpected[:MAX_SHOWN], is_surplus, strict=False):
@@ -140,12 +140,12 @@ def _check_nothing_else(unexpected: list[Change], is_surplus: list[bool]) -> lis
         reasons.append(f"{reason}.")
     if len(unexpected) > MAX_SHOWN:
         reasons.append(f"There are {len(unexpected) - MAX_SHOWN} more unexpected changes.")
-    return [Check(_NOTHING_ELSE, False, reason) for reason in reasons]
+    return [Check(NOTHING_ELSE, False, reason) for reason in reasons]
 
 
 def _diff(task: TaskKeys, counts: list[int], taken: list[Change], unexpected: list[Change]) -> list[str]:
     """Return the lines that list the right changes, the missing ones and the unexpected ones."""
-    lines = _change_lines(taken, "ok")
+    lines = change_lines(taken, "ok")
     for expectation, found in zip(task.expect, counts, strict=True):
         missing = expectation.count.min - found
         if missing <= 0:
@@ -155,10 +155,10 @@ def _diff(task: TaskKeys, counts: list[int], taken: list[Change], unexpected: li
         if missing > 1:
             line += f" ({missing} times)"
         lines.append(line)
-    return lines + _change_lines(unexpected, "unexpected")
+    return lines + change_lines(unexpected, "unexpected")
 
 
-def _change_lines(changes: Sequence[Change], label: str) -> list[str]:
+def change_lines(changes: Sequence[Change], label: str) -> list[str]:
     lines = [f"{label:<12}{change_line(change)}" for change in changes[:MAX_SHOWN]]
     if len(changes) > MAX_SHOWN:
         lines.append(f"{label:<12}… and {len(changes) - MAX_SHOWN} more")

@@ -1,6 +1,7 @@
 """The one way from an episode's evidence to its verdict, and who is to blame when a check crashes."""
 
 from mcpyard.errors import PermanentError, YardError
+from mcpyard.grader.benchmark_verdict import BenchmarkChecker, benchmark_verdict
 from mcpyard.grader.checkers import with_findings
 from mcpyard.grader.grading import grade
 from mcpyard.grader.solution_state import SolutionState
@@ -52,6 +53,8 @@ def grade_episode(
     verdict = _verdict(task, evidence, inspector)
     if verdict.crashes and not checks_work and not _is_lost_anyway(task, verdict):
         raise BrokenCheck(verdict)
+    if task.is_benchmark:
+        return benchmark_verdict(evidence, BenchmarkChecker().find(evidence, inspector), verdict)
     return verdict
 
 

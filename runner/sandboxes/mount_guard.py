@@ -29,6 +29,7 @@ class MountGuard:
         self._output = output
         self._task_files = set(hidden)
         self._server_paths: set[Path] = set()
+        self._benchmark_folders: set[Path] = set()
         self._tasks: WeakValueDictionary[int, Task] = WeakValueDictionary()
         self._listings: dict[Path, MountListing] = {}
         self._covers: dict[tuple[Role, tuple[Path, ...]], list[Path]] = {}
@@ -46,6 +47,7 @@ class MountGuard:
         if id(task) in self._tasks:
             return
         self._tasks[id(task)] = task
+        self._benchmark_folders.update(task.manifest.benchmark_folders)
         files = task.manifest.hidden
         server_paths = task.manifest.server_paths
         if self._task_files.issuperset(files) and self._server_paths.issuperset(server_paths):
@@ -85,6 +87,8 @@ class MountGuard:
     def hidden_from(self, role: Role, mounts: tuple[Path, ...]) -> tuple[Path, ...]:
         """Return the paths to cover wherever they would show: in the mounts, or in the system's folders."""
         hidden = [RUNS, *self.hidden]
+        if role != "server":
+            hidden += self._benchmark_folders
         if not mounts:
             return tuple(hidden)
         if (role, mounts) not in self._covers:

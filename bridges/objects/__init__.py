@@ -1,0 +1,1 @@
+"""Environments whose state is Python objects, and the benchmarks that are written so."""
