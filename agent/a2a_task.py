@@ -43,7 +43,7 @@ class A2aConversation:
         """The task that has asked for input, as it was then. The next message continues it."""
 
     async def reply(self, message: str) -> AgentAnswer:
-        return await self._episode.supervise(self._converse(message), self._episode.task.limits.seconds)
+        return await self._episode.supervise(self._converse(message), self._episode.time_limit)
 
     async def cancel(self) -> None:
         """Return once the agent's work is seen to be over. It may refuse to cancel, and end by itself."""

@@ -33,7 +33,6 @@ class ModelAgent:
     def identity(self) -> dict[str, Any]:
         identity = self._model.identity()
         identity["--max-turns"] = self._options.max_turns or DEFAULT_TURNS
-        identity["--max-seconds"] = self._options.max_seconds
         if self._options.max_tokens is not None:
             identity["--max-tokens"] = self._options.max_tokens
         if self._options.system_prompt is not None:
@@ -70,7 +69,7 @@ class ModelConversation:
         self._model = model
         self._log = episode.model_log
         self._max_turns = options.max_turns or DEFAULT_TURNS
-        self._time_limit = options.max_seconds or episode.time_limit
+        self._time_limit = episode.time_limit
         self._instructions = INSTRUCTIONS if options.system_prompt is None else options.system_prompt
         self._calls_seen = 0
         self._takes_images = True

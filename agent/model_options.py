@@ -12,7 +12,6 @@ class ModelOptions:
     """The options that a model takes. None stands for the default."""
 
     max_turns: int | None = None
-    max_seconds: int | None = None
     request_fields: dict[str, Any] = field(default_factory=dict)
     api: str | None = None
     system_prompt: str | None = None

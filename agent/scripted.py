@@ -72,7 +72,7 @@ class ScriptedConversation:
     async def reply(self, message: str) -> AgentAnswer:
         # A script takes no time of its own. Only the task's delays are charged to it.
         with self._episode.clock.paused():
-            return await self._episode.supervise(self._play(message), self._episode.task.limits.seconds)
+            return await self._episode.supervise(self._play(message), self._episode.time_limit)
 
     async def _play(self, message: str) -> AgentAnswer:
         script = self._script.model_dump(mode="json")

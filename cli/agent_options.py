@@ -9,6 +9,7 @@ from pydantic_core import from_json
 from mcpyard.agent.command import CommandAgent, CommandOptions
 from mcpyard.agent.model_options import DEFAULT_TURNS, MODEL_APIS, ModelOptions
 from mcpyard.agent.registry import NAMES, named_agent
+from mcpyard.agent.time_limit import TimeLimitedAgent
 from mcpyard.cli.options import positive
 from mcpyard.errors import InputError, Problem
 from mcpyard.gateway.relay.providers import PROVIDERS
@@ -27,11 +28,13 @@ def add_agent(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--max-tokens", type=positive, metavar="N", help="stop an episode whose model has used this many"
     )
+    parser.add_argument(
+        "--max-seconds", type=positive, metavar="N", help="a time limit in place of each task's own"
+    )
     add = parser.add_argument_group("for --agent model:NAME").add_argument
     add("--model-api", choices=MODEL_APIS, help="the API to use (default: responses at OpenAI, else chat)")
     add("--system-prompt", metavar="TEXT", help="a system prompt in place of ours")
     add("--max-turns", type=positive, metavar="N", help=f"answers in an episode (default: {DEFAULT_TURNS})")
-    add("--max-seconds", type=positive, metavar="N", help="a time limit in place of each task's own")
     add(
         "--model-option",
         type=_model_option,
@@ -44,16 +47,22 @@ def add_agent(parser: ArgumentParser) -> None:
 
 def choose_agent(options: Namespace) -> Agent:
     """Return the agent that the options name."""
+    agent = _agent(options)
+    if options.max_seconds is None:
+        return agent
+    return TimeLimitedAgent(agent, options.max_seconds)
+
+
+def _agent(options: Namespace) -> Agent:
     for_model = ModelOptions(
         max_turns=options.max_turns,
-        max_seconds=options.max_seconds,
         request_fields=dict(options.model_option),
         api=options.model_api,
         system_prompt=options.system_prompt,
     )
     is_model = (options.agent or "").startswith("model:")
     if for_model != ModelOptions() and not is_model:
-        what = "--max-turns, --max-seconds, --model-option, --model-api and --system-prompt are for a model."
+        what = "--max-turns, --model-option, --model-api and --system-prompt are for a model."
         raise InputError(Problem(what, "Add --agent model:NAME."))
     if options.relay and options.agent_cmd is None:
         raise InputError(Problem("--relay is for an agent command.", "Add --agent-cmd, or leave it out."))

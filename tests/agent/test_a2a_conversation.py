@@ -53,8 +53,7 @@ async def test_a_later_turn_that_fails_is_the_agents_crash_and_each_request_name
             return 200, {"error": {"code": -32603, "message": "Oops"}}
         return 200, {"result": {"message": {"contextId": "c", "parts": [{"text": "a"}, {"text": "b"}]}}}
 
-    task = SimpleNamespace(limits=SimpleNamespace(seconds=1))
-    episode = SimpleNamespace(task=task, calls=[], supervise=lambda work, seconds: work)
+    episode = SimpleNamespace(time_limit=1, calls=[], supervise=lambda work, seconds: work)
     with http_server(answer) as url:
         card = {"supportedInterfaces": [offer("JSONRPC", "1.0", url=url, tenant="t")]}
         async with httpx2.AsyncClient(trust_env=False) as http:

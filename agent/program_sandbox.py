@@ -1,0 +1,169 @@
+"""A fresh sandbox in which someone else's program acts as one episode's agent."""
+
+import asyncio
+import json
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from mcpyard.agent.command_relay import RelaySettings
+from mcpyard.clock import AgentClock
+from mcpyard.errors import PermanentError, YardError
+from mcpyard.grants import Grants
+from mcpyard.interfaces import AgentAnswer, OpenEpisode
+from mcpyard.sandboxing import Process, Sandbox, SandboxGone
+from mcpyard.waiting import race
+
+MAX_REPLY_BYTES = 2**20
+MAX_SLOWDOWN = 100
+"""How many times its limit an agent may wait for a CPU. The measure comes from inside, so it has a cap."""
+SANDBOX_ANSWER_SECONDS = 10.0
+
+EXIT_SERVICE_DOWN = 75
+"""The exit status with which an agent says that its model's service is down. It is EX_TEMPFAIL."""
+
+
+class ProgramSandbox:
+    """Runs programs that can reach the episode, and decides whose fault their failures are."""
+
+    def __init__(self, sandbox: Sandbox, episode: OpenEpisode) -> None:
+        self.sandbox = sandbox
+        self.went_wrong = False
+        self.env: dict[str, str] = {}
+        """The variables that lead to the episode, and to any relay."""
+        self._episode = episode
+        self._supervise: Callable[[Awaitable[AgentAnswer], float], Awaitable[AgentAnswer]] = episode.supervise
+        self._output = bytearray()
+        self._exit_status: int | None = None
+
+    async def connect(self, relay: RelaySettings | None) -> None:
+        """Offer the episode, and any relay to a model, inside the sandbox."""
+        try:
+            url = await self._episode.url_in(self.sandbox)
+            config = {"mcpServers": {"mcpyard": {"type": "http", "url": url}}}
+            await self.sandbox.put({"mcp.json": json.dumps(config).encode()})
+            await self.sandbox.cpu_wait()  # This starts the measuring.
+        except OSError as error:
+            raise YardError(f"The agent's sandbox failed before the agent started: {error}") from error
+        self.env = {"MCP_URL": url, "MCP_CONFIG": f"{self.sandbox.folder}/mcp.json"}
+        self._episode.clock.excuse(self._cpu_wait)
+        if relay is not None:
+            self.env |= relay.address.variables(url)
+            self._supervise = (await relay.open(self._episode)).supervise
+
+    async def run(
+        self, argv: Sequence[str], env: Mapping[str, str], cwd: str | None = None, *, set_up_hint: str = ""
+    ) -> AgentAnswer:
+        """Run a program on the agent's time. Its standard output is the answer, even if it is stopped.
+
+        Unless it exits with 0, the sandbox is stopped. The hint is for a crash before the first call.
+        """
+        self._output = bytearray()
+        answer = await self._supervise(self._run(argv, self.env | dict(env), cwd), self._episode.time_limit)
+        self.went_wrong = answer.ending != "replied"
+        if self.went_wrong:
+            await self.sandbox.stop()
+        if answer.ending == "crashed":
+            self._raise_unless_agents_fault(answer, set_up_hint)
+            answer = replace(answer, detail=f"{answer.detail} {self.sandbox.last_words}".strip())
+        return replace(answer, text=self._output[:MAX_REPLY_BYTES].decode(errors="replace").strip())
+
+    async def _cpu_wait(self) -> float:
+        """Return the sandbox's wait for a CPU, or 0 if the agent has stopped it from answering."""
+
+        async def give_up() -> float:
+            await AgentClock().run_out(SANDBOX_ANSWER_SECONDS)
+            return 0.0
+
+        try:
+            waited = await race(self.sandbox.cpu_wait(), give_up())
+        except OSError:
+            return 0.0
+        return min(waited, MAX_SLOWDOWN * self._episode.time_limit)
+
+    def _raise_unless_agents_fault(self, crash: AgentAnswer, set_up_hint: str) -> None:
+        """Raise `YardError` for a crash that says nothing about how good the agent is."""
+        if self.sandbox.fault:
+            raise YardError(f"The agent's sandbox was lost. {self.sandbox.fault}")
+        if self._episode.model_log.service_refusal:  # The relay has found that the service works.
+            return
+        # Some programs complain on standard output.
+        last_words = self.sandbox.last_words or self._output[-1000:].decode(errors="replace").strip()
+        if self._exit_status == EXIT_SERVICE_DOWN:
+            raise YardError(f"The agent says that its service is down. {crash.detail}\n{last_words}".strip())
+        if not self._episode.calls:
+            what = f"{crash.detail} It had made no tool call, so this is taken for a mistake in its set-up."
+            raise PermanentError(f"{what}\n{last_words}{set_up_hint}".strip())
+
+    async def _run(self, argv: Sequence[str], env: dict[str, str], cwd: str | None) -> AgentAnswer:
+        try:
+            return await self._follow(await self._spawn(argv, env, cwd))
+        except OSError:
+            # Unless the provider knows better, this is the agent's doing, or it could void a lost episode.
+            return AgentAnswer("", "crashed", "The agent's sandbox died under it.")
+
+    async def _spawn(self, argv: Sequence[str], env: dict[str, str], cwd: str | None) -> Process:
+        try:
+            return await self.sandbox.spawn(argv, env, cwd=cwd, stdin=False)
+        except SandboxGone:
+            raise
+        except OSError as error:
+            fix = "Check its path, and grant what it needs with --mount."
+            raise PermanentError(f"The agent command can't start: {error}. {fix}") from error
+
+    async def _follow(self, process: Process) -> AgentAnswer:
+        """Read the program's output until it exits or writes too much."""
+        reading = asyncio.create_task(self._read_output(process))
+        try:
+            status = await race(self._wait_for_exit(process, reading), self.sandbox.flooded.wait())
+        finally:
+            reading.cancel()
+        if self.sandbox.flooded.is_set():
+            return AgentAnswer("", "flooded", "The agent was stopped for writing too much output.")
+        self._exit_status = status
+        if status != 0:
+            return AgentAnswer("", "crashed", self._describe_exit(status))
+        return AgentAnswer()
+
+    async def _read_output(self, process: Process) -> None:
+        while data := await process.channel.reader.read(2**16):
+            self._output += data
+            if len(self._output) > MAX_REPLY_BYTES:
+                self.sandbox.flooded.set()
+                return
+
+    async def _wait_for_exit(self, process: Process, reading: asyncio.Task[None]) -> int:
+        status = await self.sandbox.wait(process)
+        # The rest of a long reply comes in bulk. A daemon may hold the output open, so a trickle ends it.
+        for _ in range(10):
+            size = len(self._output)
+            await asyncio.wait([reading], timeout=1)
+            if len(self._output) - size < 4096:
+                break
+        return status
+
+    def _describe_exit(self, status: int) -> str:
+        if status > 0:
+            return f"The agent exited with status {status}."
+        description = f"The agent was killed by signal {-status}."
+        memory = self.sandbox.facts.get("limits", {}).get("memory_mb")
+        if status == -signal.SIGKILL and memory:
+            description += f" That is what happens past its {memory} MiB of memory."
+        return description
+
+
+@asynccontextmanager
+async def program_sandbox(
+    episode: OpenEpisode, grants: Grants, relay: RelaySettings | None
+) -> AsyncIterator[ProgramSandbox]:
+    """Start a sandbox, and connect it to an episode. It is kept for diagnosis if its program went wrong."""
+    await episode.spare_public_texts(grants.env.values())
+    sandbox = await episode.run.sandboxes.start("agent", grants)
+    episode.record_agent_sandbox(sandbox)
+    programs = ProgramSandbox(sandbox, episode)
+    try:
+        await programs.connect(relay)
+        yield programs
+    finally:
+        await episode.run.sandboxes.release(sandbox, keep=programs.went_wrong)

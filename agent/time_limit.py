@@ -1,0 +1,34 @@
+"""`--max-seconds`, for an agent of any kind."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+from mcpyard.interfaces import Agent, Conversation, OpenEpisode, RunContext
+from mcpyard.task import Task
+
+
+class TimeLimitedAgent:
+    """Another agent, with one time limit in place of each task's own."""
+
+    def __init__(self, agent: Agent, seconds: float) -> None:
+        self._agent = agent
+        self._seconds = seconds
+        self.name = agent.name
+        self.trusted = agent.trusted
+        self.one_at_a_time = agent.one_at_a_time
+        self.grants = agent.grants
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle no copy of the grants, whose secrets must stay on this machine."""
+        return TimeLimitedAgent, (self._agent, self._seconds)
+
+    def identity(self) -> dict[str, Any]:
+        return self._agent.identity() | {"--max-seconds": self._seconds}
+
+    async def prepare(self, run: RunContext, tasks: Sequence[Task]) -> None:
+        await self._agent.prepare(run, tasks)
+
+    def start(self, episode: OpenEpisode) -> AbstractAsyncContextManager[Conversation]:
+        episode.time_limit = self._seconds
+        return self._agent.start(episode)
