@@ -53,7 +53,7 @@ class ModelRelay:
         finally:
             self._transcript.link_calls()
         if self._outcome is None:
-            await self._session.check_abandoned_request()
+            await self._session.check_abandoned_requests()
         return answer
 
     async def complete(self, request: ModelRequest) -> ModelResponse:

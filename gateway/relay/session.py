@@ -9,6 +9,7 @@ import itertools
 import random
 from contextlib import suppress
 from typing import NoReturn
+from weakref import WeakSet
 
 from mcpyard.clock import TICK_SECONDS, AgentClock, awake_timeout
 from mcpyard.errors import PermanentError, YardError
@@ -52,11 +53,11 @@ class ModelSession:
         self._clock = clock
         self._repeats = repeats
         self._answered: list[ModelRequest] = []
-        self._in_flight = 0
-        self._unanswered: ModelRequest | None = None
-        """The latest request, until the agent is told its outcome."""
-        self._held_up: ModelRequest | None = None
-        """The latest request that an outage or another episode's experiment has kept waiting."""
+        self._in_flight: set[ModelRequest] = set()
+        self._abandoned: set[ModelRequest] = set()
+        """The requests that the agent has stopped waiting for, since it last got an answer."""
+        self._held_up: WeakSet[ModelRequest] = WeakSet()
+        """The requests that an outage or an experiment has kept waiting."""
         self._seconds_answering = 0.0
         """The part of the clock's time that went on requests."""
         self._is_timed_alone = True
@@ -64,17 +65,16 @@ class ModelSession:
 
     async def complete(self, request: ModelRequest) -> ModelResponse:
         """Return the model's answer. Raise `ConversationRefused`, `OutOfTime`, or `YardError`."""
-        self._unanswered = request
-        self._in_flight += 1
+        self._in_flight.add(request)
         try:
             with self._clock.paused():
                 response = await self._ask_until_sure(request)
-        except (ConversationRefused, OutOfTime):
-            self._unanswered = None
+        except asyncio.CancelledError:
+            self._abandoned.add(request)
             raise
         finally:
-            self._in_flight -= 1
-        self._unanswered = None
+            self._in_flight.remove(request)
+        self._abandoned.clear()
         self._answered.append(request)
         return response
 
@@ -91,13 +91,14 @@ class ModelSession:
                     async with self._turns.alone():
                         await self._time_earlier_requests()
 
-    async def check_abandoned_request(self) -> None:
-        """Raise `YardError` if the agent gave up waiting for an answer, and the service is to blame."""
-        request = self._unanswered
-        if request is None:
+    async def check_abandoned_requests(self) -> None:
+        """Raise `YardError` if the agent has ended without an answer, and the service is to blame."""
+        unanswered = [*self._abandoned, *self._in_flight]
+        self._abandoned.clear()
+        if not unanswered:
             return
-        self._unanswered = None
-        if request is self._held_up or not await self._service.is_up(request):
+        was_held_up = any(request in self._held_up for request in unanswered)
+        if was_held_up or not await self._service.is_up(unanswered[0]):
             raise YardError(f"The agent gave up waiting for the model service at {self._service.url}.")
 
     async def _ask_until_sure(self, request: ModelRequest) -> ModelResponse:
@@ -105,6 +106,7 @@ class ModelSession:
             try:
                 return await self._ask_with_retries(request)
             except OutOfTime:
+                self._held_up.add(request)
                 async with self._turns.alone():
                     return await self._time_again(request)
         except ModelRefusal as refusal:
@@ -115,14 +117,14 @@ class ModelSession:
 
     async def _ask_with_retries(self, request: ModelRequest) -> ModelResponse:
         if self._turns.is_taken:
-            self._held_up = request
+            self._held_up.add(request)
         for tries in itertools.count(1):
             try:
                 async with self._turns.together():
                     self._is_timed_alone = False
                     return await self._ask_on_the_clock(request)
             except ModelRefusal as refusal:
-                self._held_up = request
+                self._held_up.add(request)
                 most_tries = TRIES_IF_RATE_LIMITED if refusal.is_about_quota else TRIES
                 if not refusal.is_transient or tries >= most_tries:
                     raise

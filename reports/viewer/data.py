@@ -88,9 +88,13 @@ def detail(result: Result) -> Json:
 
 
 def _steps(result: Result) -> Iterator[Json]:
-    """Yield the calls in order, with a model's words between them and its requests that were malformed."""
+    """Yield the calls in order, with a model's words between them and its unrouted requests."""
     remaining = {call.number: call for call in result.calls}
+    # Our own loop sends every call that is well formed. Another agent may have tools of its own.
+    unrouted = "malformed" if result.agent.startswith("model:") else "not routed"
     for message in result.messages:
+        earlier = [number for number in remaining if number <= message.calls_before]
+        yield from (_call(remaining.pop(number)) for number in earlier)
         if message.reasoning:
             yield {"said": _text(message.reasoning)}
         if message.text.strip() and message.requests:
@@ -99,15 +103,15 @@ def _steps(result: Result) -> Iterator[Json]:
             if request.call in remaining:
                 yield _call(remaining.pop(request.call))
             elif request.answer is not None:
-                yield _malformed_call(request)
+                yield _unrouted_call(request, unrouted)
     yield from map(_call, remaining.values())
 
 
-def _malformed_call(request: ToolRequest) -> Json:
+def _unrouted_call(request: ToolRequest, outcome: str) -> Json:
     return {
         "tool": _text(request.tool, 200),
         "arguments": _text(request.arguments),
-        "outcome": "malformed",
+        "outcome": outcome,
         "answer": _text(request.answer),
         **_changes([]),
     }

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import threading
 from collections import Counter, defaultdict
 from types import SimpleNamespace
@@ -11,14 +12,14 @@ from model_stand_in import KEY, breaks_off, in_order, refuses, says, stand_in
 
 from mcpyard.reports.run_folder import RunFolder
 
-from support import PATIENCE, free_port, mcpyard, peer, run_one
+from support import PATIENCE, free_port, json_lines, mcpyard, peer, run_one
 
 pytestmark = pytest.mark.e2e
 
 ADD_BOLT = ("items_add_item", {"item": "bolt"})
 ADD = says("Adding.", ADD_BOLT)
 DONE = says("Done.")
-CONTEXT_TOKENS = 5000
+CONTEXT_TOKENS = 3200
 
 # A list has the answer to the first request, to the second, and so on. Where an answer is a list itself, its
 # entries are given in turn each time that this request is sent, and the last one from then on.
@@ -43,7 +44,7 @@ SCRIPTS = {
     "key_revoked": [[ADD, refuses(401, "Revoked")], refuses(401, "Revoked")],
     "not_a_completion": [(200, {"choices": []})],
     "unparsed": [ADD, refuses(500, "Failed to parse input at pos 7")],
-    "too_long": [says("Long. " * CONTEXT_TOKENS, ADD_BOLT)],
+    "too_long": [says("Long. " * 2200, ADD_BOLT)],
     "spendthrift": [says("Long. " * 1500, ADD_BOLT), says(None, ("list_items", {}))],
     "too_large": [ADD, refuses(413, "Request entity too large")],
     "filtered": [ADD, says("Done.", stop="filter")],
@@ -165,9 +166,8 @@ def test_the_key_is_in_no_record_even_when_the_service_repeats_it(job):
     ] == []
 
 
+@pytest.mark.parametrize("job", ["chat"], indirect=True)
 def test_harbor_accepts_every_trajectory(job, tmp_path):
-    if job.api != "responses":
-        pytest.skip("a trajectory has the same form for every API")
     mcpyard("run", "tidy", "--output", "oracle")
     mcpyard("run", "tidy", "--agent", "nop", "--output", "nop")
     files = [*job.folder.rglob("trajectory.json"), *tmp_path.rglob("trajectory.json")]
@@ -210,6 +210,44 @@ def test_a_service_that_cuts_the_prompt_is_named_as_a_cause(tmp_path):
     assert "not valid JSON" in service.requests[1].tool_results[0]
     assert line["prompt_cut"] and "cut the prompt" in line["reasons"][-1]
     assert line["tokens"] == service.tokens
+
+
+CAMERA = """
+from mcp.server.mcpserver import MCPServer
+from mcp_types import ImageContent
+
+server = MCPServer("camera")
+
+@server.tool(structured_output=False)
+def look(corner: tuple[int, int] = (0, 0)):
+    return ImageContent(type="image", data="iVBORw0KGgo=", mime_type="image/png")
+
+server.run()
+"""
+
+
+def test_an_image_reaches_a_service_that_takes_it_and_is_named_for_another(tmp_path):
+    (tmp_path / "camera.py").write_text(CAMERA)
+    command = [sys.executable, "{here}/camera.py"]
+    environment = {"command": command, "mounts": ["camera.py"], "state": {"files": "."}}
+    task = {"environment": environment, "reply": [{"contains": "a dot"}]}
+    for name in ("sighted", "blind"):
+        (tmp_path / f"{name}.json").write_text(json.dumps(task | {"prompt": name}))
+
+    def script(request):
+        if not request.turn:
+            return says(None, ("look", {}))
+        if "iVBORw0KGgo=" not in json.dumps(request.body):
+            return says(request.tool_results[0])
+        if request.user_texts[0] == "blind":
+            return refuses(400, "This model takes no images.")
+        return says("I see a dot.")
+
+    with stand_in(script) as service:
+        done = mcpyard("run", "blind.json", "sighted.json", "--agent", "model:m", "--json", env=service.env)
+    replies = {line["task"]: line["reply"] for line in json_lines(done.stdout)}
+    assert replies["sighted"] == "I see a dot.", done.stdout + done.stderr
+    assert "service doesn't take" in replies["blind"]
 
 
 def test_a_service_that_is_not_there_is_an_error():

@@ -12,6 +12,7 @@ from model_stand_in import KEY, breaks_off, in_order, refuses, says, stand_in
 
 from mcpyard.reports.run_folder import RunFolder
 
+from doc_examples import BLOCK
 from support import PATIENCE, ROOT, agent_command, cli, mcpyard, need, need_bwrap, run_one
 
 PROVIDERS = {"chat": "openai", "responses": "openai", "anthropic": "anthropic"}
@@ -226,3 +227,15 @@ def test_options_that_do_not_go_together_are_refused(options, complaint, monkeyp
     monkeypatch.delenv("ANTHROPIC_API_KEY", raising=False)
     done = cli("run", "demo", *options.split())
     assert done.returncode == 2 and complaint in done.stderr
+
+
+@pytest.mark.e2e
+def test_the_manuals_agent_works(tmp_path):
+    need(find_spec("openai"), "needs the package openai")
+    blocks = BLOCK.findall((ROOT / "docs/agents.md").read_text())
+    [code] = [body for _, title, body in blocks if title == "model_agent.py"]
+    (tmp_path / "model_agent.py").write_text(code)
+    script = in_order(says(None, ("items_add_item", {"item": "vercel-review-complete"})), DONE)
+    with stand_in(script) as service:
+        line = run_one("demo", "--relay", "openai", "--agent-cmd", "python model_agent.py", env=service.env)
+    assert (line["status"], line["reply"], line["tokens"]) == ("passed", "Done.", service.tokens)

@@ -8,6 +8,9 @@ from pydantic import Field
 from mcpyard import Context, Environment
 from mcpyard.env_server.bundled._shared import MAX_ROWS, Row, get_time
 
+MAX_TEXT = 1999
+"""Some builds of llama.cpp refuse every request with a tool whose `maxLength` is exactly 2000."""
+
 Sku = Annotated[str, "A product's code, such as BLT-M6."]
 Location = Annotated[str, "A location's code, such as A1."]
 Quantity = Annotated[int, Field(ge=1, le=1_000_000)]

@@ -7,11 +7,11 @@ from pydantic import BaseModel, Field
 
 from mcpyard import Context, ToolError
 from mcpyard.env_server.bundled._shared import MAX_ROWS, Cursor, Row, one, page, update
-from mcpyard.env_server.bundled.warehouse.base import Location, Quantity, Sku, env
+from mcpyard.env_server.bundled.warehouse.base import MAX_TEXT, Location, Quantity, Sku, env
 from mcpyard.env_server.bundled.warehouse.stock import held, shift
 
 Priority = Literal["normal", "rush"]
-Note = Annotated[str, Field(max_length=2000)]
+Note = Annotated[str, Field(max_length=MAX_TEXT)]
 
 
 class Line(BaseModel, extra="forbid"):

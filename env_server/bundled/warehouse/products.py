@@ -7,7 +7,7 @@ from pydantic import Field
 
 from mcpyard import Context, ToolError
 from mcpyard.env_server.bundled._shared import MAX_ROWS, Row, one, update
-from mcpyard.env_server.bundled.warehouse.base import Sku, env
+from mcpyard.env_server.bundled.warehouse.base import MAX_TEXT, Sku, env
 
 Price = Annotated[int, Field(ge=1, le=10**9)]
 Level = Annotated[int, "Stock is low when fewer than this are available.", Field(ge=0, le=1_000_000)]
@@ -48,7 +48,7 @@ def add_product(
     category: Words,
     price_cents: Price,
     reorder_level: Level = 0,
-    description: Annotated[str, Field(max_length=2000)] = "",
+    description: Annotated[str, Field(max_length=MAX_TEXT)] = "",
 ) -> Row:
     """Add a product to the catalogue, with no stock."""
     if ctx.row("SELECT 1 FROM products WHERE sku = ?", sku):

@@ -160,4 +160,4 @@ async def test_an_agent_that_gives_up_during_an_outage_is_not_graded(was_refused
     asking.cancel()
     await asyncio.wait([asking])
     with pytest.raises(YardError, match="gave up") if was_refused else nullcontext():
-        await session.check_abandoned_request()
+        await session.check_abandoned_requests()
