@@ -65,6 +65,7 @@ class CommandAgent:
 
     @asynccontextmanager
     async def start(self, episode: OpenEpisode) -> AsyncIterator[Conversation]:
+        episode.offer_message_tool()
         async with program_sandbox(episode, self.grants, self._relay) as programs:
             yield CommandConversation(self._files, self.grants, programs)
 

@@ -71,6 +71,7 @@ class ModelConversation:
         self._max_turns = options.max_turns or DEFAULT_TURNS
         self._time_limit = episode.time_limit
         self._instructions = INSTRUCTIONS if options.system_prompt is None else options.system_prompt
+        self._history: list[Any] = []
         self._calls_seen = 0
         self._takes_images = True
 
@@ -84,14 +85,18 @@ class ModelConversation:
     async def _run_loop(self, message: str) -> AgentAnswer:
         async with self._worker.connection() as loop:
             url = self._worker.url(self._episode)
-            loop.send(op="converse", instructions=self._instructions, prompt=message, url=url)
+            loop.send(
+                op="converse", instructions=self._instructions, history=self._history, prompt=message, url=url
+            )
             while True:
                 match await loop.receive():
                     case {"op": "complete"} if len(self._log.messages) == self._max_turns:
                         detail = f"The model used up its {self._max_turns} turns."
                         return AgentAnswer("", "out_of_turns", detail)
                     case {"op": "complete", "messages": messages, "tools": tools}:
-                        loop.send(message=await self._complete(messages, tools))
+                        answer = await self._complete(messages, tools)
+                        self._history = [*messages, answer]  # The next reply goes on from here.
+                        loop.send(message=answer)
                     case {"op": "tool_answered", "answer": text}:
                         self._record_tool_answer(text)
                         loop.send()

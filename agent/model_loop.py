@@ -5,6 +5,7 @@ It asks the runner for each of the model's answers.
 
 import re
 from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
 from mcp import Client, MCPError
@@ -22,7 +23,11 @@ Json = dict[str, Any]
 class ModelLoop:
     """Offers the tools to the model, and makes its calls, until it answers without one."""
 
-    def __init__(self, instructions: str, prompt: str, runner: MessageStream) -> None:
+    def __init__(
+        self, instructions: str, prompt: str, runner: MessageStream, earlier: Sequence[Json] = ()
+    ) -> None:
+        """`earlier` is the history of the conversation's earlier replies."""
+        self._earlier = earlier
         self._instructions = instructions
         self._prompt = prompt
         self._runner = runner
@@ -62,7 +67,8 @@ class ModelLoop:
     async def _begin(self, client: Client) -> None:
         self._tools = _by_safe_name(await list_tools(client))
         system = f"{self._instructions}\n\n{client.instructions or ''}".strip()
-        if system:
+        self._history += self._earlier
+        if system and not self._earlier:
             self._history.append({"role": "system", "content": system})
         self._history.append({"role": "user", "content": self._prompt})
 

@@ -1,6 +1,6 @@
 """Play a script as an MCP client."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from mcpyard.agent.mcp_client import (
@@ -13,6 +13,7 @@ from mcpyard.agent.mcp_client import (
 from mcpyard.calls import Reply
 from mcpyard.errors import ScriptError
 from mcpyard.script import Script, Step, play_async
+from mcpyard.transcript import MESSAGE_TOOL
 
 DEFAULT_SCRIPT = Script(
     calls=[Step(tool="items_add_item", arguments={"item": {"$from": "prompt"}}), Step(tool="list_items")]
@@ -27,12 +28,18 @@ async def run_script(
     headers: dict[str, str] | None = None,
     on_call: Callable[[dict[str, Any]], None] = lambda _: None,
     timeout: float | None = None,
+    say: Callable[[str], Awaitable[str]] | None = None,
 ) -> str:
-    """Return the script's reply, or raise `ScriptError` with what went wrong."""
+    """Return the script's reply, or raise `ScriptError` with what went wrong.
+
+    `say` takes the place of the tool `message_user`. It ends the agent's turn, and returns the user's answer.
+    """
     doing = "connecting"
 
     async def call(tool: str, arguments: dict[str, Any]) -> Reply:
         nonlocal doing
+        if tool == MESSAGE_TOOL and say is not None:
+            return Reply("", {"message": await say(_message_in(arguments))})
         doing = f"calling {tool}"
         reply = await call_tool(client, tool, arguments)
         on_call({"tool": tool, "arguments": arguments, "result": reply.data, "is_error": reply.failed})
@@ -48,3 +55,10 @@ async def run_script(
         if isinstance(cause, ScriptError):
             raise cause from None
         raise ScriptError(f"while {doing}: {describe_failure(cause)}") from cause
+
+
+def _message_in(arguments: dict[str, Any]) -> str:
+    message = arguments.get("message")
+    if not isinstance(message, str):
+        raise ScriptError(f"{MESSAGE_TOOL} needs a `message`, as text")
+    return message

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from mcpyard.agent.messages import MessageStream
 from mcpyard.agent.worker_client import AgentWorker, agent_worker
 from mcpyard.changes import canonical
 from mcpyard.documents import Document
@@ -46,7 +47,11 @@ class ScriptedAgent:
     async def start(self, episode: OpenEpisode) -> AsyncIterator[Conversation]:
         worker = await agent_worker(episode.run)
         episode.record_agent_sandbox(worker.sandbox)
-        yield ScriptedConversation(worker, episode, self._script or episode.task.script or Script())
+        if self._script is None:
+            episode.rehearse()
+        script = self._script or episode.task.script or Script()
+        async with aclosing(ScriptedConversation(worker, episode, script)) as conversation:
+            yield conversation
 
     async def _check_names(self, run: RunContext, tasks: Sequence[Task]) -> None:
         """Refuse a script that fits none of the run's environments, with its mistakes in the nearest one."""
@@ -55,30 +60,54 @@ class ScriptedAgent:
         mistakes_by_task = []
         for task in tasks:
             deployment = await run.deployment(task)
-            mistakes_by_task.append(list(deployment.catalog.call_mistakes(self._script.calls, "calls")))
+            catalog = deployment.catalog.with_conversation_tools(task)
+            mistakes_by_task.append(list(catalog.call_mistakes(self._script.calls, "calls")))
         fewest = min(mistakes_by_task, key=len)
         if fewest:
             raise Document.read(self._file).error(fewest)
 
 
 class ScriptedConversation:
-    """Has the worker play one script in one episode."""
+    """Has the worker play one script in one episode. Each step of `message_user` ends a reply."""
 
     def __init__(self, worker: AgentWorker, episode: OpenEpisode, script: Script) -> None:
         self._worker = worker
         self._episode = episode
         self._script = script
+        self._stack = AsyncExitStack()
+        self._stream: MessageStream | None = None
+        self._is_waiting = False
+
+    async def aclose(self) -> None:
+        """Stop the script."""
+        await self._stack.aclose()
 
     async def reply(self, message: str) -> AgentAnswer:
+        if self._stream is not None and not self._is_waiting:
+            return AgentAnswer()  # The script has ended.
+
+        self._is_waiting = False
         # A script takes no time of its own. Only the task's delays are charged to it.
         with self._episode.clock.paused():
-            return await self._episode.supervise(self._play(message), self._episode.time_limit)
+            answer = await self._episode.supervise(self._play(message), self._episode.time_limit)
+        if not self._is_waiting:
+            await self.aclose()
+        return answer
 
     async def _play(self, message: str) -> AgentAnswer:
-        script = self._script.model_dump(mode="json")
-        async with self._worker.connection() as worker:
-            worker.send(op="play", script=script, prompt=message, url=self._worker.url(self._episode))
-            answer = await worker.receive()
+        async with self._stack as stack:  # An error on the connection passes through it, and closes it.
+            if self._stream is None:
+                self._stream = await stack.enter_async_context(self._worker.connection())
+                script = self._script.model_dump(mode="json")
+                url = self._worker.url(self._episode)
+                talks = self._episode.task.has_user
+                self._stream.send(op="play", script=script, prompt=message, url=url, talks=talks)
+            else:
+                self._stream.send(op="hear", message=message)
+            answer = await self._stream.receive()
+            self._stack = stack.pop_all()
+
+        self._is_waiting = answer["op"] == "said"
         if answer["op"] == "failed":
             return AgentAnswer("", "crashed", f"The script stopped: {answer['reason']}")
         return AgentAnswer(answer["reply"])

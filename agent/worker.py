@@ -26,15 +26,29 @@ async def _serve_episode(reader: asyncio.StreamReader, writer: asyncio.StreamWri
     with closing(MessageStream((reader, writer))) as runner, suppress(OSError):
         request = await runner.receive()
         if request["op"] == "play":
-            # The runner sends nothing more, so `receive` ends only when it hangs up to stop the script.
-            await race(_play_script(runner, request), runner.receive())
+            messages = asyncio.Queue[str]()
+            await race(_play_script(runner, request, messages), _queue_messages(runner, messages))
         else:
             await _run_model(runner, request)
 
 
-async def _play_script(runner: MessageStream, request: dict[str, Any]) -> None:
+async def _queue_messages(runner: MessageStream, messages: asyncio.Queue[str]) -> None:
+    """Queue the user's messages until the runner hangs up, which is how it stops a script."""
+    while True:
+        request = await runner.receive()
+        messages.put_nowait(request["message"])
+
+
+async def _play_script(runner: MessageStream, request: dict[str, Any], messages: asyncio.Queue[str]) -> None:
+    async def say(text: str) -> str:
+        runner.send(op="said", reply=text)
+        return await messages.get()
+
+    script = Script.model_validate(request["script"])
     try:
-        reply = await run_script(Script.model_validate(request["script"]), request["prompt"], request["url"])
+        reply = await run_script(
+            script, request["prompt"], request["url"], say=say if request["talks"] else None
+        )
     except ScriptError as error:
         runner.send(op="failed", reason=str(error))
     else:
@@ -43,7 +57,9 @@ async def _play_script(runner: MessageStream, request: dict[str, Any]) -> None:
 
 async def _run_model(runner: MessageStream, request: dict[str, Any]) -> None:
     try:
-        reply = await ModelLoop(request["instructions"], request["prompt"], runner).run(request["url"])
+        reply = await ModelLoop(request["instructions"], request["prompt"], runner, request["history"]).run(
+            request["url"]
+        )
     except Exception as error:
         runner.send(op="failed", reason=describe_failure(error))
     else:

@@ -9,10 +9,12 @@ from mcpyard.authoring.drafting import draft
 from mcpyard.authoring.equivalence import ComparableState
 from mcpyard.authoring.holes import Hole
 from mcpyard.changes import Change
+from mcpyard.checks import Rows
 from mcpyard.errors import Where, format_path
 from mcpyard.grader.matching import read_changes
 from mcpyard.grader.wording import change_line
 from mcpyard.task import Task
+from mcpyard.task_keys import TaskKeys
 
 MAX_DRAFTED = 5
 
@@ -34,9 +36,9 @@ class Adviser:
     """Makes holes that come with a fix. Rules are numbered through `expect` and then `allow`."""
 
     def __init__(self, task: Task, solution: ComparableState) -> None:
-        self._task = task
+        self.row_rules, self._places = _row_rules_of_all_turns(task)
         self._solution = solution
-        self.rules = read_changes(task, solution.changes).takers
+        self.rules = read_changes(self.row_rules, solution.changes).takers
         """For each of the solution's changes, the number of the rule that matched it."""
 
     def idle_hole(self, name: str, what: str, score: float) -> Hole:
@@ -65,7 +67,7 @@ class Adviser:
 
         extra = _first_unmatched(actual, expected)
         assert extra is not None, "the states differ"
-        rule = read_changes(self._task, wrong.changes).takers[extra] or 0
+        rule = read_changes(self.row_rules, wrong.changes).takers[extra] or 0
         if rule in self.rules:
             return self.loose_rule_hole(name, what, rule)
 
@@ -102,9 +104,7 @@ class Adviser:
         return Hole(name, what, fix, place, self._short_draft(matched))
 
     def _place(self, rule: int) -> Where:
-        if rule < len(self._task.expect):
-            return ("expect", rule)
-        return ("allow", rule - len(self._task.expect))
+        return self._places[rule] if self._places else ("allow", 0)
 
     def _short_draft(self, changes: Iterable[int]) -> str:
         entries = draft(self._solution, changes).split("\n\n")
@@ -112,6 +112,22 @@ class Adviser:
         if len(entries) > MAX_DRAFTED:
             shown.append(f"# … and {len(entries) - MAX_DRAFTED} more: see `mcpyard check --draft`.\n")
         return "\n\n".join(shown)
+
+
+def _row_rules_of_all_turns(task: Task) -> tuple[TaskKeys, list[Where]]:
+    """Return the expectations and allowances of a task and its turns together, and the place of each."""
+    parts: list[tuple[Where, TaskKeys]] = [((), task)]
+    for (where, _), rules in zip(task.turns, task.turn_rules, strict=True):
+        parts.append((where, rules))
+
+    joined: dict[str, list[Rows]] = {"expect": [], "allow": []}
+    places: list[Where] = []
+    for key, found in joined.items():
+        for where, part in parts:
+            for index, rule in enumerate(getattr(part, key)):
+                found.append(rule)
+                places.append((*where, key, index))
+    return TaskKeys.model_construct(None, partial_credit=task.partial_credit, **joined), places
 
 
 def _first_unmatched(signatures: list[bytes], others: list[bytes]) -> int | None:

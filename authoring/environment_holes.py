@@ -4,6 +4,7 @@ from contextlib import suppress
 from itertools import islice
 
 from mcpyard.authoring.argument_values import ArgumentValues
+from mcpyard.authoring.conversations import script_for_state
 from mcpyard.authoring.holes import Hole
 from mcpyard.authoring.playing import literal_step
 from mcpyard.authoring.solution import PlayedSolution
@@ -17,6 +18,7 @@ from mcpyard.errors import InputError, ScriptError, Where
 from mcpyard.runner.runtime import Runtime
 from mcpyard.script import Script, Step
 from mcpyard.task import Task
+from mcpyard.transcript import executed_in_order
 
 OUTSIDE_STATE = "outside-state"
 MISSING_FILE = "missing-file"
@@ -44,13 +46,12 @@ async def outside_state_hole(runtime: Runtime, task: Task, steps: list[Step]) ->
 
 def steps_for_other_tools(solution: PlayedSolution) -> list[Step]:
     """Return the solution and then guessed calls of the tools that it doesn't use, if there are any."""
-    allowed = solution.task.tools
     used = {step.tool for step in solution.steps}
     values = ArgumentValues(solution)
 
     guesses = []
     for name, tool in solution.catalog.tools.items():
-        if name not in used and (allowed is None or name in allowed):
+        if name not in used and name in solution.allowed_tools:
             calls = islice(values.random_calls(tool.get("inputSchema", {})), GUESSES_PER_TOOL)
             guesses += [literal_step(name, arguments) for arguments in calls]
     if not guesses:
@@ -74,13 +75,19 @@ def _environment_without_files(solution: PlayedSolution) -> Hole | None:
     if task.environment_file is None:
         return None
 
+    script = task.script or Script()
+    calls = solution.result.calls
+    if task.is_conversation:
+        script = script_for_state(script.calls, solution.result)
+        calls = executed_in_order(solution.result.transcript, calls)
+
     try:
         with trial_environment(task.environment_file) as trial:
-            observations, state = trial.play(template_state(task), task.script or Script(), task.full_prompt)
+            observations, state = trial.play(template_state(task), script, task.full_prompt)
     except InputError as error:
         return _missing_file("the environment", error.problems[0].what, ("environment",))
 
-    for call, observation in zip(solution.result.calls, observations, strict=False):
+    for call, observation in zip(calls, observations, strict=False):
         if observation.bug and not call.bug:
             return _missing_file(call.tool, observation.bug.strip().splitlines()[-1], ("environment",))
     if state.state_hash() != solution.result.state_hash:

@@ -68,14 +68,14 @@ async def _find_holes(
     runtime: Runtime, task: Task, shared_hole: Hole | None, every_write: bool
 ) -> CheckReport:
     # Outside state comes first, because every later finding would depend on the tasks checked before.
-    state_hole = await outside_state_hole(runtime, task, task.solution or [])
+    script = task.script or Script()
+    state_hole = await outside_state_hole(runtime, task, script.calls)
     if state_hole is not None and not is_accepted(task, state_hole):
         return CheckReport(task, [state_hole])
 
-    script = task.script or Script()
     first = await play_script(runtime, task, script)
     second = await play_script(runtime, task, script)
-    if hole := _solution_hole(first, second):
+    if hole := _solution_hole(first, second) or _unfired_event_hole(task, first):
         return CheckReport(task, [hole])
 
     solution = await study_solution(runtime, task, first)
@@ -126,3 +126,13 @@ def _solution_hole(first: Result, second: Result) -> Hole | None:
     else:
         return None
     return Hole("solution", what, fix, ("solution",))
+
+
+def _unfired_event_hole(task: Task, solved: Result) -> Hole | None:
+    """Return a hole if the solution passes without an event, which then has never been seen to work."""
+    causes = {entry.cause for entry in solved.transcript}
+    for index, event in enumerate(task.event):
+        if f"event {event.name}" not in causes:
+            what = f"the event {event.name!r} never fires under the solution."
+            return Hole("solution", what, "Correct its conditions, or the solution.", ("event", index))
+    return None

@@ -54,6 +54,8 @@ class InvariantWatch:
             for name in self._queries:
                 if rows := await self._offending_rows(episode, name):
                     self._broken_by_seed[name] = rows
+            if self._solution.task.is_conversation:  # No mutant of that starts from a fork.
+                return
             for call in self._solution.result.calls:
                 await episode.call(call.tool, call.arguments)
                 if call.changes:
@@ -117,6 +119,7 @@ class InvariantWatch:
         task = self._solution.task
         rows: list[Row] = []
         async with self._runtime.episode(task) as episode:
+            episode.rehearse()
 
             async def call(tool: str, arguments: dict[str, Any]) -> Reply:
                 reply = await episode.call(tool, arguments)

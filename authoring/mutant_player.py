@@ -43,7 +43,7 @@ class MutantPlayer:
 
         deployment = None
         shared_calls = 0
-        if self._solution.in_process:
+        if self._solution.can_fork:
             shared_calls = self._calls_in(self._shared_steps(mutant))
             deployment = ForkedEnvironment(self._checkpoints.after(shared_calls))
 
@@ -66,7 +66,7 @@ class MutantPlayer:
             return await self.play(mutant)
 
         # Tools refuse most guesses. In this process, a fork shows that for the price of one call.
-        if self._solution.in_process:
+        if self._solution.can_fork:
             fork = self._checkpoints.after(self._calls_in(index)).fork()
             fork.play(script_of([mutant.steps[index]]))
             if not fork.calls[-1].changes:

@@ -203,6 +203,8 @@ class MutationTest:
     def _keeps_required_order(self, result: Result) -> bool:
         """Return whether an episode passed the task's checks on its calls and on what they showed."""
         on_calls = {*map(check_name, self._task.calls), *map(check_name, self._task.evidence)}
+        for number, (_, turn) in enumerate(self._task.turns):
+            on_calls |= {f"turn {number}: {check_name(check)}" for check in turn.calls}
         return all(check.passed or check.score for check in result.checks if check.name in on_calls)
 
     def _enough_kills(self, group: MutantGroup) -> int:
@@ -210,8 +212,9 @@ class MutationTest:
         max_mutants = self._solution.max_mutants
 
         # Few wrong episodes fit through an allowance or a range, so such a task gets every guess.
-        has_range = any(rule.count.min != rule.count.max for rule in self._task.expect)
-        if group.is_exhaustive or has_range or self._task.allow:
+        rules = self._adviser.row_rules
+        has_range = any(rule.count.min != rule.count.max for rule in rules.expect)
+        if group.is_exhaustive or has_range or rules.allow:
             return max_mutants
         return max(max_mutants // 10, 2) + group.extra_kills
 

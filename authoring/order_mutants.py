@@ -13,6 +13,7 @@ from mcpyard.authoring.solution import PlayedSolution
 from mcpyard.errors import Where, format_path
 from mcpyard.grader.wording import show_value
 from mcpyard.script import Script, Step, reference_mistakes
+from mcpyard.transcript import MESSAGE_TOOL, WAIT_TOOL
 
 SHORT_LIST = 3
 """Up to this many items are tried in every order."""
@@ -30,7 +31,12 @@ def order_mutants(solution: PlayedSolution) -> Iterator[MutantGroup]:
     final_reads = solution.steps[bounds[-1] :]
 
     def swapped(position: int, description: str) -> Iterator[Mutant]:
-        order = [*blocks[:position], blocks[position + 1], blocks[position], *blocks[position + 2 :]]
+        # No write moves across a message or a wait.
+        staying, earlier = _split_at_last_pause(solution, blocks[position])
+        between, later = _split_at_last_pause(solution, blocks[position + 1])
+        if between:
+            return
+        order = [*blocks[:position], staying, later, earlier, *blocks[position + 2 :]]
         yield from _if_playable(description, [*order, final_reads])
 
     def mixed() -> Iterator[Mutant]:
@@ -43,7 +49,7 @@ def order_mutants(solution: PlayedSolution) -> Iterator[MutantGroup]:
         description = f"making {solution.describe_step(later)} before {solution.describe_step(earlier)}"
         yield _group(f"reorder:{later + 1}", later, swapped(position, description))
 
-    if len(blocks) > 2:
+    if len(blocks) > 2 and not solution.task.is_conversation:
         yield MutantGroup("reorder:all", Requirement.PASSES_IF_STATE_IS_SAME, mixed(), ("solution", 0))
 
 
@@ -67,6 +73,15 @@ def argument_order_mutants(solution: PlayedSolution, index: int) -> Iterator[Mut
         if are_parallel:
             name = f"reorder:{index + 1}.{'+'.join(map(format_path, lists))}"
             yield _group(name, index, _with_lists_reordered(solution, index, lists))
+
+
+def _split_at_last_pause(solution: PlayedSolution, steps: list[Step]) -> tuple[list[Step], list[Step]]:
+    """Return the steps up to and including the last message or wait, and the steps after it."""
+    split = 0
+    for index, step in enumerate(steps):
+        if solution.task.is_conversation and step.tool in (MESSAGE_TOOL, WAIT_TOOL):
+            split = index + 1
+    return steps[:split], steps[split:]
 
 
 def _group(name: str, index: int, mutants: Iterator[Mutant], *, may_change_work: bool = False) -> MutantGroup:

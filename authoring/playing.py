@@ -12,6 +12,7 @@ from mcpyard.runner.running_episode import RunningEpisode
 from mcpyard.runner.runtime import Runtime
 from mcpyard.script import Script, Step
 from mcpyard.task import Task
+from mcpyard.transcript import MESSAGE_TOOL
 
 
 async def play_script(runtime: Runtime, task: Task, script: Script) -> Result:
@@ -22,6 +23,7 @@ async def play_script(runtime: Runtime, task: Task, script: Script) -> Result:
 
 async def graded(episode: RunningEpisode, playing: Awaitable[str]) -> Result:
     """Wait for a script's reply, and return its episode's result. Raise `YardError` for an error."""
+    episode.rehearse()
     try:
         answer = AgentAnswer(await playing)
     except ScriptError as error:
@@ -42,17 +44,27 @@ def script_of(steps: list[Step], reply: str = "") -> Script:
 
 def literal_step(tool: str, arguments: Any) -> Step:
     """Return a step that makes exactly one call, with exactly these arguments, and may fail."""
-    return Step.model_construct(tool=tool, arguments={"$literal": arguments}, may_fail=True, all_pages=False)
+    return Step.literal(tool, arguments)
 
 
 def first_calls(steps: list[Step], calls: list[Call]) -> list[Call]:
-    """Return the first call of each step, leaving out the calls that only fetched a further page."""
+    """Return the first call of each step, leaving out the calls that only fetched a further page.
+
+    A message is no call, so a stand-in that changed nothing takes its place.
+    """
     found: list[Call] = []
+
+    def add_messages(next_tool: str) -> None:
+        while len(found) < len(steps) and steps[len(found)].tool == MESSAGE_TOOL != next_tool:
+            found.append(Call(0, MESSAGE_TOOL, {}, outcome="ok"))
+
     for call in calls:
+        add_messages(call.tool)
         if len(found) == len(steps):
             break
         step = steps[len(found)]
         step_may_give_cursor = "cursor" in step.arguments or "$literal" in step.arguments
         if "cursor" not in call.arguments or step_may_give_cursor:
             found.append(call)
+    add_messages("")
     return found

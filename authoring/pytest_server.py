@@ -14,7 +14,7 @@ from mcpyard.task import Task
 
 
 class ServerFixture:
-    """What `mcpyard_server` gives: an open episode's MCP `url`, its `prompt`, and `grade`."""
+    """What `mcpyard_server` gives: an open episode's MCP `url`, its `prompt`, `respond` and `grade`."""
 
     def __init__(self, portal: BlockingPortal, episode: RunningEpisode) -> None:
         self.url = portal.call(episode.url)
@@ -22,6 +22,10 @@ class ServerFixture:
         self._portal = portal
         self._episode = episode
         self._result: Result | None = None
+
+    def respond(self, message: str) -> str | None:
+        """Give the user the agent's message. Return their answer, or None if the conversation is over."""
+        return self._portal.call(self._episode.respond, message)
 
     def grade(self, reply: str = "") -> Result:
         """End the episode, and return its result. Asking again gives the same result."""

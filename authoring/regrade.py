@@ -4,10 +4,11 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
+from mcpyard.authoring.conversations import repeat_agent
 from mcpyard.authoring.saved_runs import (
     MASKED,
     StateNotRestored,
@@ -18,6 +19,7 @@ from mcpyard.authoring.saved_runs import (
 )
 from mcpyard.changes import state_hash
 from mcpyard.errors import Notify, YardError
+from mcpyard.interfaces import AgentAnswer
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.results import Result, source_of
 from mcpyard.runner.running_episode import RunningEpisode
@@ -123,13 +125,13 @@ class TaskRegrader:
         if self._shared_episode.state.seed_hash != saved.seed_hash:
             raise YardError("The task's seed has changed, so this episode is not an attempt at it.")
 
-        evidence = Evidence(saved.changes, saved.calls, saved.reply)
+        evidence = Evidence(saved.changes, saved.calls, saved.reply, transcript=saved.transcript)
         if not self._task.queries:
             return await self._shared_episode.grade(evidence)
 
         async with self._runtime.episode(self._playable_task) as episode:
             await _restore_state(episode, saved)
-            return await episode.grade(evidence)
+            return await episode.grade(replace(evidence, turn_queries=episode.dialogue.progress.turn_queries))
 
     def _with_verdict(self, saved: Result, verdict: Verdict) -> Result:
         checksum = self._task.checksum
@@ -145,8 +147,12 @@ class TaskRegrader:
 
 async def _restore_state(episode: RunningEpisode, saved: Result) -> None:
     """Bring a fresh episode to the state in which a saved one ended."""
-    for call in executed_calls(saved):
-        await episode.call(call.tool, call.arguments)
+    if episode.task.is_conversation:
+        await repeat_agent(episode, saved)
+        await episode.dialogue.close(AgentAnswer(ending="stopped"))
+    else:
+        for call in executed_calls(saved):
+            await episode.call(call.tool, call.arguments)
     final = await episode.state.finish()
     if state_hash(episode.state.seed_hash, final.changes) != saved.state_hash:
         raise StateNotRestored
@@ -154,7 +160,7 @@ async def _restore_state(episode: RunningEpisode, saved: Result) -> None:
 
 def _reads_masked_part(task: Task, saved: Result) -> bool:
     """Return whether grading would depend on a part of the record in which a secret was masked."""
-    if saved.masked and task.python:
+    if saved.masked and (task.python or task.is_conversation):
         return True
     if "calls" in saved.masked and (task.calls or task.evidence or task.queries):
         return True

@@ -3,30 +3,33 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal
 
+from mcpyard.authoring.conversations import repeat_agent
 from mcpyard.authoring.playing import literal_step, play_script, script_of
 from mcpyard.authoring.saved_runs import (
     MASKED,
     StateNotRestored,
     executed_calls,
     saved_tasks,
-    without_call_rules,
     without_faults,
 )
 from mcpyard.calls import Call
 from mcpyard.changes import Change
-from mcpyard.env_server.episode import Episode
-from mcpyard.errors import InputError, Notify, Problem
+from mcpyard.env_server.freezing import freeze
+from mcpyard.env_server.template import template_state
+from mcpyard.errors import InputError, Notify, Problem, YardError
 from mcpyard.grader.wording import change_line
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.results import Result
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.task import Task
+from mcpyard.transcript import Entry, executed_in_order
 
 EXCERPT_LENGTH = 200
 EXCERPT_LEAD = 60
@@ -98,25 +101,35 @@ async def _replay_episode(runtime: Runtime, task: Task, saved: Result) -> Replay
     if saved.state_hash is None:
         detail = "It ended in an error before its state was read."
         return ReplayedEpisode(saved.task, saved.attempt, "skipped", detail)
-    if "changes" in saved.masked or "calls" in saved.masked:
+    if "changes" in saved.masked or "calls" in saved.masked or "transcript" in saved.masked:
         return ReplayedEpisode(saved.task, saved.attempt, "skipped", MASKED)
 
-    steps = [literal_step(call.tool, call.arguments) for call in executed_calls(saved)]
-    replayed = await play_script(runtime, task, script_of(steps))
+    replayed = await _play_again(runtime, task, saved)
     difference = _first_difference(saved, replayed)
     if difference is None:
         return ReplayedEpisode(saved.task, saved.attempt, "same")
     return ReplayedEpisode(saved.task, saved.attempt, "differs", difference)
 
 
+async def _play_again(runtime: Runtime, task: Task, saved: Result) -> Result:
+    if not task.is_conversation:
+        steps = [literal_step(call.tool, call.arguments) for call in executed_calls(saved)]
+        return await play_script(runtime, task, script_of(steps))
+
+    async with runtime.episode(task, agent_name="script") as episode:
+        with suppress(YardError):  # A user or an event that now fails makes the result an error.
+            await repeat_agent(episode, saved)
+        return await episode.finish()
+
+
 def _freeze(task: Task, saved: Result, file: Path) -> str:
     """Save an episode's final state as a seed, and return that seed's hash."""
-    episode = Episode(without_call_rules(task))
-    for call in executed_calls(saved):
-        episode.call(call.tool, call.arguments)
-    if episode.state_hash() != saved.state_hash:
+    state = template_state(task).fork()
+    for call in executed_in_order(saved.transcript, saved.calls):
+        state.call(call.tool, call.arguments)
+    if state.state_hash() != saved.state_hash:
         raise StateNotRestored
-    return episode.freeze(file)
+    return freeze(state, task.clock, file)
 
 
 def _first_difference(saved: Result, replayed: Result) -> str | None:
@@ -125,17 +138,36 @@ def _first_difference(saved: Result, replayed: Result) -> str | None:
         hashes = f"its hash was {saved.seed_hash!s:.16}, and is {replayed.seed_hash!s:.16}"
         return f"The seed has changed: {hashes}."
 
+    if replayed.state_hash is None:
+        return f"It now ends in an error. {' '.join(replayed.reasons)}"
+
     calls = executed_calls(saved)
-    for old, new in zip(calls, replayed.calls, strict=False):
+    made = executed_calls(replayed) if saved.transcript else replayed.calls
+    for old, new in zip(calls, made, strict=False):
         if difference := _call_difference(old, new):
             arguments = json.dumps(old.arguments, ensure_ascii=False)
             return f"Call {old.number}, {old.tool} {arguments:.200}, {difference}"
 
-    if len(replayed.calls) < len(calls):
-        return f"Call {calls[len(replayed.calls)].number} was not reached. {replayed.ending_detail}"
+    for old_entry, new_entry in zip_longest(saved.transcript, replayed.transcript):
+        if _entry_line(old_entry) != _entry_line(new_entry):
+            contrast = _contrast(_entry_line(old_entry), _entry_line(new_entry))
+            return f"The conversation goes otherwise.\n{contrast}"
+    if len(made) < len(calls):
+        return f"Call {calls[len(made)].number} was not reached. {replayed.ending_detail}"
     if replayed.state_hash != saved.state_hash:
         return f"The final state is another.\n{_contrast_changes(saved.changes, replayed.changes)}"
     return None
+
+
+def _entry_line(entry: Entry | None) -> str:
+    """Return all of a transcript's entry that a replay must repeat."""
+    if entry is None:
+        return "nothing"
+    line = f"{entry.by}, {entry.cause}" if entry.cause else entry.by
+    if entry.call is not None:
+        changes = [change_line(change) for change in entry.call.changes]
+        return f"{line}: {entry.call.tool} {_answer(entry.call)} {'; '.join(changes)}"
+    return f"{line}: {json.dumps(entry.text, ensure_ascii=False)}"
 
 
 def _call_difference(old: Call, new: Call) -> str | None:

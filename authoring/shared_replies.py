@@ -60,7 +60,7 @@ async def _batches_of_questions(runtime: Runtime, tasks: Sequence[Task]) -> Asyn
     """Yield the question tasks a batch at a time, so that a large set is never all in memory."""
     questions = []
     for index, task in enumerate(tasks):
-        if task.expect or not reads_reply(task):
+        if task.expect or task.is_conversation or not reads_reply(task):
             continue
         result = await _if_passed(runtime, task, task.script or Script())
         needs_words = await _if_passed(runtime, task, script_of(task.solution or [], "")) is None

@@ -14,7 +14,7 @@ from mcpyard.env_server.schema import quote
 from mcpyard.grader.solution_state import SolutionState
 from mcpyard.results import Result
 from mcpyard.runner.runtime import Runtime
-from mcpyard.script import Step
+from mcpyard.script import Script, Step
 from mcpyard.shapes import Schema
 from mcpyard.task import Task
 
@@ -40,10 +40,21 @@ class PlayedSolution:
         """How many mutants of one group are worth playing, given what an episode costs."""
         return MAX_MUTANTS_IN_PROCESS if self.in_process else MAX_MUTANTS_IN_SANDBOX
 
+    @property
+    def can_fork(self) -> bool:
+        """Whether a mutant can start from a copy of an episode that has made the solution's first calls."""
+        return self.in_process and not self.task.is_conversation
+
+    @cached_property
+    def allowed_tools(self) -> list[str]:
+        """The tools that the agent has when the solution ends."""
+        return self.task.tools_in_turn(len(self.task.turn), self.catalog.tools)
+
     @cached_property
     def steps(self) -> list[Step]:
         """The solution's steps, each allowed to fail, so that a mutant goes on after a refusal."""
-        return [step.model_copy(update={"may_fail": True}) for step in self.task.solution or ()]
+        script = self.task.script or Script()
+        return [step.model_copy(update={"may_fail": True}) for step in script.calls]
 
     @cached_property
     def calls(self) -> list[Call]:
@@ -61,8 +72,7 @@ class PlayedSolution:
         schemas = {}
         for name, tool in self.catalog.tools.items():
             annotations = tool.get("annotations") or {}
-            is_allowed = self.task.tools is None or name in self.task.tools
-            if is_allowed and not annotations.get("readOnlyHint"):
+            if name in self.allowed_tools and not annotations.get("readOnlyHint"):
                 schemas[name] = tool.get("inputSchema", {})
         return schemas
 

@@ -1,7 +1,9 @@
 """Trace a solution and its mutants, with whichever experiment their environment allows."""
 
+from dataclasses import replace
 from datetime import timedelta
 
+from mcpyard.authoring.conversations import script_for_state
 from mcpyard.authoring.equivalence import ComparableState
 from mcpyard.authoring.playing import literal_step, play_script, script_of
 from mcpyard.changes import Change, Row, canonical
@@ -10,6 +12,7 @@ from mcpyard.env_server.sandboxed import SandboxedEnvironment
 from mcpyard.env_server.tracing import TraceRequest
 from mcpyard.grader.alignment import aligned_rows
 from mcpyard.grader.counted_keys import KeyProbe, key_probes, with_counted_keys_moved
+from mcpyard.grader.own_changes import own_changes
 from mcpyard.grader.traces import Findings, Trace, TracedChange
 from mcpyard.results import Result
 from mcpyard.runner.runtime import Runtime
@@ -23,6 +26,8 @@ _SECOND_RUN_DELAY = timedelta(seconds=61)
 async def solution_state(runtime: Runtime, task: Task, result: Result) -> ComparableState:
     """Return the state of a task's solution, given its result."""
     request = TraceRequest.for_solution(task, _skipped_calls(result))
+    if task.is_conversation:
+        request = replace(request, script=task.script or Script())
     return ComparableState(await _trace(runtime, task, request, result), task.clock)
 
 
@@ -41,9 +46,19 @@ def _skipped_calls(result: Result) -> list[int]:
 
 async def _trace(runtime: Runtime, task: Task, request: TraceRequest, result: Result) -> Trace:
     deployment = await runtime.deployment(task)
-    if isinstance(deployment, InProcessEnvironment | SandboxedEnvironment):
-        return await deployment.trace(task, request)
-    return await _trace_by_second_run(runtime, task, request, result)
+    if not isinstance(deployment, InProcessEnvironment | SandboxedEnvironment):
+        return _agents_rows(await _trace_by_second_run(runtime, task, request, result), result)
+    if task.is_conversation:
+        request = replace(request, script=script_for_state(request.script.calls, result), skipped=[])
+    return _agents_rows(await deployment.trace(task, request), result)
+
+
+def _agents_rows(trace: Trace, result: Result) -> Trace:
+    """Return a trace without the rows that only the user or the world changed."""
+    if not result.transcript:
+        return trace
+    rows = {_row_name(change) for change in own_changes(result.calls)}
+    return replace(trace, changes=[traced for traced in trace.changes if _row_name(traced.change) in rows])
 
 
 async def _trace_by_second_run(runtime: Runtime, task: Task, request: TraceRequest, result: Result) -> Trace:

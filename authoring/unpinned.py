@@ -40,7 +40,7 @@ def _free_columns(
     solution: PlayedSolution, state: ComparableState, adviser: Adviser, call: Call, texts: list[str]
 ) -> Iterator[tuple[str, str, int]]:
     """Yield the table, column and rule of each cell that a call filled with one of the texts, unchecked."""
-    rules = [*solution.task.expect, *solution.task.allow]
+    rules = [*adviser.row_rules.expect, *adviser.row_rules.allow]
     written = {canonical([change.table, change.key]) for change in call.changes}
 
     for index, (change, rule) in enumerate(zip(state.changes, adviser.rules, strict=True)):

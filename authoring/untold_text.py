@@ -28,7 +28,8 @@ async def untold_text_notes(runtime: Runtime, solution: PlayedSolution) -> list[
 
     async with runtime.episode(solution.task) as episode:
         listing = await episode.listing()
-        briefing = _flat([solution.task.full_prompt, listing.instructions, listing.tools])
+        said = [entry.text for entry in solution.result.transcript if entry.by == "user"]
+        briefing = _flat([solution.task.full_prompt, said, listing.instructions, listing.tools])
         untold = _written_before_told(solution, [text for text in demanded if _flat(text) not in briefing])
         if untold:  # The solution may skip a look-up that an agent would make.
             seed = _flat(await episode.state.rows())

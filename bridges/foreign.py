@@ -9,7 +9,7 @@ from typing import Any, Self
 import mcp_types as types
 from mcp import MCPError
 
-from mcpyard.agent.mcp_client import ClientFailure
+from mcpyard.agent.mcp_client import ClientFailure, as_reply
 from mcpyard.bridges.agentenv import start_agentenv
 from mcpyard.bridges.backend import Backend
 from mcpyard.bridges.launch import Launch, launched
@@ -18,7 +18,7 @@ from mcpyard.bridges.mcp_facade import mcp_facade
 from mcpyard.bridges.seahaven import start_seahaven
 from mcpyard.bridges.serial_calls import SerialCalls, episode_is_over
 from mcpyard.bridges.tables import ForeignServerError
-from mcpyard.calls import Effect
+from mcpyard.calls import Effect, Reply
 from mcpyard.catalog import Catalog
 from mcpyard.changes import Change
 from mcpyard.clock import awake_timeout
@@ -205,6 +205,17 @@ class ForeignState:
     async def finish(self) -> FinalState:
         changes = await self._session.finish()
         return FinalState(changes, self._session.calls.take_effects())
+
+    async def call_aside(self, tool: str, arguments: dict[str, Any]) -> Reply:
+        try:
+            result = await self._session.call(None, tool, arguments)
+        except MCPError as error:
+            raise YardError(
+                f"The server failed a call of {tool} for the user or the world: {error}"
+            ) from error
+        reply = as_reply(result)
+        reply.changes = self._session.calls.take_effects()[-1].changes  # The agent's have all been read.
+        return reply
 
     async def rows(self) -> dict[str, Sequence[Any]]:
         try:

@@ -104,12 +104,13 @@ class _ServePrinter:
     def ready(self, task: Task, server_entry: Json) -> None:
         display = self._display
         url = server_entry["url"]
+        prompt = task.one_shot_prompt
         config = {"mcpServers": {"mcpyard": server_entry}}
-        display.json_line({"mcp_url": url, "task": task.name, "prompt": task.full_prompt, "config": config})
+        display.json_line({"mcp_url": url, "task": task.name, "prompt": prompt, "config": config})
         display.say("\nAdd this to your client's MCP settings:", "bold")
         display.say(json.dumps(config))
         display.say("\nGive it this prompt:", "bold")
-        display.say(task.full_prompt)
+        display.say(prompt)
         display.say("\nIts calls show here. Press Ctrl-C for the verdict.", "bold")
 
     def call(self, task_name: str, call: Call) -> None:

@@ -16,6 +16,7 @@ MAX_KEPT_BYTES = 2**18
 MAX_KEPT_DEPTH = 64
 """Arguments and results that nest deeper are left out of the record."""
 
+Actor = Literal["agent", "user", "world"]
 Outcome = Literal["ok", "tool_error", "protocol_error", "input_required", "refused", "unanswered"]
 
 
@@ -49,6 +50,8 @@ class Call:
     """The traceback, if the tool crashed. The agent never sees it."""
     fault: str | None = None
     """The kind of fault that the gateway put in its way. `outcome` is what the agent got."""
+    by: Actor = "agent"
+    """Who made the call, and so its changes. The user's and the world's calls are in the transcript."""
 
 
 CallListener = Callable[[Call], None]

@@ -1,16 +1,18 @@
 """The tables and tools of an environment, and the check that a task names no others."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mcpyard.check_mistakes import row_rules
 from mcpyard.checks import CallCheck
+from mcpyard.conversation_mistakes import placed
 from mcpyard.errors import Mistake, Where, suggest
 from mcpyard.matchers import Matcher, matchers_in
 from mcpyard.script import Step
 from mcpyard.shapes import Shape
-from mcpyard.task import Task
+from mcpyard.task_keys import TaskKeys
+from mcpyard.transcript import MESSAGE_LISTING, MESSAGE_TOOL, WAIT_LISTING, WAIT_TOOL
 
 
 @dataclass(frozen=True)
@@ -24,12 +26,13 @@ class Catalog:
     """Each tool as `tools/list` describes it."""
     invariants: dict[str, str] = field(default_factory=dict)
     """By name, the query for the first rows that break each invariant."""
+    hidden_tools: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The tools that only users and events can call."""
 
-    def task_mistakes(self, task: Task) -> Iterator[Mistake]:
+    def task_mistakes(self, task: TaskKeys) -> Iterator[Mistake]:
         """Yield each table, column, tool and argument that the task names and the environment lacks."""
-        yield from self._row_mistakes(task)
-        for index, check in enumerate(task.calls):
-            yield from self._call_check_mistakes(check, ("calls", index))
+        for_agent = self.with_conversation_tools(task)
+        yield from for_agent._check_mistakes(task)
         for index, evidence in enumerate(task.evidence):
             for tool in evidence.later_tools:
                 yield from _unknown("tool", tool, self.tools, ("evidence", index, "before"))
@@ -39,13 +42,26 @@ class Catalog:
             if fault.tool is not None:
                 yield from _unknown("tool", fault.tool, self.tools, ("faults", index, "tool"))
 
-        solution = task.solution or []
-        yield from self.call_mistakes(solution, "solution")
-        for index, step in enumerate(solution):
-            is_allowed = task.tools is None or step.tool in task.tools
-            if step.tool in self.tools and not is_allowed:
-                where = ("solution", index, "tool")
-                yield Mistake(where, f"{step.tool!r} is not in `tools`.", "Add it there.")
+        for number, (where, steps, _) in enumerate(task.solution_parts):
+            yield from placed(where, for_agent.call_mistakes(steps, "solution"))
+            allowed = task.tools_in_turn(number, self.tools)
+            for index, step in enumerate(steps):
+                place = (*where, "solution", index, "tool")
+                if step.tool in self.tools and step.tool in task.user_tools:
+                    yield Mistake(place, f"{step.tool!r} is the user's tool.", "Call it in a [[user.rule]].")
+                elif step.tool in self.tools and step.tool not in allowed:
+                    yield Mistake(place, f"{step.tool!r} is not in `tools`.", "Add it there.")
+        if task.is_conversation:
+            yield from self._conversation_mistakes(task)
+
+    def with_conversation_tools(self, task: TaskKeys) -> "Catalog":
+        """Return the catalog with the tools that a task's conversation gives to the agent's scripts."""
+        added = {}
+        if task.has_user:
+            added[MESSAGE_TOOL] = MESSAGE_LISTING
+        if task.wait:
+            added[WAIT_TOOL] = WAIT_LISTING
+        return replace(self, tools=self.tools | added) if added else self
 
     def call_mistakes(self, steps: Sequence[Step], key: str) -> Iterator[Mistake]:
         """Yield each unknown tool and argument in a script's steps, which are under `key` in their file."""
@@ -57,11 +73,37 @@ class Catalog:
                     where = (key, index, "arguments", name)
                     yield from _unknown("argument", name, schema.get("properties", {}), where)
 
+    def _check_mistakes(self, task: TaskKeys) -> Iterator[Mistake]:
+        """Yield each unknown name in the checks on rows and calls, of a task or of one turn."""
+        yield from self._row_mistakes(task)
+        for index, check in enumerate(task.calls):
+            yield from self._call_check_mistakes(check, ("calls", index))
+
+    def _conversation_mistakes(self, task: TaskKeys) -> Iterator[Mistake]:
+        """Yield each unknown name in the turns, the user and the events."""
+        for_agent = self.with_conversation_tools(task)
+        for_others = replace(self, tools=self.tools | self.hidden_tools)
+        for name, is_added in ((MESSAGE_TOOL, task.has_user), (WAIT_TOOL, task.wait)):
+            if is_added and name in for_others.tools:
+                what = f"its tool {name!r} has the name of one that this conversation adds."
+                yield Mistake(("environment",), what, "Rename it.")
+
+        for (where, turn), rules in zip(task.turns, task.turn_rules, strict=True):
+            yield from placed(where, for_agent._check_mistakes(rules))
+            for index, tool in enumerate(turn.tools or ()):
+                yield from _unknown("tool", tool, self.tools, (*where, "tools", index))
+        for index, tool in enumerate(task.user_tools):
+            yield from _unknown("tool", tool, for_others.tools, ("user", "tools", index))
+        for where, trigger in task.triggers:
+            yield from placed(where, for_others.call_mistakes(trigger.do, "do"))
+            if trigger.after is not None:
+                yield from for_agent._call_check_mistakes(trigger.after, (*where, "after"))
+
     def _input_schema(self, tool: str) -> dict[str, Any]:
         schema: dict[str, Any] = self.tools.get(tool, {}).get("inputSchema", {})
         return schema
 
-    def _row_mistakes(self, task: Task) -> Iterator[Mistake]:
+    def _row_mistakes(self, task: TaskKeys) -> Iterator[Mistake]:
         """Yield each unknown table and column in the expectations and allowances."""
         table_of = {expectation.name: expectation.table for expectation in task.expect}
         for where, rows in row_rules(task):
@@ -82,6 +124,13 @@ class Catalog:
 
     def _call_check_mistakes(self, check: CallCheck, where: Where) -> Iterator[Mistake]:
         """Yield each unknown tool, argument and field of an argument in a check on calls."""
+        if (
+            self.tools.get(MESSAGE_TOOL) is MESSAGE_LISTING
+            and MESSAGE_TOOL in check.tools + check.later_tools
+        ):
+            yield Mistake(
+                where, "a message is no call, so no check on calls sees it.", "Use turns, or [[said]]."
+            )
         for tool in check.tools:
             yield from _unknown("tool", tool, self.tools, (*where, "tool"))
         for tool in check.later_tools:

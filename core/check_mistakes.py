@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from mcpyard.checks import Expectation, PythonCheck, Rows, Scored
+from mcpyard.conversation_mistakes import conversation_mistakes, placed, solution_reference_mistakes
 from mcpyard.errors import Mistake, Where, suggest
 from mcpyard.listings import cached_for_one_load
 from mcpyard.matchers import Matcher, matchers_in
-from mcpyard.script import reference_mistakes
 from mcpyard.sources import source_mistakes
 from mcpyard.task_keys import MAX_PROMPT_LENGTH, TaskKeys
 from mcpyard.verdict import Finding
@@ -17,19 +17,20 @@ from mcpyard.verdict import Finding
 def static_mistakes(task: TaskKeys, folder: Path) -> Iterator[Mistake]:
     """Yield the mistakes that show without starting the environment. Paths start at `folder`."""
     yield from source_mistakes(task.environment, folder)
-    yield from _name_mistakes(task)
-    yield from _matcher_mistakes(task)
+    yield from _check_mistakes(task)
     if task.expect_solution:
         yield from _expect_solution_mistakes(task)
     yield from _answer_mistakes(task)
-    for where, check in task.placed_checks:
-        yield from _weight_mistakes(task, check, where)
-    for index, check in enumerate(task.python):
-        yield from _function_mistakes(check, folder, ("python", index))
+    for where, program in task.programs:
+        yield from _function_mistakes(program, folder, where)
     if task.environment_kind != "own":
         yield from _own_environment_mistakes(task)
-    if script := task.script:
-        yield from reference_mistakes(script, "solution", "solution_reply")
+    if task.solution is not None:
+        yield from solution_reference_mistakes(task)
+    if task.is_conversation:
+        yield from conversation_mistakes(task)
+        for (where, _), rules in zip(task.turns, task.turn_rules, strict=True):
+            yield from placed(where, _check_mistakes(rules))
 
 
 def seed_mistakes(task: TaskKeys, seed_hash: str, queries: Mapping[str, Finding]) -> Iterator[Mistake]:
@@ -55,6 +56,14 @@ def row_rules(task: TaskKeys) -> Iterator[tuple[Where, Rows]]:
         yield ("expect", index), expectation
     for index, allowance in enumerate(task.allow):
         yield ("allow", index), allowance
+
+
+def _check_mistakes(task: TaskKeys) -> Iterator[Mistake]:
+    """Yield the mistakes in the checks of a task, or of one turn."""
+    yield from _name_mistakes(task)
+    yield from _matcher_mistakes(task)
+    for where, check in task.placed_checks:
+        yield from _weight_mistakes(task, check, where)
 
 
 def _own_environment_mistakes(task: TaskKeys) -> Iterator[Mistake]:
@@ -117,11 +126,16 @@ def _matcher_mistakes(task: TaskKeys) -> Iterator[Mistake]:
 
     others = {
         "reply": task.reply,
+        "said": task.said,
         "evidence": [{"result": check.result} for check in task.evidence],
         "calls": [{"arguments": check.arguments} for check in task.calls],
         "sql": [{"returns": check.returns, "rows": check.rows} for check in task.sql],
     }
-    for where, matcher in matchers_in(others):
+    found = list(matchers_in(others))
+    for start, trigger in task.triggers:
+        if trigger.after is not None:
+            found += matchers_in(trigger.after.arguments, (*start, "after", "arguments"))
+    for where, matcher in found:
         yield from _by_mistakes(matcher, where)
         if matcher.ref is not None:
             yield Mistake((*where, "ref"), "only rows can refer to rows.", "Use a Python check.")

@@ -11,6 +11,7 @@ from mcpyard.errors import Interruption, PermanentError, YardError
 from mcpyard.interfaces import AgentAnswer
 from mcpyard.results import ModelLog, Result, count_tokens
 from mcpyard.task import Task
+from mcpyard.transcript import Entry, agent_messages
 from mcpyard.verdict import Verdict
 
 
@@ -20,6 +21,7 @@ class EpisodeRecord:
     def __init__(self, task: Task, agent_name: str, attempt: int) -> None:
         self.answer = AgentAnswer()
         self.model_log = ModelLog()
+        self.transcript: list[Entry] = []
         self._task = task
         self._agent_name = agent_name
         self._attempt = attempt
@@ -31,6 +33,12 @@ class EpisodeRecord:
         self._changes: Sequence[Change] | None = None
         self._went_over_budget = False
         self._listed_tools: bool | None = None
+
+    @property
+    def reply(self) -> str:
+        """The reply that is graded. In a conversation, it is the last message that the user got."""
+        messages = agent_messages(self.transcript)
+        return messages[-1] if messages else self.answer.text
 
     def note_start(self, seed_hash: str, calls: list[Call]) -> None:
         """Note that the state has started. `calls` is the list that grows as the agent works."""
@@ -57,7 +65,8 @@ class EpisodeRecord:
         result.sandboxes = self._sandboxes
         result.seed_hash = self._seed_hash
         result.calls = self._calls
-        result.reply = self.answer.text
+        result.transcript = self.transcript
+        result.reply = self.reply
         result.instructions = self.model_log.instructions
         result.tool_definitions = self.model_log.tools
         result.messages = self.model_log.messages

@@ -8,7 +8,7 @@ import math
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar, runtime_checkable
 
 from mcpyard.calls import Call, Effect, Reply
 from mcpyard.catalog import Catalog
@@ -88,6 +88,14 @@ class EpisodeState(Protocol):
         """Run a SELECT on the state. Only our own environments support SQL."""
 
 
+@runtime_checkable
+class TakesAsides(Protocol):
+    """An `EpisodeState` in which a user and events can make calls."""
+
+    async def call_aside(self, tool: str, arguments: dict[str, Any]) -> Reply:
+        """Call a tool for the user or the world. The reply has its changes. Its effect has no number."""
+
+
 class Deployment(Protocol):
     """A running environment, which starts a private state for each episode."""
 
@@ -119,7 +127,7 @@ class RunContext(Protocol):
         """Serve a connection that may reach any open episode whose path it knows."""
 
 
-# Agents and users
+# Agents
 
 
 @dataclass(frozen=True)
@@ -176,6 +184,12 @@ class OpenEpisode(Protocol):
     async def spare_public_texts(self, values: Iterable[str]) -> None:
         """Keep masking from rewriting the task's own texts with these values. Call it before any tool."""
 
+    def offer_message_tool(self) -> None:
+        """Let an agent that takes only one message reach the user through a tool. Call it in `start`."""
+
+    def rehearse(self) -> None:
+        """Let the user's facts and rules stand in for its model, as the task's solution needs."""
+
     def record_agent_sandbox(self, sandbox: Sandbox) -> None:
         """Name the agent's sandbox in the result."""
 
@@ -214,13 +228,6 @@ class Agent(Protocol):
 
     def start(self, episode: OpenEpisode) -> AbstractAsyncContextManager[Conversation]:
         """Start the agent. That doesn't count against its time limit. Leaving the context stops it."""
-
-
-class User(Protocol):
-    """The other side of an agent's conversation."""
-
-    async def next_message(self) -> str | None:
-        """Return the next message for the agent, or None to end the conversation."""
 
 
 class Model(Protocol):

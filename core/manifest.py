@@ -29,7 +29,7 @@ class Manifest:
     environments: dict[str, Program]
     """The Python environments, by the path that the task gives."""
     checks: dict[str, Program]
-    """The files of the Python checks, by the path that the task gives."""
+    """The files of the Python checks and the user's function, by the path that the task gives."""
     seed_folders: tuple[SeedFolder, ...]
     """The folders that foreign servers start from."""
     setup_files: tuple[Path, ...]
@@ -60,7 +60,9 @@ class Manifest:
             environments[name] = list_program((folder / name).resolve())
             sources.append(environments[name].file)
 
-        checks = {check.file: list_program((folder / check.file).resolve()) for check in task.python}
+        checks = {check.file: list_program((folder / check.file).resolve()) for _, check in task.programs}
+        if task.user is not None and task.user.file is not None:  # The agent meets what it says.
+            sources.append(checks[task.user.file].file)
         programs = [list_program(path) for path in sources if path.suffix == ".py"]
         setup_data = _data_files(environments.values())
         all_data = _data_files([*environments.values(), *checks.values()])

@@ -21,8 +21,11 @@ def plain_keys(keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
     _make_relative(plain, "seed", folder)
     _make_relative(plain, "environment", folder)
-    for check in _as_list(plain.get("python")):
-        _make_relative(check, "file", folder)
+    _make_relative(plain.get("user"), "file", folder)
+    for part in [plain, plain.get("opening"), *_as_list(plain.get("turn"))]:
+        if isinstance(part, dict):
+            for check in _as_list(part.get("python")):
+                _make_relative(check, "file", folder)
 
     environments = _as_list(plain.get("environment"))
     for index, member in enumerate(environments):

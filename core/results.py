@@ -15,6 +15,7 @@ from mcpyard.errors import InputError
 from mcpyard.masking import Mask
 from mcpyard.task import Task
 from mcpyard.task_sources import BUNDLED_TASKS, Entry
+from mcpyard.transcript import Entry as TranscriptEntry
 from mcpyard.verdict import AnswerStatus, Check, Verdict
 
 Status = Literal["passed", "failed", "error"]
@@ -103,7 +104,7 @@ class Result(BaseModel):
     task_checksum: str = ""
     setup_checksum: str = ""
     masked: list[str] = Field(default_factory=list)
-    """Which of `changes`, `calls` and `reply` masking has altered, so that they are not what was graded."""
+    """Which of `changes`, `calls`, `reply` and `transcript` masking has altered since they were graded."""
     seed_hash: str | None = None
     mcpyard_version: str = __version__
     started: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -113,6 +114,8 @@ class Result(BaseModel):
     diff: list[str] = Field(default_factory=list)
     changes: list[Change] = Field(default_factory=list)
     calls: list[Call] = Field(default_factory=list)
+    transcript: list[TranscriptEntry] = Field(default_factory=list)
+    """The messages, and the calls of the user and the world. It is empty without a conversation."""
     instructions: str = ""
     """A model's system message."""
     tool_definitions: list[dict[str, Any]] = Field(default_factory=list)
@@ -182,7 +185,7 @@ class Result(BaseModel):
     def masked_by(self, mask: Mask) -> Self:
         """Return the result without secrets, with a note of which graded parts that has altered."""
         shown = mask(self)
-        graded_parts = ("changes", "calls", "reply")
+        graded_parts = ("changes", "calls", "reply", "transcript")
         shown.masked = [part for part in graded_parts if getattr(shown, part) != getattr(self, part)]
         return shown
 

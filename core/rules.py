@@ -1,12 +1,12 @@
 """Which calls a task lets its agent make. The gateway and the in-process `Episode` both apply these rules."""
 
-from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mcpyard.task import Limits
 
 GRACE_CALLS = 10
 """An agent that is out of calls may still reply. After this many more tries it is stopped."""
+_OVER = "The conversation is over."
 
 
 class Refusal(NamedTuple):
@@ -16,13 +16,19 @@ class Refusal(NamedTuple):
     """For the record."""
     message: str
     """For the agent."""
-    is_over_budget: bool
+    is_for_model: bool
+    """Whether it comes as a tool's error, which clients show to the model."""
 
 
 class CallRules:
     """One episode's budget of calls, and its list of allowed tools."""
 
-    def __init__(self, limits: Limits, tools: Collection[str] | None = None) -> None:
+    added_tools: tuple[dict[str, Any], ...] = ()
+    """The tools that a conversation adds to the environment's, as `tools/list` describes them."""
+    is_over = False
+    """Whether the conversation has ended."""
+
+    def __init__(self, limits: Limits, tools: list[str] | None = None) -> None:
         self.limits = limits
         self.tools = tools
         self.used = 0
@@ -43,10 +49,12 @@ class CallRules:
         if self.used > self.limits.calls:
             self.went_over_budget = True
             reason = self.limits.budget_refusal
-            return Refusal(reason, reason, is_over_budget=True)
+            return Refusal(reason, reason, is_for_model=True)
+        if self.is_over:
+            return Refusal(_OVER, _OVER, is_for_model=True)
         if not self.allows(tool):
             message = f"Unknown tool: {tool!s:.200}"
-            return Refusal("The task doesn't allow this tool.", message, is_over_budget=False)
+            return Refusal("The task doesn't allow this tool.", message, is_for_model=False)
         return None
 
     def refund(self) -> None:

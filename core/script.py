@@ -1,8 +1,8 @@
 """A script is data: tool calls, then a reply. `play_sync` and `play_async` run one."""
 
 import json
-from collections.abc import Awaitable, Callable, Generator, Iterator
-from typing import Any, Literal, NamedTuple
+from collections.abc import Awaitable, Callable, Generator, Iterator, Sequence
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, JsonValue
 
@@ -23,6 +23,13 @@ class Step(StrictModel):
     )
     may_fail: bool = Field(default=False, description="Go on if the tool refuses the call.")
     all_pages: bool = Field(default=True, description="Follow `next_cursor`, and join the pages' lists.")
+
+    @classmethod
+    def literal(cls, tool: str, arguments: Any) -> Self:
+        """Return a step that makes exactly one call, with exactly these arguments, and may fail."""
+        return cls.model_construct(
+            tool=tool, arguments={"$literal": arguments}, may_fail=True, all_pages=False
+        )
 
 
 class Script(StrictModel):
@@ -158,10 +165,10 @@ def _text(value: Any) -> str:
 
 
 def reference_mistakes(
-    script: Script, calls_key: str = "calls", reply_key: str = "reply"
+    script: Script, calls_key: str = "calls", reply_key: str = "reply", saved: Sequence[str] = ()
 ) -> Iterator[Mistake]:
-    """Yield a mistake for each `$from` that names nothing saved before it."""
-    known = ["prompt"]
+    """Yield a mistake for each `$from` that names nothing saved before it, here or in `saved`."""
+    known = ["prompt", *saved]
     for index, step in enumerate(script.calls):
         yield from _unknown_references(step.arguments, (calls_key, index, "arguments"), known)
         if step.save:

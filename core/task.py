@@ -27,7 +27,18 @@ __all__ = ["DEFAULT_CLOCK", "GENERATED", "Limits", "Task"]
 GENERATED: Where = ("$generated",)
 """How the place of a mistake in a generated row starts."""
 
-_SETUP_KEYS = {"prompt", "environment", "generate", "clock", "tools", "limits", "faults"}
+_SETUP_KEYS = {
+    "prompt",
+    "environment",
+    "generate",
+    "clock",
+    "tools",
+    "limits",
+    "faults",
+    "user",
+    "event",
+    "wait",
+}
 _CHECKSUM_KEYS = TaskKeys.model_fields.keys() - {"name", "family", "seed", "accept"}
 
 
@@ -216,6 +227,8 @@ class Task(TaskKeys):
             keys.get("limits", {}).pop("check_seconds", None)
             if keys.get("limits") == {}:
                 del keys["limits"]
+            if self.is_conversation:
+                keys["turn"] = [turn.model_dump(include={"say", "tools"}) for _, turn in self.turns]
 
         digest = hashlib.sha256(canonical(keys))
         digest.update(self.seed_data.digest.encode())

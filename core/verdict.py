@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from mcpyard.calls import Call
 from mcpyard.changes import Change
+from mcpyard.transcript import Entry
 
 AnswerStatus = Literal["right", "wrong", "missing", "malformed"]
 
@@ -32,6 +33,10 @@ class Evidence:
     """What each of the task's Python checks returned."""
     counterfactuals: Mapping[str, Finding] = field(default_factory=dict)
     """For each `otherwise` statement, the number of the first call that showed its fact, or None."""
+    transcript: Sequence[Entry] = ()
+    """The messages, and the calls of the user and the world. It is empty without a conversation."""
+    turn_queries: Sequence[Mapping[str, Finding]] = ()
+    """The rows that a turn's queries gave at its end, for each turn that another followed."""
 
     def as_json(self) -> str:
         """Return the evidence as JSON, for a check in another process."""

@@ -10,6 +10,7 @@ from anyio import from_thread
 
 from mcpyard.calls import Call
 from mcpyard.checks import PythonCheck
+from mcpyard.conversation_keys import UserFunction
 from mcpyard.env_server.control_client import ControlClient, put_code
 from mcpyard.env_server.sandboxed_state import SandboxedState
 from mcpyard.errors import YardError
@@ -52,6 +53,7 @@ class SandboxInspector:
             "query": check.query,
             "evidence": evidence,
             "seconds": self.task.limits.check_seconds,
+            "is_user": isinstance(check, UserFunction),
         }
         key = ("checks", file.parent, self.task.manifest.checks[check.file].data)
         shared = await self.run.shared(key, partial(self._start_process, file))

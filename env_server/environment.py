@@ -32,6 +32,7 @@ class Environment:
         self.schema = Schema(schema)
         self.instructions = instructions
         self.tools: dict[str, Tool] = {}
+        self.hidden: set[str] = set()
         self.invariants: dict[str, str] = {}
         self.generate: Generator | None = None
         self._catalog: Catalog | None = None
@@ -48,6 +49,7 @@ class Environment:
         read_only: bool = False,
         destructive: bool = True,
         keyed: bool = False,
+        hidden: bool = False,
     ) -> Callable[[Function], Function]: ...
 
     def tool(
@@ -59,11 +61,13 @@ class Environment:
         read_only: bool = False,
         destructive: bool = True,
         keyed: bool = False,
+        hidden: bool = False,
     ) -> Function | Callable[[Function], Function]:
         """Register a tool. Its docstring and type hints become its description and schemas.
 
         `read_only` is enforced. `destructive=False` tells clients that the tool only adds.
         `keyed` gives it an optional `idempotency_key`, with which a client can safely repeat a call.
+        `hidden` keeps it from every agent, so that only a task's user and events can call it.
         """
 
         def register(function: Function) -> Function:
@@ -73,6 +77,8 @@ class Environment:
             self.tools[tool_name] = Tool(
                 function, name=tool_name, read_only=read_only, destructive=destructive, keyed=keyed
             )
+            if hidden:
+                self.hidden.add(tool_name)
             self._catalog = None
             return function
 
@@ -110,7 +116,8 @@ class Environment:
             self._catalog = Catalog(
                 name=self.name,
                 tables={table.name: list(table.columns) for table in tables},
-                tools={name: tool.listing for name, tool in self.tools.items()},
+                tools={name: tool.listing for name, tool in self.tools.items() if name not in self.hidden},
+                hidden_tools={name: self.tools[name].listing for name in sorted(self.hidden)},
                 invariants=dict(self.invariants),
             )
         return self._catalog

@@ -3,8 +3,8 @@
 import copy
 import json
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,24 +12,24 @@ from pydantic_core import from_json
 
 from mcpyard.calls import MAX_KEPT_DEPTH, Call, Reply
 from mcpyard.changes import Change, Row
-from mcpyard.checks import PythonCheck
 from mcpyard.documents import nests_deeper
-from mcpyard.env_server.counterfactual import Counterfactual
+from mcpyard.env_server.dialogue import Dialogue, Progress
 from mcpyard.env_server.freezing import freeze
+from mcpyard.env_server.local_stage import LocalInspector, LocalStage
 from mcpyard.env_server.pickled_task import PickledTask
-from mcpyard.env_server.python_checks import run_check
-from mcpyard.env_server.state import State
 from mcpyard.env_server.template import task_template
 from mcpyard.env_server.tracing import TraceRequest, trace
 from mcpyard.errors import InputError, Problem, ScriptError, ToolError
 from mcpyard.grader.checkers import has_checkers, with_findings
 from mcpyard.grader.scoring import grade_episode, try_out_checks
 from mcpyard.grader.solution_state import SolutionState
+from mcpyard.grader.turns import agents_part
 from mcpyard.rules import CallRules
 from mcpyard.script import Script, play_sync
 from mcpyard.task import Task
 from mcpyard.task_files import load_task
-from mcpyard.verdict import Evidence, Finding, Verdict
+from mcpyard.transcript import MESSAGE_TOOL, WAIT_TOOL, Entry, agent_messages
+from mcpyard.verdict import Evidence, Verdict
 
 
 class Episode:
@@ -38,12 +38,19 @@ class Episode:
     Separate episodes may be used on separate threads. A copy or a pickle is an independent episode.
     """
 
+    _progress: Progress | None = None
+    """None unless the task is a conversation."""
+
     def __init__(self, task: Task | str | os.PathLike[str]) -> None:
         self.task = task if isinstance(task, Task) else load_task(task)
         self.calls: list[Call] = []
         self.rules = CallRules(self.task.limits, self.task.tools)
         self._template = task_template(self.task)
         self._state = self._template.state.fork()
+        if self.task.is_conversation:
+            self._progress = Progress()
+            self.dialogue.open()
+            self.dialogue.catch_up()
 
     # What to show a model
 
@@ -57,9 +64,31 @@ class Episode:
 
     @property
     def tools(self) -> list[dict[str, Any]]:
-        """The tools that the task allows, as MCP's `tools/list` describes them."""
+        """The tools that the task allows in this turn, as MCP's `tools/list` describes them."""
+        if self._progress is not None:
+            return copy.deepcopy(self.dialogue.tools())
         tools: list[dict[str, Any]] = from_json(self._template.tools_json)
         return tools
+
+    # The conversation
+
+    def respond(self, message: str) -> str | None:
+        """Give the user the agent's message. Return their answer, or None if the conversation is over."""
+        if self._progress is None:
+            return None
+        return self.dialogue.respond(message)
+
+    @property
+    def transcript(self) -> list[Entry]:
+        """The messages, and the calls of the user and the world. It is empty without a conversation."""
+        return [] if self._progress is None else self._progress.transcript
+
+    @property
+    def dialogue(self) -> Dialogue:
+        """What moves the conversation on, if the task is one."""
+        assert self._progress is not None
+        stage = LocalStage(self.calls, self.rules, self._state.environment.catalog, self.inspector)
+        return Dialogue(self.task, stage, self._progress)
 
     # Calling tools
 
@@ -73,16 +102,23 @@ class Episode:
         if self.rules.is_exhausted:  # Not recorded, or an agent that never stops could use up the memory.
             return Reply(self.task.limits.budget_refusal, outcome="refused")
 
+        if tool == MESSAGE_TOOL and self.task.has_user:
+            return self.dialogue.message_user(_merged(arguments, more))
+
         call = Call(len(self.calls) + 1, tool, _merged(arguments, more))
+        self.calls.append(call)
         reply = self._run(call)
         call.outcome = reply.outcome
         if reply.failed:
             call.arguments = _recordable(call.arguments)
-        self.calls.append(call)
+        if self._progress is not None:
+            self.dialogue.catch_up()
         return reply
 
     def play(self, script: Script | None = None) -> str:
         """Make a script's calls, by default the solution's, and return its reply, or raise `ScriptError`."""
+        if script is None and self._progress is not None:
+            self._progress.is_rehearsal = True
         script = script or self.task.script
         if script is None:
             raise ScriptError(f"the task {self.task.name} has no solution")
@@ -128,12 +164,13 @@ class Episode:
     # Grading
 
     @property
-    def inspector(self) -> "LocalInspector":
+    def inspector(self) -> LocalInspector:
         return LocalInspector(self.task, self._state)
 
     def evidence(self, reply: str = "") -> Evidence:
         """Return all that the grader is given."""
-        return with_findings(self.task, Evidence(self.changes(), self.calls, reply), self.inspector)
+        ended = self._ended(reply)
+        return with_findings(self.task, agents_part(ended._evidence(reply)), ended.inspector)
 
     def grade(self, reply: str = "") -> Verdict:
         """Score the episode as it stands. It can go on afterwards. A broken check raises `YardError`."""
@@ -145,14 +182,29 @@ class Episode:
         if template.checks_work is None:
             template.checks_work = _try_out_checks(self.task)
 
-        evidence = Evidence(self.changes(), self.calls, reply)
+        ended = self._ended(reply)
         return grade_episode(
             self.task,
-            evidence,
-            self.inspector,
+            ended._evidence(reply),
+            ended.inspector,
             checks_work=template.checks_work,
             solution=template.solution_state,
         )
+
+    def _ended(self, reply: str) -> Self:
+        """Return the episode as it is once the user has had this last reply. This one stays as it is."""
+        if self._progress is None:
+            return self
+        ended = self if self._progress.is_over else self.fork()
+        ended.respond(reply)
+        return ended
+
+    def _evidence(self, reply: str) -> Evidence:
+        progress = self._progress
+        if progress is None:
+            return Evidence(self.changes(), self.calls, reply)
+        messages = agent_messages(progress.transcript) or [reply]
+        return progress.added_to(Evidence(self.changes(), self.calls, messages[-1]))
 
     # Copying
 
@@ -165,6 +217,8 @@ class Episode:
             "_state": self._state.fork(),
         }
         vars(twin).update(vars(self) | own_parts)
+        if self._progress is not None:
+            twin._progress = self._progress.copy()
         return twin
 
     def __copy__(self) -> Self:
@@ -199,7 +253,11 @@ class Episode:
         if refusal is not None:
             call.error = refusal.reason
             return Reply(refusal.message, outcome="refused")
-        if call.tool not in self._state.environment.tools:
+        if call.tool == WAIT_TOOL and self.task.wait:
+            reply = self.dialogue.wait(call.arguments)
+            call.result = reply.as_result()
+            return reply
+        if call.tool not in self._state.environment.catalog.tools:
             call.error = f"Unknown tool: {call.tool:.200}"
             return Reply(call.error, outcome="protocol_error")
         if not isinstance(call.arguments, dict):
@@ -214,27 +272,6 @@ class Episode:
         return reply
 
 
-@dataclass(frozen=True)
-class LocalInspector:
-    """An `Inspector` that runs the task's SQL and Python checks in this process."""
-
-    task: Task
-    state: State
-
-    def query(self, sql: str) -> Finding:
-        return self.state.query(sql)
-
-    def run_check(self, check: PythonCheck, evidence: Evidence) -> Finding:
-        file = str(self.task.folder / check.file)
-        return run_check(
-            file, check.function, check.query, evidence.as_json(), self.task.limits.check_seconds
-        )
-
-    def counterfactual(self, statement: str) -> Callable[[Call], bool]:
-        counterfactual = Counterfactual(self.state, statement)
-        return lambda call: counterfactual.differs(call.tool, call.arguments)
-
-
 def _try_out_checks(task: Task) -> bool:
     """Play the task's solution, and return whether the checks ran on that episode without a crash."""
     if not has_checkers(task):
@@ -245,8 +282,8 @@ def _try_out_checks(task: Task) -> bool:
         reply = reference.play()
     except ScriptError:
         reply = ""
-    evidence = Evidence(reference.changes(), reference.calls, reply)
-    return try_out_checks(task, evidence, reference.inspector)
+    reference.respond(reply)
+    return try_out_checks(task, reference._evidence(reply), reference.inspector)
 
 
 def _merged(arguments: Any, more: dict[str, Any]) -> Any:

@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from mcpyard.calls import Call, Effect, Reply
+from mcpyard.env_server.dialogue import Dialogue
 from mcpyard.env_server.episode import Episode
 from mcpyard.env_server.seeding import compact_state
 from mcpyard.env_server.template import task_template, template_state
@@ -78,6 +79,10 @@ class InProcessState:
         self.tools = InProcessTools(episode)
         self.inspector = episode.inspector
         self._episode = episode
+
+    @property
+    def dialogue(self) -> Dialogue:
+        return self._episode.dialogue
 
     async def effects(self) -> list[Effect]:
         return []  # An `Episode` records each effect together with its call.

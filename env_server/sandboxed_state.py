@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from mcpyard.calls import Call, Effect
+from mcpyard.calls import Call, Effect, Reply
 from mcpyard.env_server.control_client import ProcessLost
 from mcpyard.env_server.worker_channel import Operation, WorkerChannel
 from mcpyard.errors import Interruption, YardError
@@ -18,6 +18,7 @@ from mcpyard.interfaces import FinalState
 from mcpyard.verdict import Finding
 
 _EFFECTS = TypeAdapter(list[Effect])
+_REPLY = TypeAdapter(Reply)
 _FINAL_STATE = TypeAdapter(FinalState)
 
 
@@ -62,8 +63,8 @@ class SandboxedState:
             reply = await self._ask("finish")
         except ProcessLost as loss:
             fatal = await self._restore()
-            if fatal is None:
-                raise
+            if fatal is None or (fatal.name == "call" and fatal.arguments["number"] is None):
+                raise  # A call with no number is the user's or the world's.
             reply = await self._ask("finish")
             last_words = str(loss)
         self._is_finished = True
@@ -74,6 +75,9 @@ class SandboxedState:
             return final
         effect = Effect(fatal.arguments["number"], self._last_step_read + 1, [], last_words)
         return FinalState(final.changes, [*final.effects, effect], fatal_tool=fatal.arguments["tool"])
+
+    async def call_aside(self, tool: str, arguments: dict[str, Any]) -> Reply:
+        return _REPLY.validate_python(await self._ask("call", number=None, tool=tool, arguments=arguments))
 
     async def rows(self) -> dict[str, Sequence[Any]]:
         return dict(await self._ask("state"))

@@ -22,6 +22,7 @@ from mcpyard.env_server.store import Store, StoreSnapshot
 from mcpyard.env_server.tools import Tool
 from mcpyard.errors import ToolError, printable
 from mcpyard.task import DEFAULT_CLOCK, Limits
+from mcpyard.transcript import CLOCK_TOOL
 from mcpyard.user_code import without_package_names
 from mcpyard.verdict import Finding
 
@@ -158,6 +159,9 @@ class State:
 
     def _call(self, name: str, arguments: dict[str, Any]) -> Reply:
         tool = self.environment.tools.get(name)
+        if name == CLOCK_TOOL:  # No catalog lists it, so no agent's call gets here.
+            self.skip(arguments["seconds"])
+            return Reply("{}", {})
         if tool is None:
             raise ToolError(f"Unknown tool: {name}")
 

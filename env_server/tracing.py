@@ -14,6 +14,7 @@ from mcpyard.grader.counted_keys import ForeignKeys, KeyProbe, key_probes, with_
 from mcpyard.grader.traces import LATER_TICKS, Findings, Trace, TracedChange, steps_to_cover
 from mcpyard.script import Script
 from mcpyard.task import Task
+from mcpyard.transcript import MESSAGE_TOOL
 
 MANY_MOVES = 20
 """So many replays leave a coin's toss unmoved once in a million."""
@@ -39,8 +40,11 @@ class TraceRequest:
     @classmethod
     def for_solution(cls, task: Task, skipped: Sequence[int] = ()) -> "TraceRequest":
         """Return the request for a task's solution, over every tick that the task's budget can reach."""
-        writes = max(task.limits.calls, len(task.solution or ()))
-        return cls(task.script or Script(), task.full_prompt, steps_to_cover(writes), list(skipped))
+        script = task.script or Script()
+        if task.has_user:  # Messages change no row.
+            script = Script(calls=[step for step in script.calls if step.tool != MESSAGE_TOOL])
+        writes = max(task.limits.calls, len(script.calls))
+        return cls(script, task.full_prompt, steps_to_cover(writes), list(skipped))
 
 
 TRACE_REQUEST = TypeAdapter(TraceRequest)

@@ -56,9 +56,7 @@ class Exchange:
         """Answer the request. On a failure, cut the connection: an error reply would say nothing changed."""
         is_complete = False
         try:
-            if self._admit():
-                with self._route.waiting_for_environment(self._request):
-                    await self._forward()
+            await self._answer()
             await self._client.drain()
             is_complete = True
         except HttpError as error:
@@ -71,6 +69,11 @@ class Exchange:
         finally:
             if not is_complete or not self._request.keep_alive:
                 self._client.close()
+
+    async def _answer(self) -> None:
+        if self._admit():
+            with self._route.waiting_for_environment(self._request):
+                await self._forward()
 
     # Checking the request
 
@@ -122,7 +125,10 @@ class Exchange:
         pending_calls = self._route.pending_in(self._request)
         responses = [jsonrpc.response(pending.request_id, answer) for pending in pending_calls]
         self._end_calls(outcome, reason)
+        self._send_responses(responses)
 
+    def _send_responses(self, responses: list[jsonrpc.Json]) -> None:
+        """Send responses of the gateway's own, in the way that the client expects the environment's."""
         legacy_stream = self._route.legacy_streams.get(self._session)
         if legacy_stream is not None:
             events = [ServerSentEvent([to_json(response)]).encode() for response in responses]

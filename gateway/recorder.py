@@ -83,6 +83,13 @@ class Recorder:
                 call.changes = effect.changes
                 call.bug = effect.bug
 
+    async def settle(self) -> None:
+        """Wait until each ended call has its effect."""
+        while self._ended or self._reporting:
+            self._start_reporting()
+            if self._reporting:
+                await asyncio.shield(self._reporting)
+
     async def flush(self) -> None:
         """Wait until each ended call is reported, and raise what reporting raised."""
         self._start_reporting()

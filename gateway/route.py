@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
-from mcpyard.calls import Call, Outcome
+from mcpyard.calls import Call, Outcome, Reply
 from mcpyard.clock import AgentClock, awake_timeout
 from mcpyard.gateway.pool import Pool
 from mcpyard.gateway.recorder import Recorder
@@ -53,6 +53,19 @@ class PendingCall:
         return came_this_way and response.get("id") == self.request_id
 
 
+class RouteConversation(Protocol):
+    """What the gateway asks of an episode's conversation. A failure of that raises `YardError`."""
+
+    offers_tool: bool
+    """Whether the agent talks to the user through `message_user`."""
+
+    async def before_call(self) -> None: ...
+
+    async def message_user(self, arguments: Any) -> Reply: ...
+
+    async def wait(self, arguments: Any) -> Reply: ...
+
+
 class Route:
     """What the gateway knows of one episode: where its tools are, its rules and its record."""
 
@@ -67,6 +80,7 @@ class Route:
         self.rules = RouteRules(task)
         self.recorder = recorder
         self.clock = AgentClock()
+        self.conversation: RouteConversation | None = None
         self.has_listed_tools = False
         self.closing = asyncio.Event()
         self.expired_sessions: set[str] = set()
@@ -135,6 +149,7 @@ class Route:
             if pending.session == session:
                 pending.expects_answer = False
                 pending.pause.close()
+        self._progress.set()
 
     def add_pending(self, pending: PendingCall) -> None:
         self._pending.append(pending)
@@ -172,6 +187,12 @@ class Route:
             self.rules.refund()
         return True
 
+    async def until_idle(self) -> None:
+        """Wait until no call is owed an answer."""
+        while any(pending.expects_answer for pending in self._pending):
+            self._progress.clear()
+            await self._progress.wait()
+
     async def close(self) -> None:
         """Take no more requests, let calls in flight finish, and complete the record."""
         self.closing.set()
@@ -192,6 +213,7 @@ class Route:
         for pending in self._pending:
             self.recorder.end(pending.call, "unanswered", "The episode ended first.")
         self._pending.clear()
+        self._progress.set()
         self.upstream.close()
         await self.recorder.flush()
 

@@ -18,8 +18,8 @@ def tool_error(text: str) -> jsonrpc.Json:
 
 def refusal_answer(refusal: Refusal) -> jsonrpc.Json:
     """Return the `result` or `error` half of the JSON-RPC response to a refused call."""
-    if refusal.is_over_budget:
-        return tool_error(refusal.message)  # Clients show a tool error to the model.
+    if refusal.is_for_model:
+        return tool_error(refusal.message)
     return jsonrpc.error(jsonrpc.INVALID_PARAMS, refusal.message)
 
 
@@ -52,13 +52,15 @@ class RouteRules(CallRules):
         return due
 
     def hide_tools(self, message: jsonrpc.Json) -> bool:
-        """Take the tools that aren't allowed out of a listing, and return whether the message was edited."""
+        """Make a listing hold the tools that the agent has now, and return whether the message was edited."""
         if self.tools is None:
             return False
 
         match message:
             case {"result": {"tools": list(listed)} as result}:
                 result["tools"] = [tool for tool in listed if self._may_list(tool)]
+                if not result.get("nextCursor"):
+                    result["tools"] += self.added_tools
                 return True
         return False
 

@@ -8,6 +8,7 @@ from mcpyard import jsonrpc, relaying
 from mcpyard.access import LOOPBACK, Access
 from mcpyard.errors import InputError, Problem
 from mcpyard.gateway import wire
+from mcpyard.gateway.conversation import ConversationExchange
 from mcpyard.gateway.exchange import Exchange, error_response
 from mcpyard.gateway.faults import FaultyExchange
 from mcpyard.gateway.model_exchange import ModelExchange
@@ -147,6 +148,8 @@ class Gateway:
 def _start_exchange(route: Route, request: HttpRequest, writer: Writer) -> Exchange | ModelExchange:
     if route.is_for_relay(request):
         return ModelExchange(route, request, writer)
+    if route.conversation is not None:
+        return ConversationExchange(route, request, writer)
     if route.rules.faults:
         return FaultyExchange(route, request, writer)
     return Exchange(route, request, writer)

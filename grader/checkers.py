@@ -6,6 +6,7 @@ from mcpyard.checks import PythonCheck
 from mcpyard.grader.evidence_check import CounterfactualChecker
 from mcpyard.interfaces import Checker, Inspector
 from mcpyard.task import Task
+from mcpyard.task_keys import TaskKeys
 from mcpyard.verdict import Evidence, Finding
 
 
@@ -31,7 +32,7 @@ class PythonChecker:
 
 def has_checkers(task: Task) -> bool:
     """Return whether grading the task runs any of its author's SQL or code."""
-    return bool(task.sql or task.python)
+    return bool(task.sql or task.python) or any(turn.sql or turn.python for _, turn in task.turns)
 
 
 def with_findings(task: Task, evidence: Evidence, inspector: Inspector) -> Evidence:
@@ -44,8 +45,11 @@ def with_findings(task: Task, evidence: Evidence, inspector: Inspector) -> Evide
 
     # Queries come first, because a Python check may read their rows.
     queries = {sql: _confirmed(SqlChecker(sql), evidence, inspector) for _, sql in task.queries}
-    evidence = replace(evidence, queries=queries)
+    return with_functions(task, replace(evidence, queries=queries), inspector)
 
+
+def with_functions(task: TaskKeys, evidence: Evidence, inspector: Inspector) -> Evidence:
+    """Return the evidence with what the Python checks of a task, or of one turn, say about it."""
     functions = [_confirmed(PythonChecker(check), evidence, inspector) for check in task.python]
     return replace(evidence, functions=functions)
 

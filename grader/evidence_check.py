@@ -10,6 +10,7 @@ from mcpyard.checks import EvidenceCheck
 from mcpyard.grader.values import matches
 from mcpyard.interfaces import Inspector
 from mcpyard.matchers import Matcher
+from mcpyard.transcript import executed_in_order
 from mcpyard.verdict import Evidence, Finding
 
 
@@ -20,12 +21,12 @@ class CounterfactualChecker:
     statement: str
 
     def find(self, evidence: Evidence, inspector: Inspector) -> Finding:
-        executed = [call for call in evidence.calls if call.step is not None]
+        executed = executed_in_order(evidence.transcript, evidence.calls)
         if not executed:
             return Finding()
 
         differs = inspector.counterfactual(self.statement)
-        for call in sorted(executed, key=lambda call: call.step or 0):
+        for call in executed:
             # A call whose result was lost is replayed too, for what it changed.
             if differs(call) and _reached_the_agent(call):
                 return Finding(call.number)
@@ -60,6 +61,8 @@ def _first_matching_result(wanted: Matcher, calls: Sequence[Call]) -> int | None
 
 def _reached_the_agent(call: Call) -> bool:
     """Return whether the agent got the tool's own result or refusal, and not a fault in its place."""
+    if call.by != "agent":
+        return False
     return call.outcome in ("ok", "tool_error") and call.fault in (None, "delay")
 
 

@@ -12,7 +12,6 @@ from mcpyard.grader.other_checks import other_checks
 from mcpyard.grader.rows import differences, fits
 from mcpyard.grader.values import Named
 from mcpyard.grader.wording import SIGNS, change_line, rows_in_words, show_change, show_count, show_rule
-from mcpyard.task import Task
 from mcpyard.task_keys import TaskKeys
 from mcpyard.verdict import Check, Evidence, Verdict
 
@@ -24,7 +23,7 @@ MAX_COMPARISONS_EACH = 1000
 NOTHING_ELSE = "nothing else changed"
 
 
-def grade(task: Task, evidence: Evidence) -> Verdict:
+def grade(task: TaskKeys, evidence: Evidence) -> Verdict:
     """Return the score, and each check's outcome. This runs nothing: the findings are in the evidence."""
     rules = _main_row_rules(task)
     matching = read_changes(rules, evidence.changes)
@@ -55,10 +54,10 @@ def grade(task: Task, evidence: Evidence) -> Verdict:
             score_checks.append(check)
 
     write_diff = partial(_diff, rules, counts, taken, unexpected)
-    return Verdict(_score(checks, task.partial_credit), checks, write_diff, score_checks)
+    return Verdict(total_score(checks, task.partial_credit), checks, write_diff, score_checks)
 
 
-def _main_row_rules(task: Task) -> TaskKeys:
+def _main_row_rules(task: TaskKeys) -> TaskKeys:
     """Return the rules on rows as the main score sees them: a named score's rows are only allowed."""
     main = [expectation for expectation in task.expect if expectation.score is None]
     if len(main) == len(task.expect):
@@ -78,7 +77,8 @@ def _check_for_named_score(expectation: Expectation, changes: Sequence[Change], 
     return Check(expectation.name or asked, is_met, reason, score=expectation.score)
 
 
-def _score(checks: list[Check], partial_credit: bool) -> float:
+def total_score(checks: list[Check], partial_credit: bool) -> float:
+    """Return the score that some checks come to."""
     failed = [check for check in checks if not check.passed]
     if not failed:
         return 1.0

@@ -8,17 +8,19 @@ from mcpyard.grader.answer_check import check_answer
 from mcpyard.grader.evidence_check import first_showing
 from mcpyard.grader.values import Scope, matches
 from mcpyard.grader.wording import counted, show_count, show_value, show_wanted
-from mcpyard.task import Task
+from mcpyard.task_keys import TaskKeys
+from mcpyard.transcript import agent_messages
 from mcpyard.verdict import Check, Evidence, Finding
 
 _CALL_NOUNS = {"ok": "successful call", "failed": "failed call", "any": "call"}
 
 
-def other_checks(task: Task, evidence: Evidence) -> list[Check]:
+def other_checks(task: TaskKeys, evidence: Evidence) -> list[Check]:
     """Return the outcome of each of the task's checks that isn't about rows."""
     checks = [check_answer(task.answer, evidence.reply)] if task.answer else []
     checks += [_check_evidence(check, evidence) for check in task.evidence]
     checks += [_check_reply(check, evidence.reply.strip()) for check in task.reply]
+    checks += [_check_said(check, evidence) for check in task.said]
     checks += [check_calls(check, evidence.calls) for check in task.calls]
     checks += [_check_sql(check, evidence.queries[check.query]) for check in task.sql]
     for check, finding in zip(task.python, evidence.functions, strict=True):
@@ -40,6 +42,14 @@ def _check_reply(check: ReplyCheck, reply: str) -> Check:
     if matches(check, reply):
         return _passed(check, asked)
     return _failed(check, asked, f"it was {show_value(reply)}.")
+
+
+def _check_said(check: ReplyCheck, evidence: Evidence) -> Check:
+    asked = f"messages like {show_wanted(check)}"
+    said = "\n\n".join(agent_messages(evidence.transcript) or [evidence.reply]).strip()
+    if matches(check, said):
+        return _passed(check, asked)
+    return _failed(check, asked, f"they were {show_value(said)}.")
 
 
 def check_calls(check: CallCheck, calls: Sequence[Call]) -> Check:

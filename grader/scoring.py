@@ -2,9 +2,10 @@
 
 from mcpyard.errors import PermanentError, YardError
 from mcpyard.grader.benchmark_verdict import BenchmarkChecker, benchmark_verdict
-from mcpyard.grader.checkers import with_findings
+from mcpyard.grader.checkers import with_findings, with_functions
 from mcpyard.grader.grading import grade
 from mcpyard.grader.solution_state import SolutionState
+from mcpyard.grader.turns import agents_part, evidence_by_turn, grade_conversation
 from mcpyard.interfaces import Inspector
 from mcpyard.task import Task
 from mcpyard.verdict import Evidence, Verdict
@@ -59,8 +60,17 @@ def grade_episode(
 
 
 def _verdict(task: Task, evidence: Evidence, inspector: Inspector) -> Verdict:
+    if task.is_conversation:
+        evidence = agents_part(evidence)
     evidence = with_findings(task, evidence, inspector)
+    by_turn = []
+    if task.is_conversation:
+        for rules, of_turn in zip(task.turn_rules, evidence_by_turn(task, evidence), strict=True):
+            by_turn.append(with_functions(rules, of_turn, inspector))
+
     try:
+        if task.is_conversation:
+            return grade_conversation(task, evidence, by_turn)
         return grade(task, evidence)
     except PermanentError:
         raise

@@ -76,7 +76,7 @@ async def serve_tasks(
         await runtime.prepare(tasks)
         await check_fault_tools(runtime, tasks, settings.faults)
         for task in tasks:
-            if task.checks_reply and not settings.reply_file:
+            if task.checks_reply and not task.has_user and not settings.reply_file:
                 listener.warn(f"{task.name}: {REPLY_ADVICE}")
 
         interrupted = catch_interrupts()
@@ -104,6 +104,7 @@ async def _serve_task(
     episode = runtime.episode(task, agent_name="outside", on_call=partial(listener.call, task.name))
     try:
         async with episode:
+            episode.offer_message_tool()
             url = await episode.url()
             if settings.stdio:
                 relay = relay_stdio(url, _stdin_lines(), _write_stdout)
@@ -141,7 +142,7 @@ def _check_reply_files(tasks: Sequence[Task], settings: ServeSettings) -> None:
 def _read_answer(task: Task, reply_file: Path | None) -> AgentAnswer:
     """Return the client's answer, whose text can only come from the reply file."""
     if reply_file is None:
-        return AgentAnswer("", "stopped", REPLY_ADVICE if task.checks_reply else "")
+        return AgentAnswer("", "stopped", REPLY_ADVICE if task.checks_reply and not task.has_user else "")
     try:
         text = reply_file.read_text("utf-8-sig", "replace")
     except OSError as error:

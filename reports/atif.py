@@ -10,7 +10,9 @@ from pydantic_core import from_json
 
 from mcpyard.calls import Call
 from mcpyard.documents import MAX_DEPTH, nests_deeper
+from mcpyard.reports.atif_conversation import OtherSteps, steps_of_others
 from mcpyard.results import Message, Result, ToolRequest
+from mcpyard.transcript import agent_messages, timeline
 
 Json = dict[str, Any]
 
@@ -54,8 +56,14 @@ def _steps(result: Result) -> list[Json]:
 
     if result.messages:
         return [*steps, *_model_steps(result)]
-    steps += _call_steps(result.calls, result)
-    if result.reply:
+    for entry in timeline(result.transcript[1:], result.calls):  # The first entry is the prompt.
+        if entry.by != "agent":
+            steps += steps_of_others(entry)
+        elif entry.call is not None:
+            steps += _call_steps([entry.call], result)
+        else:
+            steps.append({"source": "agent", "message": entry.text})
+    if result.reply and not agent_messages(result.transcript):
         steps.append({"source": "agent", "message": result.reply})
     return steps
 
@@ -63,16 +71,18 @@ def _steps(result: Result) -> list[Json]:
 def _model_steps(result: Result) -> Iterator[Json]:
     """Yield a model's messages. A call that none of them asked for by name follows as a step of its own."""
     asked_for: set[int | None] = set()
-    for message in result.messages:
-        asked_for.update(request.call for request in message.requests)
+    for asking in result.messages:
+        asked_for.update(request.call for request in asking.requests)
 
     ends = [message.calls_before for message in result.messages] + [len(result.calls)]
+    others = OtherSteps(result.transcript[1:])
     start = 0
     for message, end in zip([*result.messages, None], ends, strict=True):
         yield from _call_steps(
             [call for call in result.calls[start:end] if call.number not in asked_for], result
         )
         start = end
+        yield from others.before(message, end)
         if message is not None:
             yield _model_step(message, result)
 

@@ -22,8 +22,10 @@ async def run_episode(
     episode = runtime.episode(task, agent_name=agent.name, attempt=attempt, on_call=on_call)
     try:
         async with episode, agent.start(episode) as conversation:
-            while message := await episode.user.next_message():
+            message: str | None = episode.prompt
+            while message is not None:
                 episode.record(message, await conversation.reply(message))
+                message = await episode.next_message()
             result = await episode.finish()
             if on_finish is not None:
                 await on_finish(episode.state)

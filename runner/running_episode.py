@@ -9,11 +9,11 @@ from typing import Any, Self, TypeVar
 
 from anyio import to_thread
 
-from mcpyard.agent.users import PromptUser
 from mcpyard.calls import Call, CallListener, Reply
 from mcpyard.clock import AgentClock
 from mcpyard.env_server.check_sandbox import SandboxInspector
 from mcpyard.env_server.in_process import InProcessEnvironment, InProcessState
+from mcpyard.env_server.running_dialogue import NoDialogue, RunningDialogue
 from mcpyard.env_server.sandboxed import SandboxedEnvironment
 from mcpyard.env_server.tracing import TraceRequest
 from mcpyard.episode_record import EpisodeRecord
@@ -43,6 +43,7 @@ from mcpyard.sandboxing import Sandbox
 from mcpyard.script import Script, play_async
 from mcpyard.streams import Endpoint
 from mcpyard.task import Task
+from mcpyard.transcript import MESSAGE_TOOL
 from mcpyard.verdict import Evidence, Verdict
 from mcpyard.waiting import race
 
@@ -70,7 +71,7 @@ class RunningEpisode:
         self.run = run
         self.task = task
         self.time_limit: float = task.limits.seconds
-        self.user = PromptUser(task.full_prompt)
+        self.dialogue = NoDialogue(task)
         self._record = EpisodeRecord(task, agent_name, attempt)
         self.model_log = self._record.model_log
         self._gateway = gateway
@@ -109,14 +110,17 @@ class RunningEpisode:
 
     async def listing(self) -> ToolListing:
         """Return the instructions and the tools that the task allows."""
-        return await self._tools.listing()
+        return self.dialogue.in_this_turn(await self._tools.listing())
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> Reply:
         """Call a tool as the agent would. A refusal is a reply like any other."""
+        if tool == MESSAGE_TOOL and self.task.has_user and isinstance(self.dialogue, RunningDialogue):
+            return await self.dialogue.message_user(arguments)
         return await self._tools.call(tool, arguments)
 
     async def play(self, script: Script) -> str:
         """Make a script's calls and return its reply, or raise `ScriptError`."""
+        self.rehearse()
         return await play_async(script, self.task.full_prompt, self.call)
 
     # Offering the tools to an MCP client
@@ -151,6 +155,25 @@ class RunningEpisode:
     # The conversation
 
     @property
+    def prompt(self) -> str:
+        return self.dialogue.prompt
+
+    async def respond(self, message: str) -> str | None:
+        """Give the user the agent's message. Return their answer, or None if the conversation is over."""
+        self.record(self.prompt, AgentAnswer(message))
+        return await self.next_message()
+
+    async def next_message(self) -> str | None:
+        """Return the user's answer to what was last recorded, or None if the conversation is over."""
+        return await self.dialogue.next_message(self._record.answer)
+
+    def offer_message_tool(self) -> None:
+        self.dialogue.offer_tool()
+
+    def rehearse(self) -> None:
+        self.dialogue.progress.is_rehearsal = True
+
+    @property
     def clock(self) -> AgentClock:
         return self.route.clock
 
@@ -169,8 +192,8 @@ class RunningEpisode:
             return AgentAnswer()  # The loss may be why the agent failed. `finish` finds who pays.
 
     async def until_over(self) -> AgentAnswer:
-        """Wait until the agent has exhausted its calls or its state is lost. Return an empty answer."""
-        await race(self.route.rules.exhausted.wait(), self.state.lost.wait())
+        """Wait until the agent has exhausted its calls, or its state or user fails. Return no words."""
+        await race(self.route.rules.exhausted.wait(), self.state.lost.wait(), self.dialogue.failed.wait())
         return AgentAnswer()
 
     def record(self, message: str, answer: AgentAnswer) -> None:
@@ -212,6 +235,7 @@ class RunningEpisode:
         deployment = self._deployment or await self._checked_deployment()
         token = secrets.token_hex(16)
         self.state = await self._state_stack.enter_async_context(deployment.start(self.task, token))
+        route = None
         if isinstance(self.state.tools, Endpoint):
             is_evidence = partial(is_first_matching_result, self.task.evidence)
             recorder = Recorder(self.state.effects, self._report_call, is_evidence)
@@ -220,6 +244,9 @@ class RunningEpisode:
             self._tools = GatewayTools(self._gateway, route, self._route_stack, self._call_seconds)
         else:
             self._tools = self.state.tools
+        if self.task.is_conversation:
+            self.dialogue = RunningDialogue(self.run, self.task, self.state, deployment.catalog, route)
+            self._record.transcript = self.dialogue.progress.transcript
         self._record.note_start(self.state.seed_hash, self.calls)
         self._record.note_sandbox("environment", self.state.facts)
 
@@ -234,17 +261,20 @@ class RunningEpisode:
 
     async def _final_evidence(self) -> Evidence:
         await self._route_stack.aclose()  # Calls in flight finish first.
+        await self.dialogue.close(self._record.answer)
         final = await self.state.finish()
         if final.fatal_tool is not None:  # A reply would have raced with the agent's stop, so none counts.
             detail = f"A call of {final.fatal_tool} killed the environment."
             self._record.note_answer(AgentAnswer("", "stopped", detail))
+        elif self.dialogue.progress.failure is not None:
+            raise self.dialogue.progress.failure
 
         listed_tools = None
         if isinstance(self._tools, GatewayTools):
             self.route.recorder.attach(final.effects)
             listed_tools = self.route.has_listed_tools
         self._record.note_end(final.changes, self._tools.rules.went_over_budget, listed_tools)
-        return Evidence(final.changes, self.calls, self._record.answer.text)
+        return self.dialogue.progress.added_to(Evidence(final.changes, self.calls, self._record.reply))
 
     async def _inspect(self, work: Callable[[Inspector], T]) -> T:
         if isinstance(self.state, InProcessState):

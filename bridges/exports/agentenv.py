@@ -29,6 +29,9 @@ def export_agentenv(task: Task, bundle: Path, images: Images) -> None:
     if task.faults:
         what = "AgentEnv's gateway takes the place of ours, and injects none."
         raise task.error([Mistake(("faults",), what, "Export to Harbor, or leave the task out.")])
+    if task.is_conversation:
+        what = "AgentEnv's gateway takes the place of ours, which is what runs turns, users and events."
+        raise task.error([Mistake((), what, "Export to Harbor, or leave the task out.")])
 
     name = task.name
     verifier_key = secrets.token_hex(16)

@@ -39,7 +39,7 @@ def _check_exportable(task: Task) -> None:
         what = "only a task with one environment, of our own, can be exported."
         raise task.error([Mistake(("environment",), what, "Leave it out.")])
 
-    for name in (task.environment, task.seed, *(check.file for check in task.python)):
+    for name in (task.environment, task.seed, *(check.file for _, check in task.programs)):
         if isinstance(name, str) and Path(name).is_absolute():
             what = f"names {name}, which would not exist in an image."
             raise InputError(Problem(what, "Write the path from the task's folder.", task.location))

@@ -12,8 +12,10 @@ from mcpyard.bridges.exports.contexts import (
     write_graded_environment,
 )
 from mcpyard.env_server.episode import Episode
+from mcpyard.errors import Mistake
 from mcpyard.runner.sandboxes.config import Images
 from mcpyard.task import Task
+from mcpyard.transcript import MESSAGE_TOOL, timeline
 
 URL = f"http://{sidecar.SERVICE}:{sidecar.PORT}/mcp"
 
@@ -56,9 +58,13 @@ pathlib.Path("/logs/verifier/reward.txt").write_text(str(score))
 
 
 def export_harbor(task: Task, output: Path, images: Images) -> None:
-    """Write a task's folder under `output`."""
-    instruction = f"{task.full_prompt.rstrip()}\n"
-    if reads_reply(task):
+    """Write a task's folder under `output`. A conversation goes through the tool `message_user`."""
+    if task.user is not None and task.user.model is not None:
+        what = "the container that grades a Harbor task has no model's service, and no key."
+        raise task.error([Mistake(("user", "model"), what, "Script the user, or leave the task out.")])
+
+    instruction = f"{task.one_shot_prompt.rstrip()}\n"
+    if reads_reply(task) and not task.has_user:
         instruction += f"\nWhen you are done, write your reply to {sidecar.REPLY}.\n"
 
     # Harbor keeps a container up with a `sleep` that ignores SIGTERM, so each stop would take ten seconds.
@@ -87,7 +93,15 @@ def _solution_files(task: Task) -> dict[str, str]:
     """
     episode = Episode(task)
     reply = episode.play()
-    calls = [{"name": call.tool, "arguments": call.arguments} for call in episode.calls]
+    if task.has_user:
+        episode.respond(reply)
+
+    calls = []
+    for entry in timeline(episode.transcript, episode.calls):
+        if entry.by == "agent" and entry.call is not None:
+            calls.append({"name": entry.call.tool, "arguments": entry.call.arguments})
+        elif entry.by == "agent":
+            calls.append({"name": MESSAGE_TOOL, "arguments": {"message": entry.text}})
     solve = standalone_script("harbor_solve.py", url=URL, calls=calls, reply=reply, to=str(sidecar.REPLY))
     return {
         "solution/solve.sh": '#!/bin/sh\nexec python3 "$(dirname "$0")/solve.py"\n',

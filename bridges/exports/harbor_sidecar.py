@@ -40,6 +40,7 @@ async def serve_episode(task: Task, host: str, port: int) -> Result:
         try:
             async with episode, gateway.listening(port, host):
                 with gateway.also_at("/mcp", episode.route):
+                    episode.offer_message_tool()
                     READY.touch()
                     episode.record(task.full_prompt, await race(_until_stopped(), episode.until_over()))
                 return await episode.finish()

@@ -1,17 +1,18 @@
 """A client's session: one episode at a time, from `reset` to `end_turn`."""
 
 import secrets
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from typing import Any, NamedTuple
 
 from mcpyard.bridges.openenv.refusal import RefusedMessage
 from mcpyard.bridges.openenv.served_tasks import ServedTasks
-from mcpyard.bridges.openenv.steps import Step, call_step, final_step, reset_step
+from mcpyard.bridges.openenv.steps import Step, call_step, final_step, message_step, reset_step
 from mcpyard.errors import InputError, Notify, YardError
-from mcpyard.interfaces import AgentAnswer, ToolListing
+from mcpyard.interfaces import ToolListing
 from mcpyard.runner.running_episode import RunningEpisode
 from mcpyard.runner.runtime import Runtime
 from mcpyard.task import Task
+from mcpyard.transcript import MESSAGE_TOOL
 
 CALL_SECONDS = 50.0
 """OpenEnv's client gives an episode up after 60, so a call that never ends would let the agent void it."""
@@ -23,6 +24,9 @@ END_TURN: dict[str, Any] = {
         "type": "object",
         "properties": {"response": {"type": "string", "description": "Your reply to the user."}},
     },
+}
+END_TURN_IN_CONVERSATION = END_TURN | {
+    "description": "Give the user your reply, and get their answer. The task ends when they leave."
 }
 
 
@@ -86,6 +90,8 @@ class TrainerSession:
     async def tools(self) -> list[dict[str, Any]]:
         """Return the episode's tools and `end_turn`, as MCP describes them."""
         current = await self._current_episode()
+        if current.episode.task.has_user:
+            return [*current.listing.tools, END_TURN_IN_CONVERSATION]
         return [*current.listing.tools, END_TURN]
 
     async def call(self, tool: Any, arguments: Any) -> Step:
@@ -102,15 +108,19 @@ class TrainerSession:
         self._step_count += 1
 
         if tool == END_TURN["name"]:
-            response = arguments.get("response")
-            if response is not None:
-                episode.record(episode.task.full_prompt, AgentAnswer(str(response)))
-            return await self._finish(episode, tool)
+            return await self._end_turn(current, arguments.get("response"))
+        if tool == MESSAGE_TOOL and episode.task.has_user:
+            return await self._end_turn(current, arguments.get("message"))
 
-        reply = await episode.call(tool, arguments)
+        try:
+            reply = await episode.call(tool, arguments)
+        except YardError:
+            if episode.dialogue.progress.failure is None:
+                raise
+            return await self._finish(episode, tool)
         if reply.bug:
             self._notify(f"A tool crashed, and its call was rolled back:\n{reply.bug}")
-        if episode.is_exhausted:
+        if episode.is_exhausted or episode.dialogue.progress.failure is not None:
             return await self._finish(episode, tool)
         return call_step(tool, reply, current.listing)
 
@@ -126,6 +136,18 @@ class TrainerSession:
             await current.stack.aclose()
         except YardError as error:  # No reward depends on the clean-up.
             self._notify(f"{current.episode.task.name}: {error}")
+
+    async def _end_turn(self, current: _CurrentEpisode, response: Any) -> Step:
+        """Give the user the agent's reply. Return their answer, or else the episode's last step."""
+        episode = current.episode
+        message = None
+        with suppress(YardError):  # A user that has failed makes the verdict an error.
+            message = await episode.respond("" if response is None else str(response))
+        if message is None:
+            return await self._finish(episode, END_TURN["name"])
+
+        self._current = current._replace(listing=await episode.listing())
+        return message_step(END_TURN["name"], message)
 
     async def _current_episode(self) -> _CurrentEpisode:
         if self._current is not None:

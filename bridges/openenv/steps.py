@@ -37,6 +37,13 @@ def call_step(tool: str, reply: Reply, listing: ToolListing) -> Step:
     return _step({"tool_name": tool, "result": _tool_result(reply.text, reply.value), "error": None})
 
 
+def message_step(tool: str, message: str) -> Step:
+    """Return the step in which the user answers the agent, and the episode goes on."""
+    observation = {"tool_name": tool, "result": _tool_result(message, {"message": message}), "error": None}
+    metadata = {"message": message}
+    return _step(observation | {"metadata": metadata}, metadata=metadata)
+
+
 def final_step(tool: str, verdict: Verdict | None) -> Step:
     """Return the step with the reward. The reasons would give the expectations away, so it has none.
 

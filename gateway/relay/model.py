@@ -1,5 +1,6 @@
 """A model that the user has named, for the model agent, a simulated user or a judge."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,7 +8,7 @@ from mcpyard.clock import AgentClock
 from mcpyard.errors import InputError, Problem, YardError
 from mcpyard.gateway.relay.providers import PROVIDERS, ServiceAddress
 from mcpyard.gateway.relay.request import WIRE_FORMATS, ModelRequest
-from mcpyard.gateway.relay.service import model_service
+from mcpyard.gateway.relay.service import ModelService, model_service, service_client
 from mcpyard.gateway.relay.session import ModelSession, OutOfTime
 from mcpyard.gateway.relay.wire_format import Json
 from mcpyard.interfaces import RunContext
@@ -55,11 +56,19 @@ class ServiceModel:
         fields = self.fields | {"model": self.name}
         return ModelRequest.written(WIRE_FORMATS[self.api], history, tools, fields)
 
-    async def ask(self, run: RunContext, messages: list[Json]) -> Message:
-        service = await model_service(run, self.address)
+    async def ask(self, run: RunContext | None, messages: list[Json], tools: Sequence[Json] = ()) -> Message:
+        """Return the answer to chat messages. With no run, the question gets a client of its own."""
+        if run is not None:
+            return await self._ask(await model_service(run, self.address), messages, list(tools))
+        async with service_client() as client:
+            return await self._ask(
+                ModelService(client, self.address, self.address.key()), messages, list(tools)
+            )
+
+    async def _ask(self, service: ModelService, messages: list[Json], tools: list[Json]) -> Message:
         session = ModelSession(service, AgentClock(), QUESTION_SECONDS, repeats=[])
         try:
-            response = await session.complete(self.request(messages, []))
+            response = await session.complete(self.request(messages, tools))
         except OutOfTime:
             raise YardError(
                 f"The model {self.name} gave no answer in {QUESTION_SECONDS:g} seconds."

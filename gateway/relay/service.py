@@ -101,10 +101,14 @@ async def model_service(run: RunContext, address: ServiceAddress) -> ModelServic
 async def _connect(run: RunContext, address: ServiceAddress) -> ModelService:
     key = address.key()
     run.sandboxes.mask.add({address.provider.key_variable: key})
+    return ModelService(await run.keep_open(service_client()), address, key)
+
+
+def service_client() -> httpx2.AsyncClient:
+    """Return an HTTP client for a model's service."""
     # The session keeps the time. A limit on connections would put a queue of ours on the agent's clock.
     timeout = httpx2.Timeout(None, connect=CONNECT_SECONDS)
-    client = httpx2.AsyncClient(timeout=timeout, limits=httpx2.Limits(max_connections=None))
-    return ModelService(await run.keep_open(client), address, key)
+    return httpx2.AsyncClient(timeout=timeout, limits=httpx2.Limits(max_connections=None))
 
 
 async def _read_body(response: httpx2.Response) -> bytes:
