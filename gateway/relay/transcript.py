@@ -103,12 +103,17 @@ def _tool_name(tool: Json) -> str:
     return str(tool.get("type"))
 
 
-def _is_same_call(request: ToolRequest, call: Call) -> bool:
-    """Return whether a call has the tool and arguments that a model asked for.
+def is_harness_name_for(name: str, tool: str) -> bool:
+    """Return whether the name that a model knows a tool by stands for an MCP server's tool.
 
     A harness puts its own prefix before a tool's name, and replaces characters that services refuse.
     """
-    if not call.tool or not _plain_name(request.tool).endswith(_plain_name(call.tool)):
+    return bool(tool) and _plain_name(name).endswith(_plain_name(tool))
+
+
+def _is_same_call(request: ToolRequest, call: Call) -> bool:
+    """Return whether a call has the tool and arguments that a model asked for."""
+    if not is_harness_name_for(request.tool, call.tool):
         return False
     try:
         return bool(parse_object(request.arguments.encode() or b"{}") == call.arguments)
