@@ -46,7 +46,7 @@ class SuiteLock(StrictModel):
 
 
 @dataclass(frozen=True)
-class Suite:
+class TaskSuite:
     """A suite with its tasks. Its families have made no instance but their first."""
 
     file: SuiteFile
@@ -117,7 +117,7 @@ def load_entry(found: Found) -> Entry:
     return found
 
 
-def load_suite(file: SuiteFile) -> Suite:
+def load_suite(file: SuiteFile) -> TaskSuite:
     """Load a suite's tasks, or raise `InputError` with all that is wrong in it. Its lock is not read."""
     places: list[tuple[str, Where, str]] = []
     for index, argument in enumerate(file.keys.tasks or ()):
@@ -138,7 +138,7 @@ def load_suite(file: SuiteFile) -> Suite:
                 problems += file.document.error([Mistake(where, what, fix)]).problems
     if problems:
         raise InputError(*problems)
-    return Suite(file, splits)
+    return TaskSuite(file, splits)
 
 
 def _entries_at(file: SuiteFile, where: Where, argument: str, problems: list[Problem]) -> list[Entry]:

@@ -53,14 +53,14 @@ class _KeyedTask:
 
 
 @dataclass
-class _SeedEntry:
+class _CachedSeed:
     """A compiled seed, which keeps the newest of its tasks' templates alive."""
 
     seed: CompiledSeed
     templates: deque[Template] = field(default_factory=lambda: deque(maxlen=MAX_SEEDS))
 
 
-_seeds: SeedCache[_SeedEntry] = SeedCache()
+_seeds: SeedCache[_CachedSeed] = SeedCache()
 _held_templates: WeakValueDictionary[Hashable, Template] = WeakValueDictionary()
 """A template stays here for as long as anything holds it: its seed's entry, or an episode."""
 
@@ -98,7 +98,7 @@ def _new_template(task: Task) -> Template:
     return template
 
 
-def _checked_state(task: Task) -> tuple[State, _SeedEntry]:
+def _checked_state(task: Task) -> tuple[State, _CachedSeed]:
     """Return the task's state at the start and its seed, after checking the task against both."""
     if task.own_environment is None:
         fix = "Use `mcpyard run` or `mcpyard serve`."
@@ -129,13 +129,13 @@ def _cached_environment(keyed: _KeyedTask) -> Environment:
     return load_environment(task.own_environment, shown_as=str(task.folder / str(task.environment)))
 
 
-def _cached_seed(environment: Environment, task: Task) -> _SeedEntry:
+def _cached_seed(environment: Environment, task: Task) -> _CachedSeed:
     """Return the task's compiled seed. Raise `Mistakes`."""
     key = (environment, task.seed_name)
     entry = _seeds.get(key)
     if entry is None:
         data = task.seed_data
         source = data.path if isinstance(data, StoredSeed) else data.tables
-        entry = _SeedEntry(build_seed(environment, source, **task.seed_recipe))
+        entry = _CachedSeed(build_seed(environment, source, **task.seed_recipe))
         _seeds.add(key, entry, len(entry.seed.database))
     return entry

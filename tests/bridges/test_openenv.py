@@ -17,7 +17,6 @@ from hypothesis import strategies as st
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect
-from written_families import only_in, write_families
 
 from mcpyard.bridges.openenv.server import serving_openenv
 from mcpyard.bridges.openenv.sessions import SessionLimits
@@ -38,6 +37,7 @@ from support import (
     processes,
     started,
 )
+from written_families import only_in, write_families
 
 SECRET = "0123456789abcdef"
 SMALL = """

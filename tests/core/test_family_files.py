@@ -4,13 +4,14 @@ import pickle
 from pathlib import Path
 
 import pytest
-from written_families import only_in, task_line, write_families
 
 from mcpyard import Episode, InputError, TaskSet, load_task, load_tasks
 from mcpyard.bundles import portable_task
 from mcpyard.results import source_of
 from mcpyard.runner.sandboxes.giveaways import FAMILY, kind_of_file
 from mcpyard.runner.sandboxes.mount_guard import MountGuard
+
+from written_families import only_in, task_line, write_families
 
 
 def refusal(*arguments):

@@ -5,11 +5,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from written_families import task_line, write_families
 
 from mcpyard import InputError, TaskSet
 
 from support import cli, need
+from written_families import task_line, write_families
 
 SUITE = """\
 suite = "shop"

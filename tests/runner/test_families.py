@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from written_families import only_in, task_line, write_families
 
 from support import cli, json_lines
+from written_families import only_in, task_line, write_families
 
 pytestmark = pytest.mark.e2e
 RUN = ("run", "--sandbox", "process", "--json")

@@ -10,13 +10,13 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from written_families import only_in, write_families
 
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.task_files import BUNDLED_TASKS
 from mcpyard.task_set import MAX_SMALL_SET
 
 from support import MCPYARD, ROOT, agent_command, json_lines, mcpyard, need
+from written_families import only_in, write_families
 
 # Each job sees its tasks, and writes its folder, on a disk that the nodes don't have.
 JOBS = r"""
