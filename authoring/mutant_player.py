@@ -67,7 +67,7 @@ class MutantPlayer:
 
         # Tools refuse most guesses. In this process, a fork shows that for the price of one call.
         if self._solution.can_fork:
-            fork = self._checkpoints.after(self._calls_in(index)).fork()
+            fork = self._checkpoints.after(self._calls_in(index)).fork(share_calls=True)
             fork.play(script_of([mutant.steps[index]]))
             if not fork.calls[-1].changes:
                 return None
@@ -150,4 +150,4 @@ class ForkedEnvironment(InProcessEnvironment):
 
     @asynccontextmanager
     async def start(self, task: Task, token: str) -> AsyncIterator[InProcessState]:
-        yield InProcessState(self._checkpoint.fork())
+        yield InProcessState(self._checkpoint.fork(share_calls=True))

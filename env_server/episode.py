@@ -208,11 +208,14 @@ class Episode:
 
     # Copying
 
-    def fork(self) -> Self:
-        """Return an independent episode with the same state and calls so far."""
+    def fork(self, *, share_calls: bool = False) -> Self:
+        """Return an independent episode with the same state and calls so far.
+
+        With `share_calls` it is quicker, and holds the same `Call` objects, which nobody may then edit.
+        """
         twin = object.__new__(type(self))
         own_parts = {
-            "calls": [_copy_call(call) for call in self.calls],
+            "calls": list(self.calls if share_calls else map(_copy_call, self.calls)),
             "rules": copy.copy(self.rules),
             "_state": self._state.fork(),
         }
