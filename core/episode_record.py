@@ -67,6 +67,7 @@ class EpisodeRecord:
         result.calls = self._calls
         result.transcript = self.transcript
         result.reply = self.reply
+        result.harness_version = self.model_log.harness_version
         result.instructions = self.model_log.instructions
         result.tool_definitions = self.model_log.tools
         result.messages = self.model_log.messages

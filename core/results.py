@@ -74,6 +74,7 @@ class ModelLog:
     repeats: list[Message] = field(default_factory=list)
     """Answers that the agent never got, because their requests were sent again."""
     service_refusal: str = ""
+    harness_version: str = ""
 
 
 class Result(BaseModel):
@@ -98,6 +99,8 @@ class Result(BaseModel):
     """Whether the agent asked the gateway for the list of tools. None if that is not known."""
     prompt: str = ""
     agent: str = ""
+    harness_version: str = ""
+    """What the agent's harness, such as Claude Code, gives as its version."""
     sandboxes: dict[str, dict[str, Any]] = Field(default_factory=dict)
     task_source: str = ""
     """What `load_task` takes: an absolute path, PATH:NAME or a bundled name. Empty if no file holds it."""

@@ -21,7 +21,7 @@ def trajectory(result: Result) -> Json:
     """Return an episode's trajectory."""
     steps = _steps(result)
 
-    agent: Json = {"name": result.agent, "version": result.mcpyard_version}
+    agent: Json = {"name": result.agent, "version": result.harness_version or result.mcpyard_version}
     if result.agent.startswith("model:"):
         agent["model_name"] = result.agent.removeprefix("model:")
     elif result.messages:

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from mcpyard import run_job
+from mcpyard import load_task, run_job
 from mcpyard.agent.a2a import A2aAgent
+from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.choice import Providers
 from mcpyard.task_files import BUNDLED_TASKS
 
 from model_endpoint import http_server
@@ -133,3 +135,25 @@ def test_no_episode_starts_while_the_agent_works_on_an_earlier_one(manner):
         assert (events, statuses) == (["prompted"], ["failed", "error"])
     else:
         assert (events, statuses) == (["prompted", "stopped", "prompted"], ["failed", "failed"])
+
+
+@pytest.mark.parametrize("version", ["1.0", "0.3"])
+async def test_an_agent_on_the_official_sdk_streams_remembers_and_is_cancelled(version):
+    port = free_port()
+    with started(
+        peer("a2a") / "python", ROOT / "tests/helpers/agents/a2a_sdk_agent.py", port, version
+    ) as sdk:
+        eventually(lambda: is_listening(port) or sdk.poll())
+        agent = A2aAgent(f"http://127.0.0.1:{port}", stop_seconds=PATIENCE)
+        async with Runtime(Providers.plain_processes()) as runtime:
+            async with runtime.episode(load_task("demo")) as episode, agent.start(episode) as conversation:
+                replies = [(await conversation.reply(text)).text for text in ("- a", "b?", "c")]
+                assert replies == ["New: - a", "New: - a+b?", "Continued: - a+b?+c"]
+                assert [call.arguments["item"] for call in episode.calls] == ["- a", "b?", "c"]
+
+                await conversation.reply("d?")
+                episode.time_limit = episode.clock.used + 1
+                assert (await conversation.reply("hang")).ending == "timed_out"
+
+            async with runtime.episode(load_task("demo")) as episode, agent.start(episode) as conversation:
+                assert (await conversation.reply("e")).text == "New: e"
