@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from mcpyard.agent.command import CommandAgent, CommandOptions
 from mcpyard.agent.model_options import DEFAULT_TURNS, MODEL_APIS, ModelOptions
-from mcpyard.agent.registry import NAMES, named_agent
+from mcpyard.agent.registry import NAMES, harness_agent, is_harness, named_agent
 from mcpyard.agent.time_limit import TimeLimitedAgent
 from mcpyard.cli.options import positive
 from mcpyard.errors import InputError, Problem
@@ -21,6 +21,9 @@ def add_agent(parser: ArgumentParser) -> None:
     agent.add_argument("--agent", metavar="NAME", help=f"{', '.join(NAMES)} (default: oracle)")
     agent.add_argument(
         "--agent-cmd", metavar="CMD", help="a program that gets MCP_URL and TASK_PROMPT, and prints its reply"
+    )
+    parser.add_argument(
+        "--model", metavar="NAME", help="the model for a harness, such as claude-code or codex"
     )
     parser.add_argument(
         "--relay", choices=list(PROVIDERS), help="let --agent-cmd ask this service's models, without its key"
@@ -60,18 +63,17 @@ def _agent(options: Namespace) -> Agent:
         api=options.model_api,
         system_prompt=options.system_prompt,
     )
-    is_model = (options.agent or "").startswith("model:")
+    name = _agent_name(options)
+    is_model = name.startswith("model:")
     if for_model != ModelOptions() and not is_model:
         what = "--max-turns, --model-option, --model-api and --system-prompt are for a model."
         raise InputError(Problem(what, "Add --agent model:NAME."))
     if options.relay and options.agent_cmd is None:
         raise InputError(Problem("--relay is for an agent command.", "Add --agent-cmd, or leave it out."))
-    if options.max_tokens and not (is_model or options.relay):
+    if options.max_tokens and not (is_model or options.relay or is_harness(name)):
         what = "--max-tokens needs a model whose tokens mcpyard can count."
         raise InputError(Problem(what, "Add --relay to --agent-cmd, or use --agent model:NAME."))
 
-    if options.agent_cmd is None:
-        return named_agent(options.agent or "oracle", replace(for_model, max_tokens=options.max_tokens))
     granted = CommandOptions(
         mounts=options.mount,
         hosts=options.allow_host,
@@ -81,13 +83,28 @@ def _agent(options: Namespace) -> Agent:
         relay=options.relay,
         max_tokens=options.max_tokens,
     )
-    return CommandAgent(options.agent_cmd, granted)
+    if options.agent_cmd is not None:
+        return CommandAgent(options.agent_cmd, granted)
+    if is_harness(name):
+        return harness_agent(name, granted)
+    return named_agent(name, replace(for_model, max_tokens=options.max_tokens))
+
+
+def _agent_name(options: Namespace) -> str:
+    """Return the text of --agent, with any --model after a colon."""
+    name = str(options.agent or "oracle")
+    if options.model is None:
+        return name
+    if ":" in name or not (name == "model" or is_harness(name)):
+        what = f"--model is for a harness, and doesn't go with {options.agent or 'this agent'}."
+        raise InputError(Problem(what, "Use it with --agent claude-code or --agent codex."))
+    return f"{name}:{options.model}"
 
 
 def has_unused_grants(options: Namespace) -> bool:
-    """Return whether the options grant something to an agent that is not a command."""
+    """Return whether the options grant something to an agent that is neither a command nor a harness."""
     given = [options.mount, options.allow_host, options.agent_env, options.agent_setting, options.agent_image]
-    return any(given) and options.agent_cmd is None
+    return any(given) and options.agent_cmd is None and not is_harness(_agent_name(options))
 
 
 def _model_option(text: str) -> tuple[str, Any]:

@@ -20,6 +20,12 @@ for name in list(os.environ):
     if name.startswith(("VERCEL_", "MCPYARD_CONFIG", "DOCKER_CONTEXT", "CONTAINER_")):
         del os.environ[name]
 
+# Nor its agent harnesses, their settings or a model's key. The programs in this folder only fail.
+os.environ["PATH"] = f"{ROOT / 'tests/helpers/no_harnesses'}{os.pathsep}{os.environ['PATH']}"
+for name in list(os.environ):
+    if name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "OPENCODE_")):
+        del os.environ[name]
+
 
 def pytest_addoption(parser):
     parser.addoption("--e2e", action="store_true", help="also run the tests that start sandboxes or peers")
