@@ -15,6 +15,7 @@ from pathlib import Path
 from subprocess import PIPE
 
 import many_tasks
+import model_relay
 from client import NEW, OLD, BenchmarkClient
 from harness import (
     MCPYARD,
@@ -249,7 +250,12 @@ def scale(effort: Effort) -> Iterator[TableRow]:
     return many_tasks.rows(effort.rounds, effort.divisor)
 
 
-GROUPS = {group.__name__: group for group in (episodes, openenv, calls, commands, live, load, scale)}
+def relay(effort: Effort) -> Iterator[TableRow]:
+    """Measure what the model relay costs."""
+    return model_relay.rows(effort.rounds, effort.scaled(10))
+
+
+GROUPS = {group.__name__: group for group in (episodes, openenv, calls, commands, live, load, scale, relay)}
 
 
 def main() -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, TypeAdapter
 
 from mcpyard.gateway.relay.wire_format import (
     END_OF_STREAM,
@@ -18,7 +18,6 @@ from mcpyard.results import Message, ToolRequest
 
 NORMAL_STOPS = (None, "stop", "tool_calls", "function_call", "length", "eos", "eos_token", "stop_sequence")
 """The finish reasons after which a message is the model's answer. Any other is a refusal."""
-_STREAMED_TEXTS = ("refusal", "reasoning_content", "reasoning")
 
 
 class _Function(BaseModel):
@@ -75,6 +74,9 @@ class _ChatRequest(BaseModel):
     tools: list[Json] | None = None
 
 
+_CHUNKS = TypeAdapter(list[_Chunk])
+
+
 class ChatCompletions:
     """The `WireFormat` of POST /v1/chat/completions."""
 
@@ -101,21 +103,23 @@ class ChatCompletions:
         return Prompt("\n\n".join(instructions), parsed.tools or [], results)
 
     def join_stream(self, events: list[Json]) -> Json:
+        chunks = _CHUNKS.validate_python(events)
         whole: Json = {}
-        choice: Json = {}
-        deltas = []
-        for event in events:
-            chunk = _Chunk.model_validate(event)
-            whole |= chunk.model_dump(include={"model", "usage"}, exclude_none=True)
-            for part in chunk.choices or ():
-                if part.index:  # Only the first of several choices is recorded.
-                    continue
-                choice |= part.model_dump(exclude={"delta"}, exclude_none=True)
-                deltas.append(part.delta or _AssistantMessage())
+        choices = []
+        for chunk in chunks:
+            if chunk.model:
+                whole["model"] = chunk.model
+            if chunk.usage:
+                whole["usage"] = chunk.usage
+            # Only the first of several choices is recorded.
+            choices += [choice for choice in chunk.choices or () if not choice.index]
 
-        if "finish_reason" not in choice and END_OF_STREAM not in events:
+        endings = [choice for choice in choices if choice.finish_reason or choice.error]
+        if not endings and END_OF_STREAM not in events:
             raise ValueError("the stream ends early")
-        return whole | {"choices": [choice | {"message": _join_deltas(deltas)}]}
+        ending = endings[-1].model_dump(exclude={"delta"}) if endings else {}
+        message = _join_deltas([choice.delta for choice in choices if choice.delta])
+        return whole | {"choices": [ending | {"message": message}]}
 
     def read_answer(self, body: Json, position: int) -> ModelAnswer:
         completion = _Completion.model_validate(body)
@@ -176,9 +180,10 @@ def _read_message(said: _AssistantMessage, message: Message, position: int) -> M
 
 def _join_deltas(deltas: list[_AssistantMessage]) -> Json:
     """Return as much of a streamed message as the record needs."""
-    message: Json = {}
-    for key in _STREAMED_TEXTS:
-        message[key] = "".join(str(getattr(delta, key, None) or "") for delta in deltas)
+    message: Json = {"refusal": "".join(delta.refusal or "" for delta in deltas)}
+    extras = [delta.model_extra for delta in deltas if delta.model_extra]
+    for key in ("reasoning_content", "reasoning"):
+        message[key] = "".join(str(extra.get(key) or "") for extra in extras)
 
     parts: list[Json] = []
     pieces_by_call: dict[Any, list[_ToolCall]] = {}

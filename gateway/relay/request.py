@@ -16,6 +16,8 @@ WIRE_FORMATS: dict[str, WireFormat] = {
     "anthropic": AnthropicMessages(),
 }
 
+MAX_QUERY_LENGTH = 1000
+
 _FORWARDED_HEADERS = ("anthropic-", "openai-beta", "originator", "user-agent", "x-codex-", "x-openai-")
 """How the names of headers start that choose features. No other passes, so an agent chooses no account."""
 
@@ -42,6 +44,8 @@ class ModelRequest:
     @classmethod
     def relayed(cls, wire_format: WireFormat, body: bytes, headers: Headers, query: str) -> Self:
         """Return an agent's request, or raise `ValueError`. Its bytes change only to get tokens counted."""
+        if len(query) > MAX_QUERY_LENGTH:
+            raise ValueError(f"its query is longer than {MAX_QUERY_LENGTH} characters")
         fields = parse_object(body)
         offers_tools = bool(wire_format.read_prompt(fields).tools)
 
