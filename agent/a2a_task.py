@@ -8,7 +8,8 @@ from pydantic_core import from_json
 
 from mcpyard import jsonrpc
 from mcpyard.agent.a2a_versions import A2aInterface
-from mcpyard.errors import YardError
+from mcpyard.answers import LABEL
+from mcpyard.errors import PermanentError, YardError
 from mcpyard.interfaces import AgentAnswer, OpenEpisode
 
 MAX_ANSWER_BYTES = 8 * 2**20
@@ -18,6 +19,8 @@ BAD_ANSWER = (httpx2.HTTPError, ValueError, LookupError, TypeError, AttributeErr
 
 _TASK_NOT_FOUND = -32001
 _BUSY_STATES = ("submitted", "working")
+_BROKEN_STATES = ("failed", "auth-required")
+"""The states in which the agent couldn't work. In "rejected" it chose not to."""
 
 
 class _TaskNotFound(ValueError):
@@ -108,15 +111,25 @@ class A2aConversation:
         return task
 
     def _conclude(self, task: Any) -> AgentAnswer:
-        """Return the answer in a task whose work has stopped."""
-        text = _reply_in(task, earlier=self._waiting_task or {})
+        """Return the answer in a task whose work has stopped, or raise `PermanentError`."""
+        texts = _texts_in(task, earlier=self._waiting_task or {})
+        if self._episode.task.answer is not None:
+            # A status such as "Done." must not hide the answer in an artifact.
+            texts = [text for text in texts if LABEL.search(text)] or texts
+        text = next(iter(texts), "")
+
         state = self._version.state(task)
         self._waiting_task = None
         if state == "input-required":
             self._waiting_task = task
-        elif state != "completed":
-            return AgentAnswer("", "crashed", f"The agent's task ended as {state:.50}. {text:.500}".strip())
-        return AgentAnswer(text)
+        if state in ("completed", "input-required"):
+            return AgentAnswer(text)
+
+        ending = f"The agent's task ended as {state:.50}."
+        if state in _BROKEN_STATES and not self._episode.calls:
+            blame = "It had made no tool call, so this is taken for a mistake in its set-up."
+            raise PermanentError(f"{ending} {blame}\n{text:.500}".strip())
+        return AgentAnswer("", "crashed", f"{ending} {text:.500}".strip())
 
     async def _rpc(self, method: str, **params: Any) -> Any:
         if self._interface.tenant:
@@ -156,14 +169,14 @@ def _is_task(answer: Any) -> bool:
     return "parts" not in answer
 
 
-def _reply_in(task: Any, earlier: Any) -> str:
-    """Return the text of a task's status, or else of the last artifact that it did not have earlier."""
-    reply = _text_of(task["status"].get("message") or {}, "\n")
+def _texts_in(task: Any, earlier: Any) -> list[str]:
+    """Return the texts that could be the reply: a task's status, then its new artifacts from the last."""
+    texts = [_text_of(task["status"].get("message") or {}, "\n")]
     old_artifacts = earlier.get("artifacts") or []
     for artifact in reversed(task.get("artifacts") or []):
-        if not reply and artifact not in old_artifacts:
-            reply = _text_of(artifact, "")  # Each chunk of a streamed artifact is a part.
-    return reply
+        if artifact not in old_artifacts:
+            texts.append(_text_of(artifact, ""))  # Each chunk of a streamed artifact is a part.
+    return [text for text in texts if text]
 
 
 def _text_of(holder: Any, separator: str) -> str:

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import httpx2
 import pytest
 
+from mcpyard import Task
 from mcpyard.agent.a2a_task import A2aConversation
 from mcpyard.agent.a2a_versions import choose_interface
 from mcpyard.errors import PermanentError
@@ -61,3 +62,29 @@ async def test_a_later_turn_that_fails_is_the_agents_crash_and_each_request_name
             assert (await conversation.reply("one")).text == "a\nb"
             assert (await conversation.reply("two")).ending == "crashed"
     assert requests == [("1.0", "SendMessage", "t")] * 2
+
+
+async def reply_to(state, status_text, calls=(), answer=None):
+    """Return what becomes of a task that ends in a state, with an answer in its artifact."""
+    status = {"state": state, "message": {"parts": [{"text": status_text}]}}
+    task = {"id": "t", "status": status, "artifacts": [{"parts": [{"text": "Answer: 13"}]}]}
+    episode = SimpleNamespace(time_limit=1, calls=calls, supervise=lambda work, seconds: work)
+    episode.task = Task(prompt="p", environment="items", answer=answer)
+    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json={"result": task}))
+    async with httpx2.AsyncClient(transport=transport) as http:
+        return await A2aConversation(http, choose_interface({"url": "http://agent.test"}), episode).reply("p")
+
+
+@pytest.mark.parametrize("state", ["failed", "auth-required"])
+async def test_a_task_that_fails_before_the_first_tool_call_is_a_mistake_in_the_set_up(state):
+    with pytest.raises(PermanentError, match="Wrong key"):
+        await reply_to(state, "Wrong key")
+    assert (await reply_to(state, "Wrong key", calls=["one"])).ending == "crashed"
+    assert (await reply_to("rejected", "I won't.")).ending == "crashed"
+
+
+async def test_a_status_does_not_hide_the_typed_answer_in_an_artifact():
+    typed = {"number": 13}
+    assert (await reply_to("completed", "Done.", answer=typed)).text == "Answer: 13"
+    assert (await reply_to("completed", "Answer: 15", answer=typed)).text == "Answer: 15"
+    assert (await reply_to("completed", "Done.")).text == "Done."
