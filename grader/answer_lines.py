@@ -9,6 +9,7 @@ from mcpyard.answers import LABEL, MARKS
 _LINE_START = re.compile(r"[\W_]*+(?:[0-9]++[.)][\W_]*+)?")
 """What may come before a label on its line: anything but words, such as a bullet or a heading mark."""
 _SENTENCE_ENDS = (".", "!", "?")
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*+m")
 _FENCE = re.compile(r"\s*+(?:`{3,}+|~{3,}+)\w*+\s*+")
 _BULLET = re.compile(r"\s*+(?:[-+*\u2022]|[0-9]++[.)])\s++")
 
@@ -25,7 +26,7 @@ class Labelled(NamedTuple):
 
 def labelled_texts(reply: str) -> Iterator[Labelled]:
     """Yield the text after each label: the rest of its line or, if that is empty, the paragraph below."""
-    lines = reply.splitlines()
+    lines = _TERMINAL_COLOUR.sub("", reply).splitlines()
     for index, line in enumerate(lines):
         labels = list(_labels_in(line))
         for number, (starts_sentence, rest) in enumerate(labels, 1):

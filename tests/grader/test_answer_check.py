@@ -47,6 +47,7 @@ def status(answer, reply):
         "Answer:\n\n```\n13\n```\nThat is 3 and 10.",
         "I counted them. Answer: 13.0",
         "Answer: $\\boxed{13}$",
+        "\x1b[32;1mAnswer:\x1b[0m 13\x1b[0m",
         "Answer: $13$",
         "Answer: \\( 13 \\).",
         "Answer: \\$13",
