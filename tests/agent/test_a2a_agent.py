@@ -49,7 +49,7 @@ def test_an_agent_on_agentenvs_sdk_serves_many_episodes_and_runs():
     assert [(line["status"], line["reply"]) for line in lines] == [("passed", "Added.")] * 4
 
 
-def test_once_it_has_the_prompt_whatever_goes_wrong_is_its_own_doing():
+def test_an_agent_that_cannot_begin_is_an_error_and_any_other_is_graded():
     def task(name, state, **more):
         return 200, {"result": {"kind": "task", "id": name, "status": {"state": state}, **more}}
 
@@ -81,7 +81,7 @@ def test_once_it_has_the_prompt_whatever_goes_wrong_is_its_own_doing():
         lines = json_lines(mcpyard("run", ".", "--agent", f"a2a:{url}", "--retries", 0, "--json").stdout)
     assert {line["task"]: (line["status"], line["ending"], line["reply"]) for line in lines} == {
         "artifact": ("failed", "replied", "Here."),
-        "fails": ("failed", "crashed", ""),
+        "fails": ("error", None, ""),
         "garbles": ("failed", "crashed", ""),
         "hangs": ("failed", "timed_out", ""),
         "refuses": ("error", None, ""),
