@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 
 from mcpyard.authoring.audit_findings import AuditFinding, FindingKind, finding_kind
@@ -18,10 +19,24 @@ from mcpyard.results import Result
 from mcpyard.runner.runtime import Runtime
 from mcpyard.script import Script
 from mcpyard.task import Task
+from mcpyard.transcript import MESSAGE_TOOL
 
 MUTANTS_PER_GROUP = 3
 SAMPLE_ROWS = 20
 MAX_LINES_SHOWN = 3
+
+
+class PlayedReference(PlayedSolution):
+    """A benchmark's reference calls. A message that asks the user for one of theirs counts as a write."""
+
+    @cached_property
+    def writes(self) -> list[int]:
+        asks_user = self.task.user is not None
+        indexes = []
+        for index, call in enumerate(self.calls):
+            if call.changes or (asks_user and call.tool == MESSAGE_TOOL):
+                indexes.append(index)
+        return indexes
 
 
 async def audit_task(
@@ -45,7 +60,7 @@ async def study_reference(runtime: Runtime, task: Task, state: ObjectEpisodeStat
         TracedChange(change, order, change.after or {}, []) for order, change in enumerate(result.changes)
     ]
     comparable = ComparableState(Trace(traced, len(traced), Findings({}, moves=0)), task.clock)
-    return PlayedSolution(task, result, catalog, sample, comparable, in_process=False)
+    return PlayedReference(task, result, catalog, sample, comparable, in_process=False)
 
 
 class Audit:
@@ -105,7 +120,7 @@ class Audit:
             self._killed += 1
 
     async def _try(self, mutant: Mutant) -> Trial:
-        return await try_steps(self.state, self.solution.task, self._script(mutant))
+        return await try_steps(self.state, self.solution, self._script(mutant))
 
     async def _confirm(self, mutant: Mutant, trial: Trial) -> Result:
         """Return a mutant's result in an episode like any agent's, which must agree with its trial."""

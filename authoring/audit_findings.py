@@ -1,8 +1,6 @@
 """The kinds of finding in an audit. A rule tells them apart, with no judgement and no list of known cases."""
 
 import json
-from collections import Counter
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -11,7 +9,7 @@ from typing import Any
 from mcpyard.authoring.audit_trials import Trial
 from mcpyard.authoring.holes import Hole
 from mcpyard.authoring.mutants import MutantGroup, Requirement
-from mcpyard.changes import Change
+from mcpyard.changes import Change, canonical
 from mcpyard.grader.benchmark_verdict import state_differences
 
 
@@ -51,7 +49,7 @@ _DEFECTS = {
 _NOTES = {
     FindingKind.MISSING_WRITE: "it is a defect if the task asks for the write that is missing.",
     FindingKind.WRONG_ARGUMENT: "it is a defect if the task fixes this value, and not if it is free text.",
-    FindingKind.STORED_ORDER: "the same values stand in other places. It is a defect unless order matters.",
+    FindingKind.STORED_ORDER: "only the order in a stored list differs. It is a defect unless that matters.",
     FindingKind.EXTRA_WRITE: "the grader doesn't look at this write, which may be harmless.",
 }
 _KIND_OF_MISTAKE = {
@@ -94,25 +92,29 @@ def _failed_reordering(
     if is_same_state:
         return FindingKind.SAME_WORK_FAILS if trial.results == reference.results else None
 
-    if _values(trial.changes) == _values(reference.changes):
+    if _unordered(trial.changes) == _unordered(reference.changes):
         return FindingKind.STORED_ORDER
     moves_paired_lists = "+" in group.name
     return FindingKind.PAIRED_LISTS if moves_paired_lists else None
 
 
-def _values(changes: list[Change]) -> Counter[str]:
-    """Count the plain values in some changed rows, wherever each stands."""
-    return Counter(map(repr, _leaves([change.after for change in changes])))
+def _unordered(changes: list[Change]) -> Any:
+    """Return some changed rows without the order of any list, be that a table or inside a cell."""
+    rows = []
+    for change in changes:
+        row = dict(change.after or {})
+        if isinstance(row.get("_key"), int):
+            del row["_key"]
+        rows.append({change.table: row})
+    return _with_sorted_lists(rows)
 
 
-def _leaves(value: Any) -> Iterator[Any]:
+def _with_sorted_lists(value: Any) -> Any:
     if isinstance(value, str) and value.startswith(("[", "{")):  # A nested cell is JSON text.
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
     if isinstance(value, dict):
-        value = list(value.values())
-    if not isinstance(value, list):
-        yield value
-        return
-    for each in value:
-        yield from _leaves(each)
+        return {name: _with_sorted_lists(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return sorted(map(_with_sorted_lists, value), key=canonical)
+    return value

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mcpyard.authoring.audit_findings import AuditFinding, FindingKind
 from mcpyard.authoring.holes import CheckReport
+from mcpyard.bridges.objects.task_keys import NO_MODEL
 from mcpyard.files import write_bytes, writing
 from mcpyard.object_sources import BenchmarkSource
 
@@ -36,6 +37,8 @@ def save_scripts(reports: Sequence[CheckReport], folder: Path) -> str:
 
             command = ["mcpyard", "run", f"{source.benchmark}:{source.task}"]
             command += ["--python", str(source.interpreter(report.task.folder)), "--agent", f"script:{path}"]
+            if report.task.user is not None:
+                command += ["--user-model", NO_MODEL]
             commands.append(command)
     return shlex.join(commands[0])
 

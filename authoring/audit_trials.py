@@ -3,11 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
+from mcpyard.authoring.solution import PlayedSolution
 from mcpyard.bridges.objects.deployment import ObjectEpisodeState
 from mcpyard.calls import Call, Reply
+from mcpyard.catalog import Catalog
 from mcpyard.changes import Change
+from mcpyard.env_server.dialogue import Dialogue, Progress
+from mcpyard.errors import PermanentError
+from mcpyard.results import Message
+from mcpyard.rules import CallRules
 from mcpyard.script import Script, play_sync
 from mcpyard.task import Task
+from mcpyard.transcript import END, MESSAGE_TOOL
 from mcpyard.verdict import Evidence
 
 
@@ -27,9 +34,13 @@ class Trial:
         return self.score == 1
 
 
-async def try_steps(state: ObjectEpisodeState, task: Task, script: Script) -> Trial:
+async def try_steps(state: ObjectEpisodeState, solution: PlayedSolution, script: Script) -> Trial:
     """Return the trial of a script whose steps use no result of an earlier one."""
-    finding = await state.ask_benchmark(task, _planned_record(task, script))
+    record = DryStage(solution.task, solution.catalog).play(script)
+    if not any(entry.cause == END for entry in record.transcript):
+        return Trial(0, [], [])  # The user had more to say, which fails any episode.
+
+    finding = await state.ask_benchmark(solution.task, record)
     if finding.crash:
         return Trial(0, [], [], crashed=True)
 
@@ -42,12 +53,37 @@ async def try_steps(state: ObjectEpisodeState, task: Task, script: Script) -> Tr
     return Trial(found["score"], [Change(**change) for change in found["changes"]], results, refusals)
 
 
-def _planned_record(task: Task, script: Script) -> Evidence:
-    """Return the record that a script will leave, without results and changes."""
-    calls: list[Call] = []
+class DryStage:
+    """Notes a script's calls, and those of the user's stand-in, without making any."""
 
-    def note(tool: str, arguments: dict[str, Any]) -> Reply:
-        calls.append(Call(len(calls) + 1, tool, arguments, step=len(calls) + 1))
+    inspector: Any = None
+    """A benchmark's user asks nothing about the state."""
+
+    def __init__(self, task: Task, catalog: Catalog) -> None:
+        self.calls: list[Call] = []
+        self.rules = CallRules(task.limits, task.tools)
+        self.catalog = catalog
+        self._task = task
+        self._dialogue = Dialogue(task, self, Progress(is_rehearsal=True))
+
+    def play(self, script: Script) -> Evidence:
+        """Return the record that a script will leave, without results and changes."""
+        self._dialogue.open()
+        reply = play_sync(script, self._task.full_prompt, self._call)
+        self._dialogue.respond(reply)
+        return Evidence([], self.calls, reply, transcript=self._dialogue.progress.transcript)
+
+    def call_aside(self, tool: str, arguments: dict[str, Any]) -> Reply:
         return Reply("")
 
-    return Evidence([], calls, play_sync(script, task.full_prompt, note))
+    def ask_model(self, name: str, messages: list[Any], tools: list[Any]) -> Message:
+        raise PermanentError("An audit asks no model.")
+
+    def _call(self, tool: str, arguments: dict[str, Any]) -> Reply:
+        if tool == MESSAGE_TOOL:
+            return self._dialogue.message_user(arguments)
+        call = Call(len(self.calls) + 1, tool, arguments)
+        if self.rules.charge(tool) is None:
+            call.step = call.number
+        self.calls.append(call)
+        return Reply("")

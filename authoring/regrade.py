@@ -160,7 +160,7 @@ async def _restore_state(episode: RunningEpisode, saved: Result) -> None:
 
 def _reads_masked_part(task: Task, saved: Result) -> bool:
     """Return whether grading would depend on a part of the record in which a secret was masked."""
-    if saved.masked and (task.python or task.is_conversation):
+    if saved.masked and (task.python or task.is_conversation or task.is_benchmark):
         return True
     if "calls" in saved.masked and (task.calls or task.evidence or task.queries):
         return True

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mcpyard.cli.sandbox_options import sandbox_choice
 from mcpyard.errors import InputError, Problem
+from mcpyard.object_sources import benchmark_adapters
 from mcpyard.task import Task
 from mcpyard.task_sources import names_benchmark
 
@@ -14,23 +15,30 @@ def add_benchmark(parser: ArgumentParser) -> None:
     group.add_argument(
         "--python", metavar="PATH", help="the Python that has the benchmark (default: this one)"
     )
+    group.add_argument(
+        "--user-model",
+        metavar="NAME",
+        help="the model that plays its user, or none (default: the benchmark's)",
+    )
 
 
 def task_arguments(options: Namespace) -> list[Task | str]:
     """Return the TASK arguments, with each benchmark's tasks in place of its name."""
     benchmarks = [name for name in options.tasks if names_benchmark(name) and not Path(name).exists()]
     if not benchmarks:
-        if options.python is not None:
-            fix = "Name one, such as tau2:retail. A task file gives its own `environment.python`."
-            raise InputError(Problem("--python goes with someone else's benchmark.", fix))
+        for option, value in (("--python", options.python), ("--user-model", options.user_model)):
+            if value is not None:
+                fix = f"Name one as ADAPTER:PART. The adapters are {', '.join(sorted(benchmark_adapters()))}."
+                raise InputError(Problem(f"{option} goes with someone else's benchmark.", fix))
         return list(options.tasks)
 
     from mcpyard.bridges.objects.loading import load_benchmark
 
+    sandbox = sandbox_choice(options)
     arguments: list[Task | str] = []
     for name in options.tasks:
         if name in benchmarks:
-            arguments += load_benchmark(name, options.python, sandbox=sandbox_choice(options))
+            arguments += load_benchmark(name, options.python, sandbox=sandbox, user_model=options.user_model)
         else:
             arguments.append(name)
     return arguments

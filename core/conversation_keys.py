@@ -158,6 +158,11 @@ class UserKeys(StrictModel):
     query: str | None = Field(default=None, description="Its rows are the function's second argument.")
     model: str | None = Field(default=None, min_length=1, description="The model that plays the user.")
     brief: Speech | None = Field(default=None, description="What only that model is told.")
+    stop: list[Speech] | None = Field(
+        default=None,
+        min_length=1,
+        description="The model's own end markers. `brief` is then all its instructions.",
+    )
     max_messages: int = Field(
         default=30, ge=1, le=1000, description="How often a function or a model may answer the agent."
     )
@@ -168,6 +173,8 @@ class UserKeys(StrictModel):
             raise ValueError("give `file` and `function` together.")
         if (self.model is None) != (self.brief is None):
             raise ValueError("give `model` and `brief` together.")
+        if self.stop is not None and self.model is None:
+            raise ValueError("`stop` is for a model. Give `model` and `brief`, or remove it.")
         if self.query is not None and self.file is None:
             raise ValueError("`query` is for a function. Give `file` and `function`, or remove it.")
         if self.file is not None and (self.model is not None or self.fact or self.rule):

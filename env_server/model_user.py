@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from mcpyard.calls import MAX_KEPT_DEPTH, Call
 from mcpyard.catalog import Catalog
-from mcpyard.conversation_keys import MAX_MESSAGE_LENGTH, Move
+from mcpyard.conversation_keys import MAX_MESSAGE_LENGTH, Move, UserKeys
 from mcpyard.documents import nests_deeper
 from mcpyard.errors import InputError, PermanentError, YardError
 from mcpyard.interfaces import RunContext
@@ -32,10 +32,13 @@ _GREETING = "Hello. How can I help?"
 Json = dict[str, Any]
 
 
-def chat_for_user(brief: str, transcript: Sequence[Entry]) -> list[Json]:
+def chat_for_user(keys: UserKeys, transcript: Sequence[Entry]) -> list[Json]:
     """Return a conversation as the user's model sees it, in which it is the assistant."""
+    instructions = str(keys.brief)
+    if keys.stop is None:
+        instructions = INSTRUCTIONS + instructions
     chat: list[Json] = [
-        {"role": "system", "content": INSTRUCTIONS + brief},
+        {"role": "system", "content": instructions},
         {"role": "user", "content": _GREETING},
     ]
     for entry in transcript:
@@ -59,12 +62,14 @@ def tools_for_user(names: Sequence[str], catalog: Catalog) -> list[Json]:
     return tools
 
 
-def move_of(answer: Message) -> Move:
+def move_of(answer: Message, stop_markers: Sequence[str] = ()) -> Move:
     """Return the move in a model's answer, or raise `YardError` if it has none."""
     if answer.cut_short:
         raise YardError("The user's model ran out of tokens in the middle of its answer.")
     if answer.requests:  # It is asked again with the results, and speaks then.
         return Move(do=[Step.literal(request.tool, _arguments(request)) for request in answer.requests])
+    if any(marker in answer.text for marker in stop_markers):
+        return Move(end=True)  # At once, as in the benchmarks that have such markers.
 
     words = answer.text.replace(END_MARK, "").replace("\0", "").strip()
     ends = END_MARK in answer.text

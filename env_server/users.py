@@ -165,9 +165,10 @@ class ModelUser:
     def moves(self, scene: Scene, *, is_speaking: bool) -> list[CausedMove]:
         if is_speaking:
             return []
-        messages = chat_for_user(str(self.keys.brief), scene.transcript)
+        messages = chat_for_user(self.keys, scene.transcript)
         tools = tools_for_user(self.keys.tools, scene.stage.catalog)
-        return [("model", move_of(scene.stage.ask_model(str(self.keys.model), messages, tools)))]
+        answer = scene.stage.ask_model(str(self.keys.model), messages, tools)
+        return [("model", move_of(answer, self.keys.stop or ()))]
 
 
 @dataclass(frozen=True)

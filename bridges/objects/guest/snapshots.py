@@ -7,8 +7,11 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from operator import is_
 from typing import Any, NamedTuple
+
+from mcpyard.bridges.objects.guest.watched_dict import WatchedDict
 
 _UNSET = object()
 _IS_BUILT_IN = 1 << 8
@@ -50,23 +53,88 @@ class Accessor(NamedTuple):
 class Snapshot:
     """One aspect of one object, such as its items or its attributes, as it was at some time."""
 
-    __slots__ = ("_accessor", "contents", "node")
+    __slots__ = ("accessor", "contents", "node")
 
     def __init__(self, node: Any, accessor: Accessor) -> None:
         self.node = node
         self.contents = accessor.read(node)
-        self._accessor = accessor
+        self.accessor = accessor
 
     def is_current(self) -> bool:
         """Return whether the object still refers to the very same objects, in the same order."""
-        now = self._accessor.read(self.node)
-        if self._accessor.compares_values:
+        now = self.accessor.read(self.node)
+        if self.accessor.compares_values:
             return now == self.contents
         return len(now) == len(self.contents) and all(map(is_, now, self.contents))
 
     def restore(self) -> None:
         if not self.is_current():
-            self._accessor.write(self.node, self.contents)
+            self.accessor.write(self.node, self.contents)
+
+
+class SnapshotGroup:
+    """Some snapshots that are checked and restored together.
+
+    A tool that searches a table reaches thousands of objects. Once a group has been found current, it notes
+    all that they refer to in one flat list, which compiled loops compare several times faster.
+    """
+
+    def __init__(self, snapshots: Iterable[Snapshot] = ()) -> None:
+        self.snapshots = tuple(snapshots)
+        self._flat: _FlatView | None = None
+
+    def is_current(self) -> bool:
+        if self._flat is not None and self._flat.is_current():
+            return True
+        if not all(map(Snapshot.is_current, self.snapshots)):
+            return False
+        with suppress(AttributeError):  # A slot is unset.
+            self._flat = _FlatView(self.snapshots)
+        return True
+
+    def restore(self) -> None:
+        if self._flat is None or not self._flat.is_current():
+            for snapshot in self.snapshots:
+                snapshot.restore()
+
+
+class _FlatView:
+    """What some objects refer to. If it is current they are unchanged, though the reverse doesn't hold."""
+
+    def __init__(self, snapshots: Iterable[Snapshot]) -> None:
+        self._containers = []
+        self._others = []
+        by_getter: dict[Callable[[Any], Any], list[Any]] = defaultdict(list)
+        for snapshot in snapshots:
+            node = snapshot.node
+            if snapshot.accessor.read is _read_own_dict:
+                by_getter[vars].append(node)
+            elif snapshot.accessor.read is _read_slots:
+                for slot in _slots(node.__class__):
+                    by_getter[slot.__get__].append(node)
+            elif type(node) in (dict, list, set, tuple):
+                self._containers.append(node)
+            else:
+                self._others.append(snapshot)
+        self._dicts = [node for node in self._containers if type(node) is dict]
+        self._getters = list(by_getter)
+        self._owners = list(by_getter.values())
+        self._lengths = list(map(len, self._containers))
+        self._contents = list(self._read())
+
+    def _read(self) -> Iterator[Any]:
+        return chain(
+            *self._containers, *map(dict.values, self._dicts), *map(map, self._getters, self._owners)
+        )
+
+    def is_current(self) -> bool:
+        if list(map(len, self._containers)) != self._lengths:
+            return False
+        try:
+            is_same = all(map(is_, self._read(), self._contents))
+        except AttributeError:
+            return False
+        return is_same and all(map(Snapshot.is_current, self._others))
 
 
 def snapshots_of(node: Any) -> list[Snapshot]:
@@ -193,49 +261,3 @@ def _write_slots(node: Any, saved: list[Any]) -> None:
         slot.__set__(node, value)
         if value is _UNSET:
             slot.__delete__(node)
-
-
-class WatchedDict(dict[Any, Any]):
-    """A large table, which notes the rows that a call has reached. No other row can have changed."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.reached: set[Any] = set()
-        self.was_written = False
-
-    def __iter__(self) -> Iterator[Any]:
-        # With this, `dict(table)` and `{**table}` go through `__getitem__`.
-        return super().__iter__()
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return dict, (dict(self),)  # A copy is a plain dict.
-
-
-def _watch(name: str, *, one_row: bool, writes: bool) -> None:
-    """Give `WatchedDict` a method that notes which rows it reaches, and then does what a dict's does."""
-    plain = getattr(dict, name)
-
-    def method(self: WatchedDict, /, *args: Any, **kwargs: Any) -> Any:
-        self.was_written |= writes
-        if one_row:
-            self.reached.add(args[0])
-            return plain(self, *args, **kwargs)
-
-        self.reached.update(dict.keys(self))
-        try:
-            return plain(self, *args, **kwargs)
-        finally:
-            if writes:
-                self.reached.update(dict.keys(self))
-
-    setattr(WatchedDict, name, method)
-
-
-for _name in ("__getitem__", "get"):
-    _watch(_name, one_row=True, writes=False)
-for _name in ("__setitem__", "__delitem__", "pop", "setdefault"):
-    _watch(_name, one_row=True, writes=True)
-for _name in ("values", "items", "copy", "__or__", "__ror__"):
-    _watch(_name, one_row=False, writes=False)
-for _name in ("update", "clear", "popitem", "__ior__"):
-    _watch(_name, one_row=False, writes=True)

@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from mcpyard.bridges.objects.guest.paths import Layout, as_json, find_layout
-from mcpyard.bridges.objects.guest.snapshots import Snapshot, WatchedDict, is_mutable, snapshots_of, walk
+from mcpyard.bridges.objects.guest.snapshots import Snapshot, SnapshotGroup, is_mutable, snapshots_of, walk
+from mcpyard.bridges.objects.guest.watched_dict import WatchedDict
 from mcpyard.changes import Change, Row, as_keyed_row, canonical
 from mcpyard.objects import ObjectEnvironment
 
@@ -30,19 +31,12 @@ _ENTRIES = object()
 """In place of a key: which rows a large table holds."""
 
 
-@dataclass(frozen=True)
-class StatePart:
+class StatePart(SnapshotGroup):
     """One row, with the snapshots of every object in it. A row that is gone has neither."""
 
-    row: Row | None = None
-    snapshots: tuple[Snapshot, ...] = ()
-
-    def is_current(self) -> bool:
-        return all(map(Snapshot.is_current, self.snapshots))
-
-    def restore(self) -> None:
-        for snapshot in self.snapshots:
-            snapshot.restore()
+    def __init__(self, row: Row | None = None, snapshots: Iterable[Snapshot] = ()) -> None:
+        super().__init__(snapshots)
+        self.row = row
 
 
 @dataclass(frozen=True)
@@ -114,13 +108,13 @@ class SharedObjects:
             if not self.is_large(layout, name):
                 snapshots += snapshots_of(table)
                 rows |= {(name, key): table[key] for key in _keys(table)}
-        return Frame(layout, StatePart(None, tuple(snapshots)), rows)
+        return Frame(layout, StatePart(None, snapshots), rows)
 
     def read_part(self, frame: Frame, place: Place) -> StatePart:
         name, key = place
         layout = frame.layout
         if key is _ENTRIES:
-            return StatePart(None, tuple(snapshots_of(self.large_tables[name])))
+            return StatePart(None, snapshots_of(self.large_tables[name]))
 
         outer = frozenset(layout.ids)
         if name in layout.records and key == _RECORD:  # The frame has its snapshots.
@@ -132,7 +126,7 @@ class SharedObjects:
         value = dict.__getitem__(table, key) if isinstance(table, dict) else table[key]
         shown_key = key if type(key) in (str, int) else str(as_json(key))
         row = as_keyed_row(shown_key, as_json(value, self.ignore, outer))
-        return StatePart(row, tuple(walk([value], outer)))
+        return StatePart(row, walk([value], outer))
 
 
 def _can_change(value: Any) -> bool:

@@ -128,8 +128,10 @@ def test_a_change_is_a_row_at_its_path():
 
 def test_a_call_looks_at_no_more_objects_in_a_larger_state(monkeypatch):
     looks = []
-    is_current = snapshots.Snapshot.is_current
-    monkeypatch.setattr(snapshots.Snapshot, "is_current", lambda self: looks.append(1) or is_current(self))
+    is_current = snapshots.SnapshotGroup.is_current
+    monkeypatch.setattr(
+        snapshots.SnapshotGroup, "is_current", lambda self: looks.append(1) or is_current(self)
+    )
 
     counts = []
     for size in (100, 1000):
