@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from mcpyard.reports.cost import RunCost
 from mcpyard.reports.intervals import Interval
 from mcpyard.reports.statistics import NamedScore, Statistics, Tally
 
@@ -66,6 +67,23 @@ def headline(numbers: Statistics) -> Iterator[str]:
         yield f"Tokens: {overall.input_tokens:,} in, {overall.output_tokens:,} out"
     if numbers.refusals:
         yield from _refusal_lines(numbers)
+
+
+def money(amount: float) -> str:
+    """Return an amount with two decimals, or with four if it is below 1."""
+    if amount < 1:
+        return f"{amount:.4f}"
+    return f"{amount:,.2f}"
+
+
+def cost_line(cost: RunCost) -> str:
+    """Return a run's cost in words."""
+    total = f"{money(cost.total)} {cost.currency}"
+    if cost.uncounted:
+        total = f"at least {total}, as {counted(cost.uncounted, 'answer')} had no count of tokens"
+    if cost.retries:
+        total += f", of which {money(cost.retries)} on retries"
+    return f"Cost: {total}. An episode costs {money(cost.per_episode)} on average."
 
 
 def _range_explanation(overall: Tally) -> str:

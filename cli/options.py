@@ -29,6 +29,12 @@ def add_output(parser: ArgumentParser) -> None:
     )
 
 
+def add_prices(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--prices", type=Path, metavar="FILE", help="show the cost, at the prices in this file"
+    )
+
+
 def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print only JSON lines")
 

@@ -1,14 +1,16 @@
 """`mcpyard report`."""
 
 from argparse import ArgumentParser, Namespace
+from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
 
 from mcpyard.cli.display import Display
-from mcpyard.cli.numbers import counted, headline, range_of
-from mcpyard.cli.options import add_json
+from mcpyard.cli.numbers import cost_line, counted, headline, money, range_of
+from mcpyard.cli.options import add_json, add_prices
 from mcpyard.cli.text import brief, inert
 from mcpyard.reports.comparison import Comparison, compare
+from mcpyard.reports.cost import Prices
 from mcpyard.reports.exports import export_runs
 from mcpyard.reports.intervals import Interval
 from mcpyard.reports.run_folder import RunFolder
@@ -23,19 +25,21 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("other", type=Path, nargs="?", metavar="DIR", help="a later run to compare it with")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="write a row for each episode")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="write a test case for each episode")
+    add_prices(parser)
     add_json(parser)
 
 
 def main(options: Namespace) -> int:
     display = Display(as_json=options.json)
+    prices = Prices.read(options.prices) if options.prices else None
     folders = [RunFolder.open(path) for path in (options.folder, options.other) if path]
     export_runs(folders, csv_file=options.csv, junit_file=options.junit)
 
-    runs = [RunReport.of(folder) for folder in folders]
+    runs = [RunReport.of(folder, prices) for folder in folders]
     for run in runs:
         _show_run(display, run)
     if len(runs) == 1:
-        _show_tasks(display, runs[0].statistics)
+        _show_tasks(display, runs[0])
         return 0
 
     first, second = runs
@@ -56,12 +60,22 @@ def _show_run(display: Display, run: RunReport) -> None:
         display.say(f"Unfinished: {counted(run.missing, 'episode')} still to run with --resume", "yellow")
     for line in headline(run.statistics):
         display.say(line)
+    if run.cost:
+        display.say(cost_line(run.cost))
     display.say("")
 
 
-def _show_tasks(display: Display, numbers: Statistics) -> None:
-    rows = [_task_row(name, tally) for name, tally in _by_cluster(numbers).items()]
-    _show_table(display, ["task", "score", "95% interval", "passed", "errors", "calls", "seconds"], rows)
+def _show_tasks(display: Display, run: RunReport) -> None:
+    header = ["task", "score", "95% interval", "passed", "errors", "calls", "seconds"]
+    rows = {name: _task_row(name, tally) for name, tally in _by_cluster(run.statistics).items()}
+    if run.cost:
+        costs: dict[str, float] = defaultdict(float)
+        for task, cost in run.cost.tasks.items():
+            costs[run.families.get(task, task)] += cost
+        header.append("cost")
+        for name, row in rows.items():
+            row.append(money(costs[name]))
+    _show_table(display, header, list(rows.values()))
 
 
 def _by_cluster(numbers: Statistics) -> dict[str, Tally]:

@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from mcpyard.cli.display import Display
-from mcpyard.cli.options import run_async
+from mcpyard.cli.options import add_prices, run_async
+from mcpyard.reports.cost import Prices
 from mcpyard.reports.viewer.page import export_page
 from mcpyard.reports.viewer.server import serving_viewer
 
@@ -25,22 +26,24 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--port", type=int, default=0, metavar="N", help="a loopback port (default: any free one)"
     )
+    add_prices(parser)
 
 
 def main(options: Namespace) -> int:
     display = Display()
+    prices = Prices.read(options.prices) if options.prices else None
     if options.output:
-        export_page(options.folder, options.output)
+        export_page(options.folder, options.output, prices)
         display.say(f"Saved {options.output}")
         return 0
 
     with suppress(KeyboardInterrupt):
-        run_async(_serve(options, display))
+        run_async(_serve(options, prices, display))
     return 0
 
 
-async def _serve(options: Namespace, display: Display) -> None:
-    async with serving_viewer(options.folder, options.port) as url:
+async def _serve(options: Namespace, prices: Prices | None, display: Display) -> None:
+    async with serving_viewer(options.folder, options.port, prices) as url:
         display.say(url)
         display.say("Press Ctrl-C to stop.")
         if sys.stdout.isatty() and _has_desktop():

@@ -11,6 +11,7 @@ from mcpyard.errors import Where
 
 _HEADER_OR_KEY = re.compile(r"^[ \t]*(?:(\[\[?)([\w. \"'-]+)\]|[\"']?([\w-]+)[\"']?[ \t]*[=.])", re.MULTILINE)
 _STRING = r"\"(?:[^\"\\\n]|\\.)*\"|'[^'\n]*'"
+_NAME_IN_HEADER = re.compile(rf"{_STRING}|[\w-]+")
 _TOKEN = re.compile(rf"{_STRING}|#.*|[\w$-]+|[\[\]{{}},]")
 
 
@@ -39,7 +40,7 @@ def _places(text: str) -> Iterator[tuple[Where, int]]:
             continue
 
         table = ()
-        names = [name.strip(" \"'") for name in header.split(".")]
+        names = [name.strip("\"'") for name in _NAME_IN_HEADER.findall(header)]
         for position, name in enumerate(names, 1):
             table = (*table, name)
             if bracket == "[[" and position == len(names):

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
+from mcpyard.reports.cost import Prices, RunCost
 from mcpyard.reports.plan import Plan
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.reports.run_index import Summary
@@ -28,19 +29,24 @@ class RunReport:
     suites: list[SuiteRecord] = field(default_factory=list)
     families: dict[str, str] = field(default_factory=dict)
     """The family of each planned task that has one."""
+    cost: RunCost | None = None
+    """None without prices, or if no model answered."""
 
     @classmethod
-    def of(cls, folder: RunFolder) -> Self:
+    def of(cls, folder: RunFolder, prices: Prices | None = None) -> Self:
         """Read a run's folder, as it is now."""
         rows = folder.summaries()
+        cost = prices.of_run(folder) if prices else None
         plan = Plan.saved_in(folder.path)
         if plan is None:
             agent = rows[0].agent if rows else ""
-            return cls(folder.path, agent, None, Counter(), rows, statistics(rows))
+            return cls(folder.path, agent, None, Counter(), rows, statistics(rows), cost=cost)
 
         unrun = Counter(task for task, _ in plan.lacks(rows))
         numbers = statistics(rows, unrun, plan.families)
-        return cls(folder.path, plan.agent, plan.started, unrun, rows, numbers, plan.suites, plan.families)
+        return cls(
+            folder.path, plan.agent, plan.started, unrun, rows, numbers, plan.suites, plan.families, cost
+        )
 
     @property
     def missing(self) -> int:
@@ -59,5 +65,6 @@ class RunReport:
             "suites": [suite.model_dump() for suite in self.suites],
             "missing": self.missing,
             "score_range": self.statistics.overall.score_range,
+            "cost": asdict(self.cost) if self.cost else None,
             **asdict(self.statistics),
         }

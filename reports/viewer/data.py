@@ -9,6 +9,7 @@ from mcpyard.calls import Call
 from mcpyard.changes import Change
 from mcpyard.reports.atif import answer_text
 from mcpyard.reports.attempts import by_task
+from mcpyard.reports.cost import Prices
 from mcpyard.reports.run_index import Summary
 from mcpyard.reports.run_report import RunReport
 from mcpyard.reports.statistics import Tally
@@ -51,6 +52,7 @@ def overview(run: RunReport) -> Json:
         "overall": asdict(numbers.overall),
         "scores": [{"name": name} | asdict(rate) for name, rate in numbers.scores.items()],
         "refusals": [asdict(group) for group in numbers.refusals[:MAX_REFUSAL_GROUPS]],
+        "cost": asdict(run.cost) if run.cost else None,
         "passAtK": numbers.pass_at_k,
         "passHatK": numbers.pass_hat_k,
         "tasks": [_grid_row(name, numbers.tasks[name], attempts) for name, attempts in groups.items()],
@@ -68,12 +70,13 @@ def _grid_row(name: str, tally: Tally, attempts: Sequence[Summary]) -> Json:
     }
 
 
-def detail(result: Result) -> Json:
+def detail(result: Result, prices: Prices | None = None) -> Json:
     """Return all that the page shows of one episode."""
     return result.model_dump(mode="json", include=_SHOWN_AS_SAVED) | {
         "reply": _text(result.reply),
         "calls": len(result.calls),
         "tokens": result.tokens,
+        "cost": prices.of_episode(result) if prices and result.tokens else None,
         "steps": list(_steps(result)),
         **_changes(result.changes),
         "facts": {

@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from mcpyard.reports.cost import Prices
 from mcpyard.reports.exports import write_export
 from mcpyard.reports.interop_results import FILE, InteropReport
 from mcpyard.reports.run_folder import RunFolder, read_record
@@ -22,27 +23,27 @@ BATCH = 50
 _SCRIPTS = ("dom.js", "episode.js", "run.js", "matrix.js", "main.js")
 
 
-def export_page(path: Path, file: Path) -> None:
+def export_page(path: Path, file: Path, prices: Prices | None = None) -> None:
     """Write a folder's page as one HTML file, with every episode inside."""
-    write_export(file, page_for(path, whole=True), path)
+    write_export(file, page_for(path, whole=True, prices=prices), path)
 
 
-def page_for(path: Path, *, whole: bool) -> bytes:
+def page_for(path: Path, *, whole: bool, prices: Prices | None = None) -> bytes:
     """Return the page of a run, demo or interop run. Unless `whole`, it fetches episodes from its server."""
     if (path / FILE).is_file():
         return _page({"name": path.resolve().name, "interop": read_record(path / FILE, InteropReport)})
 
     folder = RunFolder.open(path)
-    run = RunReport.of(folder)
+    run = RunReport.of(folder, prices)
     if not whole:
         return _page(overview(run))
-    return _page(overview(run) | {"batch": BATCH}, _packed_batches(folder, run.rows))
+    return _page(overview(run) | {"batch": BATCH}, _packed_batches(folder, run.rows, prices))
 
 
-def _packed_batches(folder: RunFolder, rows: Sequence[Summary]) -> Iterator[str]:
+def _packed_batches(folder: RunFolder, rows: Sequence[Summary], prices: Prices | None) -> Iterator[str]:
     """Yield each batch of episodes as JSON, compressed with gzip and encoded in base64."""
     for start in range(0, len(rows), BATCH):
-        episodes = [detail(folder.load(row.task, row.attempt)) for row in rows[start : start + BATCH]]
+        episodes = [detail(folder.load(row.task, row.attempt), prices) for row in rows[start : start + BATCH]]
         compressed = gzip.compress(to_json(episodes), 4, mtime=0)
         yield base64.b64encode(compressed).decode()
 

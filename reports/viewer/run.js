@@ -101,7 +101,7 @@ function drawControls(tasks, grid) {
   return el("div.controls", search, filter, order);
 }
 
-function drawTiles({ overall, scores, passAtK, passHatK, missing }) {
+function drawTiles({ overall, scores, passAtK, passHatK, missing, cost }) {
   const { passed, failed, errors, unscored, retries, answers } = overall;
   const atLeast = unscored > 0 && el("small", "at least");
   const k = passHatK.length;
@@ -130,6 +130,12 @@ function drawTiles({ overall, scores, passAtK, passHatK, missing }) {
     ],
     overall.input_tokens != null &&
       tile("Tokens in", tokens(overall.input_tokens), el("p", `${tokens(overall.output_tokens)} out`)),
+    cost &&
+      tile(
+        "Cost",
+        [cost.uncounted > 0 && el("small", "at least"), money(cost.total), el("small", cost.currency)],
+        el("p", `${money(cost.per_episode)} an episode`, cost.retries > 0 && `, ${money(cost.retries)} on retries`),
+      ),
   ].flat();
 }
 

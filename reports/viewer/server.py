@@ -16,34 +16,35 @@ from starlette.types import ASGIApp
 from mcpyard import asgi_server
 from mcpyard.access import Access
 from mcpyard.errors import InputError
+from mcpyard.reports.cost import Prices
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.reports.viewer.data import detail
 from mcpyard.reports.viewer.page import page_for
 
 
 @asynccontextmanager
-async def serving_viewer(folder: Path, port: int = 0) -> AsyncIterator[str]:
+async def serving_viewer(folder: Path, port: int = 0, prices: Prices | None = None) -> AsyncIterator[str]:
     """Serve a folder's page for as long as the context lasts, and give its URL."""
-    page_for(folder, whole=False)  # Refuses a wrong folder before anything listens.
+    page_for(folder, whole=False, prices=prices)  # Refuses a wrong folder before anything listens.
 
     token = secrets.token_hex(16)
     listener = asgi_server.listen("127.0.0.1", port)
     headers = [("x-content-type-options", "nosniff")]
-    async with asgi_server.serving(_viewer_app(folder, token), listener, headers=headers):
+    async with asgi_server.serving(_viewer_app(folder, token, prices), listener, headers=headers):
         yield f"{asgi_server.url_of(listener)}/{token}/"
 
 
-def _viewer_app(folder: Path, token: str) -> ASGIApp:
+def _viewer_app(folder: Path, token: str, prices: Prices | None) -> ASGIApp:
     # These two read files. They are not async, so Starlette runs them in threads.
     def page(request: Request) -> Response:
-        return Response(page_for(folder, whole=False), media_type="text/html")
+        return Response(page_for(folder, whole=False, prices=prices), media_type="text/html")
 
     def episode(request: Request) -> Response:
         task = request.path_params["task"]  # The route lets no slash through.
         if task == ".." or "\0" in task:
             raise HTTPException(404)
         result = RunFolder.open(folder).load(task, request.path_params["attempt"])
-        return Response(to_json(detail(result)), media_type="application/json; charset=utf-8")
+        return Response(to_json(detail(result, prices)), media_type="application/json; charset=utf-8")
 
     routes = [Route(f"/{token}/", page), Route(f"/{token}/{{task}}/{{attempt:int}}", episode)]
     app = Starlette(routes=routes, exception_handlers={404: _wrong_url, InputError: _unreadable})
