@@ -119,7 +119,7 @@ class HarnessConversation:
         return any(is_harness_name_for(name, tool) for name in offered for tool in self.tools)
 
     async def _write_files(self, launch: HarnessLaunch, message: str) -> None:
-        texts = {**launch.files, _MESSAGE_FILE: message}
+        texts = {**launch.files, _MESSAGE_FILE: self.harness.standard_input(message)}
         try:
             await self.programs.sandbox.put(
                 {name: text.encode(errors="replace") for name, text in texts.items()}

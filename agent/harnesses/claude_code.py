@@ -31,6 +31,12 @@ class ClaudeCode(Harness):
     program = "claude"
     provider = "anthropic"
 
+    def standard_input(self, message: str) -> str:
+        """Return the message, indented if it would be taken for one of Claude Code's own commands."""
+        if message.startswith("/"):
+            return f" {message}"
+        return message
+
     def launch(self, turn: HarnessTurn) -> HarnessLaunch:
         arguments = [
             "--print",

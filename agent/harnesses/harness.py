@@ -11,7 +11,7 @@ NO_TIMEOUT_SECONDS = 7 * 24 * 3600
 
 @dataclass(frozen=True)
 class HarnessTurn:
-    """What a harness is told for one message of the user. The message itself is its standard input."""
+    """What a harness is told for one message of the user."""
 
     model: str
     is_first: bool
@@ -52,6 +52,10 @@ class Harness(ABC):
     def files(self, found: Path) -> list[Path]:
         """Return the file to run, then all else to mount. `found` is the real path of the one on PATH."""
         return [found]
+
+    def standard_input(self, message: str) -> str:
+        """Return what the program must read for its model to get a message."""
+        return message
 
     @abstractmethod
     def launch(self, turn: HarnessTurn) -> HarnessLaunch:
