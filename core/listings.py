@@ -11,6 +11,8 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from mcpyard.family_source import defines_family
+
 KeyT = TypeVar("KeyT", bound=Hashable)
 T = TypeVar("T")
 
@@ -59,7 +61,7 @@ class Program:
 
     file: Path
     beside: tuple[Path, ...]
-    """The modules, packages and SQL in its folder. All of them go into its sandbox."""
+    """The modules, packages and SQL in its folder. All but unused families go into its sandbox."""
     used: tuple[Path, ...]
     """The file, the SQL and what it imports. Only these count, so editing an agent changes no task."""
     data: tuple[Path, ...]
@@ -67,8 +69,13 @@ class Program:
 
     def sandbox_files(self) -> dict[str, bytes]:
         """Return the content of each file that goes into its sandbox, by the path from its folder."""
-        paths = (*self.beside, *self.data)
-        return {path.relative_to(self.file.parent).as_posix(): path.read_bytes() for path in paths}
+        files = {}
+        for path in (*self.beside, *self.data):
+            content = path.read_bytes()
+            # A family holds answers, and a tool that reads files could show them.
+            if path in self.used or not defines_family(content):
+                files[path.relative_to(self.file.parent).as_posix()] = content
+        return files
 
 
 @cached_for_one_load

@@ -58,8 +58,11 @@ class SuiteFile:
 
 
 def is_suite(document: Document) -> bool:
-    """Return whether a file is a suite. No task has the key `suite`, and a seed's would hold rows."""
-    return isinstance(document.data, dict) and isinstance(document.data.get("suite"), str)
+    """Return whether a file is a suite. A task has neither key, and in a seed each would be a list."""
+    data = document.data
+    if not isinstance(data, dict) or "prompt" in data:
+        return False
+    return isinstance(data.get("suite"), str) or isinstance(data.get("splits"), dict)
 
 
 def package_suite(address: str) -> list[SuiteFile]:

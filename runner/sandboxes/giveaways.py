@@ -1,11 +1,9 @@
 """Recognise, by their content, the files that give a task's answers away: tasks, runs and exports."""
 
-import ast
 import json
 import os
 import re
 import tomllib
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from mcpyard.documents import MAX_BYTES
+from mcpyard.family_source import defines_family
 from mcpyard.task_keys import TaskKeys
 
 TASK = "a task"
@@ -54,7 +53,6 @@ MARKING_NAMES = frozenset(pattern.partition("/")[0] for pattern in _PARTS_BESIDE
 """A folder with none of these names in it has no `record_parts`."""
 
 _TELLING_WORDS = (b"prompt", b"mcpyard_version", b"agent_settings", b"state_hash", b"outcome")
-_FAMILY_DECORATOR = re.compile(rb"^[ \t]*@(mcpyard\.)?family\(", re.MULTILINE)
 
 
 def kind_of_file(path: str | Path) -> str | None:
@@ -76,7 +74,7 @@ def kind_of_file(path: str | Path) -> str | None:
             return RUN
         if _is_task(table):
             return TASK
-    if _defines_family(content):
+    if defines_family(content):
         return FAMILY
     return None
 
@@ -91,23 +89,6 @@ def record_parts(folder: Path) -> dict[Path, str]:
                 if kind in (RUN, EXPORT):
                     parts |= {folder / name: kind for name in names if (folder / name).exists()}
     return parts
-
-
-def _defines_family(content: bytes) -> bool:
-    """Return whether a text is Python that uses our `@family`. A page that only quotes such code is not."""
-    if b"mcpyard" not in content or not _FAMILY_DECORATOR.search(content):
-        return False
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = ast.walk(ast.parse(content))
-    except (SyntaxError, ValueError, RecursionError):
-        return False
-
-    decorators = []
-    for node in nodes:
-        if isinstance(node, ast.FunctionDef):
-            decorators += node.decorator_list
-    return any(ast.unparse(each).startswith(("family(", "mcpyard.family(")) for each in decorators)
 
 
 def _without_blocking(path: str, flags: int) -> int:

@@ -139,6 +139,12 @@ def test_a_family_that_is_not_loaded_is_known_by_its_content():
     assert [kind_of_file(name) for name in ("shop.py", "guide.md", "quote.py")] == [FAMILY, None, None]
 
 
+def test_a_family_stays_out_of_the_sandbox_of_the_environment_beside_it():
+    Path("store.py").write_text("from mcpyard.env_server.bundled.items import env")
+    task = load_task(write_families(more="keys['environment'] = 'store.py'") + ":add-part-0002")
+    assert list(task.manifest.environments["store.py"].sandbox_files()) == ["store.py"]
+
+
 def test_json_lines_hold_a_task_on_each_line():
     lines = task_line("a", family="f", prompt="One\u2028line") + "\n" + task_line("b", family="f")
     Path("t.jsonl").write_text(lines + task_line("c"), newline="\r\n")

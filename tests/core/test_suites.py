@@ -63,6 +63,7 @@ def test_a_split_selects_its_tasks_and_the_others_stay_hidden():
         ('"tidy"', '"tidi"', "shop/suite.toml:6: splits.test[2]: tidi: no such task"),
         ('"tidy"', '"suite.toml"', "shop/suite.toml:6: splits.test[2]: 'suite.toml' is a suite"),
         ("[splits]", 'tasks = ["demo"]\n[splits]', "shop/suite.toml:1: give either `tasks` or `[splits]`."),
+        ('suite = "shop"', "", "shop/suite.toml:1: suite: missing."),
         ('"1.0"', "1", "shop/suite.toml:2: version: 1 won't do."),
     ],
 )
