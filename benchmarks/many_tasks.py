@@ -6,9 +6,9 @@ import sys
 import time
 from collections.abc import Iterator
 from functools import partial
-from subprocess import PIPE
+from subprocess import DEVNULL, PIPE, Popen
 
-from harness import MCPYARD, SUBJECTS, in_turns, output, running
+from harness import MCPYARD, SUBJECTS, in_turns, output
 from table import SideBySide, TableRow
 
 SUBJECT = (sys.executable, SUBJECTS / "many_tasks.py")
@@ -17,7 +17,8 @@ SUBJECT = (sys.executable, SUBJECTS / "many_tasks.py")
 def seconds_to_first_result(tasks: str) -> float:
     """Return how long `mcpyard run` takes to print its first episode."""
     began = time.perf_counter()
-    with running(MCPYARD, "run", tasks, "--sandbox", "bwrap", "--json", stdout=PIPE) as process:
+    command = [MCPYARD, "run", tasks, "--sandbox", "bwrap", "--json"]
+    with Popen(command, stdout=PIPE, stderr=DEVNULL) as process:
         first = json.loads(process.stdout.readline())
         seconds = time.perf_counter() - began
         process.send_signal(signal.SIGINT)
