@@ -23,7 +23,6 @@ from mcpyard.transcript import (
     WAIT_LISTING,
     WAIT_TOOL,
     Entry,
-    agent_messages,
 )
 from mcpyard.verdict import Evidence, Finding
 
@@ -40,6 +39,8 @@ class Progress:
     """The cause and the text of what events have left for the user to say."""
     turn_queries: list[dict[str, Finding]] = field(default_factory=list)
     """What each finished turn's queries gave at its end."""
+    skipped: int = 0
+    """The seconds by which the episode's owner has moved the clock on."""
     is_over: bool = False
     failure: YardError | None = None
     is_rehearsal: bool = False
@@ -102,7 +103,6 @@ class Dialogue:
             said = self._hear_user() or self._next_turn()
         if not said:
             self._add("user", END)
-        if not said or self._has_gone_on_too_long():
             self.stop()
             return None
         self.catch_up()
@@ -179,17 +179,22 @@ class Dialogue:
     def _make_move(self, cause: str, move: Move) -> None:
         self._play("user", cause, move.do)
         if move.say is not None or move.end:
-            self._add("user", cause, text=move.say, last=move.end)
+            self._add("user", cause, text=move.say, last=move.end or self._is_last_allowed(cause))
 
     def _user_is_leaving(self) -> bool:
         return any(entry.last for entry in self.progress.transcript)
 
-    def _has_gone_on_too_long(self) -> bool:
-        """Return whether a function or a model has answered too often. A script ends by itself."""
-        user = self._task.user
-        if user is None or (user.model is None and user.function is None):
+    def _is_last_allowed(self, cause: str) -> bool:
+        """Return whether the next message of a function or a model must be its last.
+
+        A user who never leaves is not the agent's fault, so the episode is graded as it then stands.
+        """
+        if self._task.user is None or cause not in ("function", "model"):
             return False
-        return len(agent_messages(self.progress.transcript)) > user.max_messages + len(self._task.turn)
+        said = [
+            entry for entry in self.progress.transcript if entry.cause == cause and entry.text is not None
+        ]
+        return len(said) + 1 >= self._task.user.max_messages
 
     def _next_turn(self) -> list[str]:
         """End this turn and return the message that opens the next, if there is one."""
@@ -231,7 +236,7 @@ class Dialogue:
 
     def _elapsed(self) -> int:
         """Return the seconds on the episode's clock, which ticks with each write and jumps with each wait."""
-        seconds = sum(1 for call in self._stage.calls if call.changes)
+        seconds = self.progress.skipped + sum(1 for call in self._stage.calls if call.changes)
         for entry in self.progress.transcript:
             if entry.call is not None and entry.cause == "wait":
                 seconds += entry.call.arguments["seconds"]

@@ -127,6 +127,9 @@ class Episode:
     def skip(self, writes: int) -> None:
         """Move the clock and the randomness on, as if so many calls had changed the state."""
         self._state.skip(writes)
+        if self._progress is not None:
+            self._progress.skipped += writes
+            self.dialogue.catch_up()
 
     def skip_ids(self, table: str, last: int) -> None:
         """Make a table's generated ids go on from `last`."""

@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from anyio.from_thread import start_blocking_portal
 from pydantic_core import from_json
 
 from mcpyard.calls import MAX_KEPT_DEPTH, Call
@@ -93,6 +92,8 @@ async def ask_model(run: RunContext | None, name: str, messages: list[Json], too
 
 def ask_model_blocking(name: str, messages: list[Json], tools: list[Json]) -> Message:
     """Do what `ask_model` does, for a caller with no run. It may be inside an event loop of its own."""
+    from anyio.from_thread import start_blocking_portal  # An `Episode` needs it for nothing else.
+
     with start_blocking_portal() as portal:
         return portal.call(ask_model, None, name, messages, tools)
 

@@ -1,5 +1,6 @@
 """An exchange in a conversation. Calls run one at a time, and the conversation answers its own tools."""
 
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -73,10 +74,10 @@ class ConversationExchange(FaultyExchange):
         route.observe(response, self._request, self._session)
         self._send_responses([response])
 
-    async def _hold(self, seconds: float | None) -> None:
-        if seconds is None:  # A call that hangs for ever must hold up neither the next call nor the user.
+    async def _delay(self, seconds: float) -> None:
+        if seconds == math.inf:  # A call that never runs must hold up neither the next call nor the user.
             self._route.stop_waiting(self._session)
-        await super()._hold(seconds)
+        await super()._delay(seconds)
 
 
 def _response(request_id: Any, reply: Reply) -> jsonrpc.Json:

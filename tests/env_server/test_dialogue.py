@@ -172,6 +172,12 @@ def test_waiting_stops_at_the_next_event():
         assert episode.call("wait", seconds=wrong).failed
 
 
+def test_skipping_the_clock_on_fires_the_events_on_the_way():
+    episode = Episode(shop_task(event=[{"name": "payment", "at": 60, "do": [step("pay", order=1)]}]))
+    episode.skip(60)
+    assert episode.call("get_order", order=1).value["paid"] == 1
+
+
 def test_a_failed_event_is_an_error_even_if_the_caller_goes_on():
     episode = Episode(shop_task(event=[{"name": "x", "after": "add_note", "do": [step("pay", order=9)]}]))
     with pytest.raises(YardError, match=r"event x: call 1 \(pay\) failed: No such order"):
@@ -211,10 +217,11 @@ def test_a_user_that_fails_is_an_error(body, reason):
         function_user(body).grade("Hello?")
 
 
-def test_a_user_who_is_never_satisfied_fails_the_episode():
+def test_a_user_who_is_never_satisfied_is_made_to_leave():
     episode = function_user("return 'And?'", max_messages=2)
     assert [episode.respond("So.") for _ in range(3)] == ["And?", "And?", None]
-    assert episode.grade().reasons == ["The conversation ended before the user had finished."]
+    assert [entry.last for entry in episode.transcript if entry.cause == "function"] == [False, True]
+    assert episode.grade().passed
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, lambda episode: pickle.loads(pickle.dumps(episode))])

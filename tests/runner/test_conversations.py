@@ -5,12 +5,16 @@ import json
 from pathlib import Path
 
 import pytest
+from anyio import from_thread
 from anyio.from_thread import start_blocking_portal
 from conversation_tasks import SEED, shop_task, status_of, step, task_with_everything
+from mcp import Client
+from mcp.client.sse import sse_client
 from model_stand_in import in_order, refuses, says, stand_in
 from websockets.sync.client import connect
 
 from mcpyard import Episode, InputError, YardError, load_task
+from mcpyard.agent.a2a import A2aAgent
 from mcpyard.agent.command import CommandAgent
 from mcpyard.agent.model import ModelAgent
 from mcpyard.agent.model_options import ModelOptions
@@ -21,14 +25,20 @@ from mcpyard.authoring.pytest_server import background_runtime
 from mcpyard.bridges.exports.formats import export_tasks
 from mcpyard.bridges.openenv.server import serving_openenv
 from mcpyard.bridges.openenv.sessions import SessionLimits
+from mcpyard.changes import state_hash
+from mcpyard.env_server.running_dialogue import RemoteStage
 from mcpyard.reports.atif import trajectory
 from mcpyard.reports.run_folder import RunFolder
+from mcpyard.results import Message
 from mcpyard.runner.episode import run_episode
+from mcpyard.runner.running_episode import RunningEpisode
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import Providers, SandboxChoice
 from mcpyard.transcript import timeline
 
-from support import PATIENCE, ROOT, agent_command, cli, need_bwrap
+from foreign_tasks import SOLVE, opened, task_with
+from model_endpoint import http_server
+from support import PATIENCE, ROOT, agent_command, cli, need_bwrap, serving
 
 CONSENT = {"turn": [{"say": "Yes.", "expect": [status_of(1, "shipped")]}]}
 SHIP = ("set_status", {"order": 1, "status": "shipped"})
@@ -111,12 +121,20 @@ def test_one_state_and_verdict_in_process_in_bubblewrap_through_the_tool_and_on_
 
 
 @pytest.mark.e2e
-def test_one_state_and_verdict_over_openenv():
+def test_one_state_and_verdict_over_openenv(monkeypatch):
+    hashes = []
+    grade = RunningEpisode.grade
+
+    def note_hash(episode, evidence):  # OpenEnv tells its client only the reward.
+        hashes.append(state_hash(episode.state.seed_hash, evidence.changes))
+        return grade(episode, evidence)
+
+    monkeypatch.setattr(RunningEpisode, "grade", note_hash)
     tasks = conversations()
-    serving = serving_openenv(tasks, SandboxChoice(), SessionLimits(10, 1800), print)
+    openenv = serving_openenv(tasks, SandboxChoice(), SessionLimits(10, 1800), print)
     with (
         start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(serving) as server,
+        portal.wrap_async_context_manager(openenv) as server,
         connect(f"ws{server.url[4:]}/ws", proxy=None) as socket,
     ):
 
@@ -141,6 +159,7 @@ def test_one_state_and_verdict_over_openenv():
                     result = got["observation"]["result"] or {}
                     assert result.get("data") == reference.call(tool, arguments).value
             assert (got["done"], got["reward"]) == (True, 1), task.name
+            assert hashes[-1] == reference.state_hash(), task.name
 
 
 @pytest.mark.e2e
@@ -241,6 +260,83 @@ def test_the_model_agent_keeps_its_history_and_gets_each_turns_tools(monkeypatch
         ("agent", ""),
         ("agent", "Shipped."),
     ]
+
+
+@pytest.mark.e2e
+async def test_clients_of_serve_talk_through_the_tool_on_both_transports():
+    played = moves(solved(task_with_everything()))
+    with serving("ship.toml") as (url, verdict):
+        async with Client(url) as modern, Client(sse_client(url), mode="legacy") as legacy:
+            listed = await legacy.list_tools()
+            assert [tool.name for tool in listed.tools] == ["get_order", "wait", "message_user"]
+            for number, (tool, arguments) in enumerate(played):
+                result = await (modern, legacy)[number % 2].call_tool(tool, arguments)
+                assert not result.is_error
+            assert result.structured_content == {"message": None}
+        line = verdict()
+    assert (line["status"], line["reply"]) == ("passed", "Goodbye.")
+
+
+@pytest.mark.e2e
+def test_an_a2a_agent_gets_each_turn_in_one_context():
+    heard = []
+
+    def answer(path, headers, body):
+        match body:
+            case {"method": "message/send", "params": {"message": message}}:
+                heard.append((message["parts"][0]["text"], message.get("contextId")))
+                parts = [{"kind": "text", "text": f"Reply {len(heard)}."}]
+                return 200, {"result": {"kind": "message", "contextId": "c", "parts": parts}}
+        return 200, {"url": url, "capabilities": {"extensions": [{"uri": "urn:agentenv:mcp-config/v1"}]}}
+
+    with http_server(answer) as url:
+        [result] = run_all([(shop_task(turn=[{"say": "More."}]), A2aAgent(url))])
+    assert (result.status, result.reply) == ("passed", "Reply 2."), result.reasons
+    assert heard[1] == ("More.", "c")
+
+
+@pytest.mark.e2e
+async def test_an_event_on_a_foreign_server_is_not_the_agents_change():
+    insert = step("sql", query="INSERT INTO notes VALUES (2, 'world')")
+    async with opened(task_with(event=[{"name": "x", "after": "sql", "do": [insert]}])) as episode:
+        await episode.call(*SOLVE)
+        result = await episode.finish()
+    assert result.status == "passed", result.reasons
+    assert [change.after["body"] for change in result.changes if change.table == "notes"] == ["new", "world"]
+
+
+@pytest.mark.e2e
+async def test_a_call_that_hangs_holds_up_neither_the_next_call_nor_the_user():
+    async with opened(shop_task(faults=[{"kind": "hang"}], **CONSENT)) as episode:
+        hanging = asyncio.create_task(episode.call("get_order", {"order": 1}))
+        while not episode.calls:
+            await asyncio.sleep(0.01)
+        assert await episode.respond("Shall I?") == "Yes."
+        await episode.call(*SHIP)
+        assert not hanging.done()
+        hanging.cancel()
+        assert (await episode.finish()).status == "passed"
+
+
+@pytest.mark.e2e
+async def test_the_agents_clock_stands_still_while_the_user_thinks(monkeypatch):
+    readings = []
+
+    def think(stage, name, messages, tools):
+        for _ in range(2):
+            readings.append(from_thread.run_sync(lambda: episode.clock.used))
+        return Message("Go on.")
+
+    monkeypatch.setattr(RemoteStage, "ask_model", think)
+    async with opened(shop_task(user=MODEL_USER)) as episode:
+        episode.offer_message_tool()
+
+        async def agent():
+            async with Client(await episode.url()) as client:
+                await client.call_tool("message_user", {"message": "Hello?"})
+
+        await episode.supervise(agent())
+    assert 0 < readings[0] == readings[1]
 
 
 MODEL_USER = {"model": "customer", "brief": "Your secret is 2.", "tools": ["pay"]}
