@@ -52,7 +52,7 @@ tool_timeout_sec = {no_timeout}
 {headers}
 """
 
-_NO_OWN_TOOLS = {
+_NO_OWN_TOOLS: dict[str, object] = {
     "tool_mode": "direct",
     "multi_agent_version": "disabled",
     "apply_patch_tool_type": None,

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.e2e
 
 MODELS = {"claude-code": "claude-sonnet-5", "codex": "gpt-6.2-sol"}
 CONTEXT_TOKENS = 30_000
+"""The stand-in counts more than one token for an é."""
 RULES = 'A rule with "quotes", é and 🙂.\n' * 100 + "The last rule."
 ENVIRONMENT = f'''
 from mcpyard import Context, Environment
@@ -145,7 +146,7 @@ def job(request, tmp_path_factory):
         "order-to-door",
         "drills-available",
         write_task(folder, "outage"),
-        write_task(folder, "too-long", turn=[{"say": "word " * CONTEXT_TOKENS}]),
+        write_task(folder, "too-long", turn=[{"say": "é" * CONTEXT_TOKENS}]),
         write_task(folder, "turns", prompt=TURNS[0], turn=[{"say": text} for text in TURNS[1:]]),
     ]
     model = Model()
