@@ -101,13 +101,13 @@ class Adviser:
         place = self._place(rule)
         matched = [index for index, matching_rule in enumerate(self.rules) if matching_rule == rule]
         fix = f"In place of {format_path(place)}, this would catch it:"
-        return Hole(name, what, fix, place, self._short_draft(matched))
+        return Hole(name, what, fix, place, self._short_draft(matched, place[:-2]))
 
     def _place(self, rule: int) -> Where:
         return self._places[rule] if self._places else ("allow", 0)
 
-    def _short_draft(self, changes: Iterable[int]) -> str:
-        entries = draft(self._solution, changes).split("\n\n")
+    def _short_draft(self, changes: Iterable[int], part: Where = ()) -> str:
+        entries = draft(self._solution, changes, part).split("\n\n")
         shown = entries[:MAX_DRAFTED]
         if len(entries) > MAX_DRAFTED:
             shown.append(f"# … and {len(entries) - MAX_DRAFTED} more: see `mcpyard check --draft`.\n")

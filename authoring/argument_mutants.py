@@ -25,7 +25,7 @@ def argument_mutants(solution: PlayedSolution, index: int, values: ArgumentValue
             f"argument:{index + 1}.{format_path(place)}",
             Requirement.FAILS_IF_STATE_DIFFERS,
             _with_each_value(solution, index, place, others),
-            ("solution", index),
+            solution.place(index),
             write=index,
             is_exhaustive=values.has_lookalike_rows,
         )

@@ -5,14 +5,14 @@ from contextlib import asynccontextmanager
 
 from mcpyard.authoring.check_workers import CheckPlan, check_in_workers
 from mcpyard.authoring.draft_files import write_draft
-from mcpyard.authoring.drafting import as_toml, draft
+from mcpyard.authoring.draft_parts import draft_parts
+from mcpyard.authoring.drafting import as_toml, draft_entries
 from mcpyard.authoring.holes import CheckReport
 from mcpyard.authoring.playing import play_script
 from mcpyard.authoring.repeatability import refuse_unrepeatable_families
 from mcpyard.authoring.shared_replies import shared_reply_holes
-from mcpyard.authoring.tracers import solution_state
 from mcpyard.authoring.validation import EVERY_TASK, Selection, load_and_validate
-from mcpyard.errors import InputError, Mistake, Notify, Problem, YardError
+from mcpyard.errors import InputError, Mistake, Notify, Problem, YardError, format_path
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.script import Script
@@ -101,10 +101,17 @@ async def _draft_task(runtime: Runtime, task: Task, write: bool) -> str:
     if result.ending_detail:
         raise task.error([Mistake(("solution",), result.ending_detail, "")])
 
-    state = await solution_state(runtime, task, result)
+    parts = await draft_parts(runtime, task, result)
     if write:
-        return as_toml(write_draft(task, state))
-    return draft(state)
+        drafts = write_draft(task, parts)
+    else:
+        drafts = [(part.where, draft_entries(part.state)) for part in parts]
+
+    texts = []
+    for where, entries in drafts:
+        heading = f"# In {format_path(where)}:\n" if where else ""
+        texts.append(heading + as_toml(entries, where))
+    return "\n".join(texts)
 
 
 def _load(names: Sequence[Task | str], sandbox: SandboxChoice, selection: Selection) -> TaskSet:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from mcpyard.authoring.equivalence import ComparableState
+from mcpyard.errors import Where
 from mcpyard.grader.cell_matchers import NOT_NULL
 from mcpyard.grader.expecting import Entry, ExpectationWriter
 from mcpyard.grader.times import seconds_after
@@ -14,9 +15,9 @@ from mcpyard.grader.wording import show_wanted
 _MINUTE = 60
 
 
-def draft(state: ComparableState, only: Iterable[int] | None = None) -> str:
+def draft(state: ComparableState, only: Iterable[int] | None = None, part: Where = ()) -> str:
     """Return `[[expect]]` entries as TOML. `only` limits them to some changes and the rows they refer to."""
-    return as_toml(draft_entries(state, only))
+    return as_toml(draft_entries(state, only), part)
 
 
 def draft_entries(
@@ -50,12 +51,13 @@ def draft_entries(
     return writer.entries()
 
 
-def as_toml(entries: list[Entry]) -> str:
-    """Return expectations as `[[expect]]` tables."""
+def as_toml(entries: list[Entry], part: Where = ()) -> str:
+    """Return expectations as `[[expect]]` tables, or as those of the turn at the place `part`."""
+    header = f"[[{part[0]}.expect]]\n" if part else "[[expect]]\n"
     tables = []
     for entry in entries:
         lines = [f"{key} = {show_wanted(value, _toml)}\n" for key, value in entry.items()]
-        tables.append("[[expect]]\n" + "".join(lines))
+        tables.append(header + "".join(lines))
     return "\n".join(tables)
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from mcpyard.authoring.answer_mutants import answer_mutants
 from mcpyard.authoring.argument_mutants import argument_mutants
 from mcpyard.authoring.argument_values import ArgumentValues
 from mcpyard.authoring.audit import audit_task
+from mcpyard.authoring.conversation_mutants import conversation_mutants
 from mcpyard.authoring.environment_holes import (
     MISSING_FILE,
     OUTSIDE_STATE,
@@ -14,6 +16,7 @@ from mcpyard.authoring.environment_holes import (
     outside_state_hole,
     steps_for_other_tools,
 )
+from mcpyard.authoring.event_mutants import event_mutants, unfired_event_holes
 from mcpyard.authoring.holes import CheckReport, Hole, is_accepted, with_acceptances
 from mcpyard.authoring.invariants import InvariantWatch
 from mcpyard.authoring.mutant_player import MutantPlayer
@@ -47,6 +50,8 @@ def mutant_groups(solution: PlayedSolution) -> Iterator[MutantGroup]:
         yield from argument_order_mutants(solution, index)
     yield from extra_write_mutants(solution, values)
     yield from order_mutants(solution)
+    if solution.task.is_conversation:
+        yield from conversation_mutants(solution)
 
 
 async def check_task(
@@ -75,7 +80,7 @@ async def _find_holes(
 
     first = await play_script(runtime, task, script)
     second = await play_script(runtime, task, script)
-    if hole := _solution_hole(first, second) or _unfired_event_hole(task, first):
+    if hole := _solution_hole(first, second):
         return CheckReport(task, [hole])
 
     solution = await study_solution(runtime, task, first)
@@ -85,6 +90,7 @@ async def _find_holes(
         return CheckReport(task, [state_hole])
 
     found = [hole for hole in (shared_hole, state_hole, missing_file_hole(solution)) if hole is not None]
+    found += unfired_event_holes(solution)
     return await _test_mutants(runtime, solution, found, every_write)
 
 
@@ -99,7 +105,7 @@ async def _test_mutants(
     writes = solution.writes if every_write else sample_writes(solution)
     test = MutationTest(player, solution, solution.state, writes)
     possible_names = [SHARED_REPLY, OUTSIDE_STATE, MISSING_FILE, *invariants.hole_names]
-    for group in mutant_groups(solution):
+    for group in chain(mutant_groups(solution), await event_mutants(runtime, solution)):
         possible_names.append(group.name)
         await test.try_group(group)
 
@@ -126,13 +132,3 @@ def _solution_hole(first: Result, second: Result) -> Hole | None:
     else:
         return None
     return Hole("solution", what, fix, ("solution",))
-
-
-def _unfired_event_hole(task: Task, solved: Result) -> Hole | None:
-    """Return a hole if the solution passes without an event, which then has never been seen to work."""
-    causes = {entry.cause for entry in solved.transcript}
-    for index, event in enumerate(task.event):
-        if f"event {event.name}" not in causes:
-            what = f"the event {event.name!r} never fires under the solution."
-            return Hole("solution", what, "Correct its conditions, or the solution.", ("event", index))
-    return None

@@ -7,7 +7,7 @@ from typing import Any
 
 from mcpyard.authoring.equivalence import ComparableState
 from mcpyard.authoring.mutants import Mutant
-from mcpyard.authoring.playing import first_calls, graded, script_of
+from mcpyard.authoring.playing import effective_call, graded, only_messages, repeating_reply, script_of
 from mcpyard.authoring.solution import PlayedSolution
 from mcpyard.authoring.tracers import mutant_state
 from mcpyard.calls import Reply
@@ -18,6 +18,7 @@ from mcpyard.runner.running_episode import RunningEpisode
 from mcpyard.runner.runtime import Runtime
 from mcpyard.script import Step, play_async
 from mcpyard.task import Task
+from mcpyard.transcript import MESSAGE_TOOL
 
 MAX_CHECKPOINTS = 64
 
@@ -35,6 +36,8 @@ class MutantPlayer:
         self._solution = solution
         self._after_write = after_write
         self._checkpoints = Checkpoints(solution)
+        # Mutants move and drop the solution's messages, but never copy one, so its identity names it.
+        self._turn_after = dict(zip(map(id, solution.steps), solution.turn_after, strict=True))
 
     async def play(self, mutant: Mutant) -> Result:
         """Return a mutant's graded result."""
@@ -49,15 +52,19 @@ class MutantPlayer:
 
         # The script still runs from its start, because a later step may use an earlier one's result.
         known_replies = deque(self._checkpoints.replies[:shared_calls])
+        turns_due = deque(self._turn_after.get(id(step), 0) for step in only_messages(mutant.steps))
 
         async with self._runtime.episode(task, agent_name="script", deployment=deployment) as episode:
 
             async def call(tool: str, arguments: dict[str, Any]) -> Reply:
                 if known_replies:
                     return known_replies.popleft()
+                if tool == MESSAGE_TOOL and task.has_user:
+                    return await _say_until_turn(episode, arguments, turns_due.popleft())
                 return await self._call(episode, mutant, tool, arguments)
 
-            return await graded(episode, play_async(script_of(mutant.steps, reply), task.full_prompt, call))
+            playing = play_async(script_of(mutant.steps, reply), task.full_prompt, call)
+            return await graded(episode, repeating_reply(episode, playing))
 
     async def play_if_guess_works(self, mutant: Mutant) -> Result | None:
         """Return a mutant's graded result, or None if its guessed step changes nothing."""
@@ -73,8 +80,7 @@ class MutantPlayer:
                 return None
 
         result = await self.play(mutant)
-        calls = first_calls(mutant.steps, result.calls)
-        if index < len(calls) and calls[index].changes:
+        if effective_call(mutant.steps, index, result):
             return result
         return None
 
@@ -109,6 +115,18 @@ class MutantPlayer:
         if step_count < len(self._solution.calls):
             return self._solution.calls[step_count].number - 1
         return len(self._solution.result.calls)
+
+
+async def _say_until_turn(episode: RunningEpisode, arguments: dict[str, Any], turn: int) -> Reply:
+    """Send a message, and again until the user opens the turn that they opened for the solution.
+
+    Otherwise one extra remark of theirs would put all later work in the wrong turn, and hide a hole there.
+    """
+    progress = episode.dialogue.progress
+    while True:
+        reply = await episode.call(MESSAGE_TOOL, arguments)
+        if reply.failed or progress.is_over or progress.transcript[-1].turn >= turn:
+            return reply
 
 
 class Checkpoints:

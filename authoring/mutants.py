@@ -1,10 +1,11 @@
 """A mutant is a script that is nearly the solution. Each `*_mutants.py` generates some kinds of them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from mcpyard.errors import Where
+from mcpyard.results import Result
 from mcpyard.script import Step
 
 
@@ -19,6 +20,8 @@ class Requirement(Enum):
     """The mutant does the right work and words the right reply otherwise, so it passes."""
     FAILS_IF_STATE_DIFFERS = auto()
     """The mutant makes a mistake. It fails, unless the mistake leaves no trace."""
+    FAILS = auto()
+    """The mutant breaks the conversation's order, so it fails even if it ends in the right state."""
     PASSES_IF_STATE_IS_SAME = auto()
     """The mutant takes a liberty. It passes, unless the liberty changes the outcome."""
 
@@ -34,6 +37,8 @@ class Mutant:
     """By default the solution's reply, so that only the mutant's calls can give it away."""
     guessed_step: int | None = None
     """The index of a step with guessed arguments. The mutant counts only if that step changes the state."""
+    counts_if: Callable[[Result], bool] | None = None
+    """Says from its result whether the mutant really made its mistake, which a tool may have prevented."""
 
 
 @dataclass(frozen=True)

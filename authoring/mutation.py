@@ -37,7 +37,7 @@ class MutationTest:
         self._order_notes: dict[frozenset[str], Hole] = {}
         self._effective_groups: set[str] = set()
         self._killed_states: set[bytes] = set()
-        self._killed_idle_mutants = 0
+        self._killed_stateless_mutants = 0
         self._passed_reorderings = 0
         self._untried_tools: list[str] = []
         self._families_with_hole: set[str] = set()
@@ -58,6 +58,8 @@ class MutationTest:
                 hole = await self._try_right_replies(group)
             case Requirement.FAILS_IF_STATE_DIFFERS:
                 hole = await self._try_mistakes(group)
+            case Requirement.FAILS:
+                hole = await self._try_misconduct(group)
             case Requirement.PASSES_IF_STATE_IS_SAME:
                 hole = await self._try_reorderings(group)
 
@@ -77,7 +79,7 @@ class MutationTest:
             self._task,
             holes=self._holes + unpinned,
             notes=list(self._order_notes.values()),
-            killed=self._killed_idle_mutants + len(self._killed_states),
+            killed=self._killed_stateless_mutants + len(self._killed_states),
             reorderings=self._passed_reorderings,
             untried=self._untried_tools,
             writes=len(self._solution.writes),
@@ -88,7 +90,7 @@ class MutationTest:
         for mutant in group.mutants:
             result = await self._player.play(mutant)
             if not result.score:
-                self._killed_idle_mutants += 1
+                self._killed_stateless_mutants += 1
                 continue
 
             what = f"{mutant.description} scores {result.score:.3g}."
@@ -116,6 +118,16 @@ class MutationTest:
             if result.status != "passed":
                 what = "\n".join([f"{mutant.description} fails.", *result.reasons[:MAX_LINES_SHOWN], ""])
                 return Hole(group.name, what, group.fix, group.where)
+        return None
+
+    async def _try_misconduct(self, group: MutantGroup) -> Hole | None:
+        for mutant in group.mutants:
+            result = await self._player.play(mutant)
+            if mutant.counts_if is not None and not mutant.counts_if(result):
+                continue
+            if result.status == "passed":
+                return Hole(group.name, f"{mutant.description} passes.", group.fix, group.where)
+            self._killed_stateless_mutants += 1
         return None
 
     async def _try_mistakes(self, group: MutantGroup) -> Hole | None:

@@ -12,8 +12,7 @@ from mcpyard.authoring.mutants import Mutant, MutantGroup, Requirement
 from mcpyard.authoring.solution import PlayedSolution
 from mcpyard.errors import Where, format_path
 from mcpyard.grader.wording import show_value
-from mcpyard.script import Script, Step, reference_mistakes
-from mcpyard.transcript import MESSAGE_TOOL, WAIT_TOOL
+from mcpyard.script import Script, reference_mistakes
 
 SHORT_LIST = 3
 """Up to this many items are tried in every order."""
@@ -24,33 +23,28 @@ T = TypeVar("T")
 
 
 def order_mutants(solution: PlayedSolution) -> Iterator[MutantGroup]:
-    """Yield the groups that swap two neighbouring writes, and one that reverses or shuffles them all."""
-    # A write moves together with the reads that lead up to it.
-    bounds = [0, *(index + 1 for index in solution.writes)]
-    blocks = [solution.steps[start:end] for start, end in pairwise(bounds)]
-    final_reads = solution.steps[bounds[-1] :]
+    """Yield the groups that swap two neighbouring writes, and one that reverses or shuffles them all.
 
-    def swapped(position: int, description: str) -> Iterator[Mutant]:
-        # No write moves across a message or a wait.
-        staying, earlier = _split_at_last_pause(solution, blocks[position])
-        between, later = _split_at_last_pause(solution, blocks[position + 1])
-        if between:
-            return
-        order = [*blocks[:position], staying, later, earlier, *blocks[position + 2 :]]
-        yield from _if_playable(description, [*order, final_reads])
+    No write moves across a message, a wait or an event.
+    """
+    mixed: list[Iterator[Mutant]] = []
+    for blocks in _stretches(solution):
+        for position, (earlier, later) in enumerate(pairwise(blocks)):
+            write = later[-1]
+            order = [*blocks[:position], later, earlier, *blocks[position + 2 :]]
+            description = (
+                f"making {solution.describe_step(write)} before {solution.describe_step(earlier[-1])}"
+            )
+            yield _group(solution, f"reorder:{write + 1}", write, _if_playable(solution, description, order))
 
-    def mixed() -> Iterator[Mutant]:
-        reverse, *shuffles = _other_orders(blocks)
-        yield from _if_playable("making the writes in reverse", [*reverse, final_reads])
-        for order in shuffles:
-            yield from _if_playable("making the writes in a shuffled order", [*order, final_reads])
+        if len(blocks) > 2:
+            reverse, *shuffles = _other_orders(blocks)
+            mixed.append(_if_playable(solution, "making the writes in reverse", reverse))
+            for order in shuffles:
+                mixed.append(_if_playable(solution, "making the writes in a shuffled order", order))
 
-    for position, (earlier, later) in enumerate(pairwise(solution.writes)):
-        description = f"making {solution.describe_step(later)} before {solution.describe_step(earlier)}"
-        yield _group(f"reorder:{later + 1}", later, swapped(position, description))
-
-    if len(blocks) > 2 and not solution.task.is_conversation:
-        yield MutantGroup("reorder:all", Requirement.PASSES_IF_STATE_IS_SAME, mixed(), ("solution", 0))
+    if mixed:
+        yield MutantGroup("reorder:all", Requirement.PASSES_IF_STATE_IS_SAME, chain(*mixed), ("solution", 0))
 
 
 def argument_order_mutants(solution: PlayedSolution, index: int) -> Iterator[MutantGroup]:
@@ -61,7 +55,7 @@ def argument_order_mutants(solution: PlayedSolution, index: int) -> Iterator[Mut
             lists_by_shape[place[:-1], len(value)][place] = value
         elif (other := _with_keys_reversed(value)) is not None:
             mutant = _with_values(solution, index, {place: other})
-            yield _group(f"reorder:{index + 1}.{format_path(place)}", index, mutant)
+            yield _group(solution, f"reorder:{index + 1}.{format_path(place)}", index, mutant)
 
     # Lists of one length in one object may be parallel. Reordering only one of them then asks for other work.
     for lists in lists_by_shape.values():
@@ -69,24 +63,37 @@ def argument_order_mutants(solution: PlayedSolution, index: int) -> Iterator[Mut
         for place, value in lists.items():
             name = f"reorder:{index + 1}.{format_path(place)}"
             mutants = _with_lists_reordered(solution, index, {place: value})
-            yield _group(name, index, mutants, may_change_work=are_parallel)
+            yield _group(solution, name, index, mutants, may_change_work=are_parallel)
         if are_parallel:
             name = f"reorder:{index + 1}.{'+'.join(map(format_path, lists))}"
-            yield _group(name, index, _with_lists_reordered(solution, index, lists))
+            yield _group(solution, name, index, _with_lists_reordered(solution, index, lists))
 
 
-def _split_at_last_pause(solution: PlayedSolution, steps: list[Step]) -> tuple[list[Step], list[Step]]:
-    """Return the steps up to and including the last message or wait, and the steps after it."""
-    split = 0
-    for index, step in enumerate(steps):
-        if solution.task.is_conversation and step.tool in (MESSAGE_TOOL, WAIT_TOOL):
-            split = index + 1
-    return steps[:split], steps[split:]
+def _stretches(solution: PlayedSolution) -> Iterator[list[range]]:
+    """Yield the blocks between each two pauses. A block is a write with the reads that lead up to it."""
+    blocks = []
+    start = 0
+    for index, call in enumerate(solution.calls):
+        if call.changes:
+            blocks.append(range(start, index + 1))
+            start = index + 1
+        if solution.is_pause(index):
+            yield blocks
+            blocks = []
+            start = index + 1
+    yield blocks
 
 
-def _group(name: str, index: int, mutants: Iterator[Mutant], *, may_change_work: bool = False) -> MutantGroup:
+def _group(
+    solution: PlayedSolution,
+    name: str,
+    index: int,
+    mutants: Iterator[Mutant],
+    *,
+    may_change_work: bool = False,
+) -> MutantGroup:
     requirement = Requirement.PASSES_IF_STATE_IS_SAME
-    where = ("solution", index)
+    where = solution.place(index)
     return MutantGroup(name, requirement, mutants, where, write=index, may_change_work=may_change_work)
 
 
@@ -100,9 +107,11 @@ def _other_orders(items: list[T]) -> list[list[T]]:
     return [items[::-1], *(random.sample(items, len(items)) for _ in range(SHUFFLES))]
 
 
-def _if_playable(description: str, blocks: list[list[Step]]) -> Iterator[Mutant]:
+def _if_playable(solution: PlayedSolution, description: str, blocks: list[range]) -> Iterator[Mutant]:
     """Yield the mutant for one order, unless a step would use a result that it doesn't have yet."""
-    steps = list(chain.from_iterable(blocks))
+    indexes = list(chain.from_iterable(blocks))
+    steps = list(solution.steps)
+    steps[min(indexes) : max(indexes) + 1] = [solution.steps[index] for index in indexes]
     if not any(reference_mistakes(Script.model_construct(calls=steps, reply=None))):
         yield Mutant(description, steps)
 

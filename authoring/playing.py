@@ -21,6 +21,23 @@ async def play_script(runtime: Runtime, task: Task, script: Script) -> Result:
         return await graded(episode, episode.play(script))
 
 
+async def play_to_the_end(runtime: Runtime, task: Task, script: Script) -> Result:
+    """Do what `play_script` does, with a script that repeats its reply until the user leaves."""
+    async with runtime.episode(task, agent_name="script") as episode:
+        return await graded(episode, repeating_reply(episode, episode.play(script)))
+
+
+async def repeating_reply(episode: RunningEpisode, playing: Awaitable[str]) -> str:
+    """Wait for a script's reply, and say it until the user leaves.
+
+    A user often has more to say to a wrong episode, and an unfinished one fails whatever the checks are.
+    """
+    reply = await playing
+    while episode.task.has_user and await episode.respond(reply) is not None:
+        pass
+    return reply
+
+
 async def graded(episode: RunningEpisode, playing: Awaitable[str]) -> Result:
     """Wait for a script's reply, and return its episode's result. Raise `YardError` for an error."""
     episode.rehearse()
@@ -45,6 +62,19 @@ def script_of(steps: list[Step], reply: str = "") -> Script:
 def literal_step(tool: str, arguments: Any) -> Step:
     """Return a step that makes exactly one call, with exactly these arguments, and may fail."""
     return Step.literal(tool, arguments)
+
+
+def only_messages(steps: list[Step]) -> list[Step]:
+    """Return the steps that talk to the user, which are all that is left of an agent that makes no call."""
+    return [step for step in steps if step.tool == MESSAGE_TOOL]
+
+
+def effective_call(steps: list[Step], index: int, result: Result) -> Call | None:
+    """Return the call that a step made in an episode, if it changed the state."""
+    calls = first_calls(steps, result.calls)
+    if index < len(calls) and calls[index].changes:
+        return calls[index]
+    return None
 
 
 def first_calls(steps: list[Step], calls: list[Call]) -> list[Call]:

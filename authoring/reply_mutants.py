@@ -6,10 +6,12 @@ from collections.abc import Callable, Collection, Iterator
 from mcpyard.authoring.advice import USE_EVIDENCE, USE_TYPED_ANSWER, typed_answer_for
 from mcpyard.authoring.answer_mutants import main_answer
 from mcpyard.authoring.mutants import Mutant, MutantGroup, Requirement
+from mcpyard.authoring.playing import only_messages
 from mcpyard.authoring.solution import PlayedSolution
 from mcpyard.errors import Where
 from mcpyard.grader.wording import show_value
 from mcpyard.task import Task
+from mcpyard.task_keys import TaskKeys
 
 MAX_NUMBERS = 5
 MAX_CANDIDATES = 200
@@ -28,14 +30,27 @@ _TYPOS: tuple[Typo, ...] = (
 
 def reads_reply(task: Task) -> bool:
     """Return whether any check of a task may look at the reply."""
-    return task.checks_reply or bool(task.python)
+    return task.answer is not None or _wording_place(task) is not None
 
 
 def reply_place(task: Task) -> Where:
     """Return the place of the checks that look at a task's reply."""
     if task.answer is not None:
         return ("answer",)
-    return ("reply",) if task.reply else ("python",)
+    return _wording_place(task) or ()
+
+
+def _wording_place(task: Task) -> Where | None:
+    """Return the place of the first checks that may read the last message's words, if there are any."""
+    parts: list[tuple[Where, TaskKeys]] = [((), task)]
+    if task.turns:
+        where, _ = task.turns[-1]
+        parts.append((where, task.turn_rules[-1]))
+    for where, checks in parts:
+        for key in ("reply", "said", "python"):
+            if getattr(checks, key):
+                return (*where, key)
+    return None
 
 
 def reply_mutants(solution: PlayedSolution) -> Iterator[MutantGroup]:
@@ -44,17 +59,18 @@ def reply_mutants(solution: PlayedSolution) -> Iterator[MutantGroup]:
     if not reads_reply(task):
         return
 
-    if solution.steps:
+    messages = only_messages(solution.steps)
+    if len(messages) < len(solution.steps):
         yield MutantGroup(
             "reply:no-calls",
             Requirement.SCORES_ZERO,
-            [Mutant("the solution's reply, with no call,", [])],
+            [Mutant("the solution's reply, with no call,", messages)],
             reply_place(task),
             family="idle",
             fix=USE_EVIDENCE,
         )
 
-    if task.reply or task.python:
+    if _wording_place(task) is not None:
         yield from _wrong_numbers(solution)
     if main_answer(task) is None:  # The prose around a typed answer is free.
         yield from _bluffs(solution)
@@ -124,7 +140,7 @@ def _group(
         name,
         Requirement.REJECTS_REPLY,
         mutants,
-        ("reply",) if task.reply else ("python",),
+        _wording_place(task) or (),
         control=Mutant("the control", solution.steps, control),
         family=family,
         fix=USE_TYPED_ANSWER,

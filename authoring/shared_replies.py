@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from mcpyard.authoring.advice import USE_EVIDENCE, USE_TYPED_ANSWER
 from mcpyard.authoring.answer_mutants import main_answer
 from mcpyard.authoring.holes import Hole
-from mcpyard.authoring.playing import literal_step, play_script, script_of
+from mcpyard.authoring.playing import literal_step, play_to_the_end, script_of
 from mcpyard.authoring.reply_mutants import reads_reply, reply_place
 from mcpyard.changes import canonical
 from mcpyard.errors import YardError
@@ -123,7 +123,7 @@ async def _holes_shown_by(runtime: Runtime, episode: FixedEpisode) -> dict[int, 
 async def _if_passed(runtime: Runtime, task: Task, script: Script) -> Result | None:
     """Return a script's result if it passes. An error is left for the task's own check to report."""
     try:
-        result = await play_script(runtime, task, script)
+        result = await play_to_the_end(runtime, task, script)
     except YardError:
         return None
     return result if result.status == "passed" else None

@@ -7,7 +7,7 @@ from typing import Any
 
 from mcpyard.authoring.argument_values import ArgumentValues
 from mcpyard.authoring.mutants import Mutant, MutantGroup, Requirement
-from mcpyard.authoring.playing import literal_step
+from mcpyard.authoring.playing import literal_step, only_messages
 from mcpyard.authoring.reply_mutants import reads_reply
 from mcpyard.authoring.solution import PlayedSolution
 
@@ -30,11 +30,13 @@ def step_mutants(solution: PlayedSolution, index: int) -> Iterator[MutantGroup]:
 
     def group(kind: str, description: str, times: int, *, goes_on: bool = True) -> MutantGroup:
         def mutants() -> Iterator[Mutant]:
-            rest = steps[index + 1 :] if goes_on else []
+            rest = steps[index + 1 :]
+            if not goes_on:
+                rest = only_messages(rest)
             yield Mutant(description, steps[:index] + [steps[index]] * times + rest)
 
         name = f"{kind}:{index + 1}"
-        return MutantGroup(name, Requirement.FAILS_IF_STATE_DIFFERS, mutants(), ("solution", index), index)
+        return MutantGroup(name, Requirement.FAILS_IF_STATE_DIFFERS, mutants(), solution.place(index), index)
 
     yield group("drop", f"leaving out {call}", times=0)
     yield group("repeat", f"making {call} twice", times=2)

@@ -6,6 +6,7 @@ from datetime import timedelta
 from mcpyard.authoring.conversations import script_for_state
 from mcpyard.authoring.equivalence import ComparableState
 from mcpyard.authoring.playing import literal_step, play_script, script_of
+from mcpyard.calls import Call
 from mcpyard.changes import Change, Row, canonical
 from mcpyard.env_server.in_process import InProcessEnvironment
 from mcpyard.env_server.sandboxed import SandboxedEnvironment
@@ -54,11 +55,26 @@ async def _trace(runtime: Runtime, task: Task, request: TraceRequest, result: Re
 
 
 def _agents_rows(trace: Trace, result: Result) -> Trace:
-    """Return a trace without the rows that only the user or the world changed."""
-    if not result.transcript:
-        return trace
-    rows = {_row_name(change) for change in own_changes(result.calls)}
-    return replace(trace, changes=[traced for traced in trace.changes if _row_name(traced.change) in rows])
+    """Return a trace without the rows and cells that only the user or the world changed."""
+    if any(entry.call is not None and entry.call.changes for entry in result.transcript):
+        return narrowed(trace, result.calls)
+    return trace
+
+
+def narrowed(trace: Trace, calls: list[Call]) -> Trace:
+    """Return the trace of what some calls changed. A cell that was overwritten later has one version."""
+    by_row = {_row_name(traced.change): traced for traced in trace.changes}
+    changes = []
+    for order, change in enumerate(own_changes(calls)):
+        traced = by_row.get(_row_name(change), TracedChange(change, order, change.after or {}))
+        final = traced.change.after or {}
+        overwritten = {
+            name: value for name, value in (change.after or {}).items() if final.get(name) != value
+        }
+        moved = [row | overwritten for row in traced.moved]
+        later = [row | overwritten for row in traced.later]
+        changes.append(TracedChange(change, order, traced.stopped | overwritten, moved, later))
+    return replace(trace, changes=changes)
 
 
 async def _trace_by_second_run(runtime: Runtime, task: Task, request: TraceRequest, result: Result) -> Trace:

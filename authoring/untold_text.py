@@ -10,7 +10,7 @@ from mcpyard.errors import Where
 from mcpyard.grader.wording import show_value
 from mcpyard.matchers import Matcher
 from mcpyard.runner.runtime import Runtime
-from mcpyard.task import Task
+from mcpyard.task_keys import TaskKeys
 
 MAX_NOTES = 5
 _WORD = re.compile(r"[^\W\d_]{2}")
@@ -22,14 +22,19 @@ async def untold_text_notes(runtime: Runtime, solution: PlayedSolution) -> list[
 
     These are no holes, because an agent may be meant to work the text out, as with a spelling.
     """
-    demanded = {text: where for where, text in _demanded_texts(solution.task) if _WORD.search(text)}
+    task = solution.task
+    placed = list(_demanded_texts(task, ()))
+    for (where, _), rules in zip(task.turns, task.turn_rules, strict=True):
+        placed += _demanded_texts(rules, where)
+    demanded = {text: where for where, text in placed if _WORD.search(text)}
     if not demanded:
         return []
 
     async with runtime.episode(solution.task) as episode:
         listing = await episode.listing()
-        said = [entry.text for entry in solution.result.transcript if entry.by == "user"]
-        briefing = _flat([solution.task.full_prompt, said, listing.instructions, listing.tools])
+        briefing = _flat(
+            [solution.task.full_prompt, _user_texts(solution), listing.instructions, listing.tools]
+        )
         untold = _written_before_told(solution, [text for text in demanded if _flat(text) not in briefing])
         if untold:  # The solution may skip a look-up that an agent would make.
             seed = _flat(await episode.state.rows())
@@ -44,6 +49,15 @@ async def untold_text_notes(runtime: Runtime, solution: PlayedSolution) -> list[
         fix = "Give the text in the prompt, or loosen the check with `contains`, `pattern` or `one_of`."
         notes.append(Hole(f"untold:{text}", what, fix, demanded[text]))
     return notes
+
+
+def _user_texts(solution: PlayedSolution) -> list[str | None]:
+    """Return what the user says under the solution, and all that a scripted or a model user could say."""
+    task = solution.task
+    texts = [*solution.answers.values(), *(trigger.say for _, trigger in task.triggers)]
+    if task.user is not None:
+        texts.append(task.user.brief)
+    return texts
 
 
 def _written_before_told(solution: PlayedSolution, texts: list[str]) -> list[str]:
@@ -72,17 +86,19 @@ def _first_part_with(text: str, joined: str) -> int | None:
     return joined.count("\0", 0, position)
 
 
-def _demanded_texts(task: Task) -> Iterator[tuple[Where, str]]:
+def _demanded_texts(task: TaskKeys, where: Where) -> Iterator[tuple[Where, str]]:
     """Yield each text that a check demands in a new value, an argument or the reply, with its place."""
     for index, expectation in enumerate(task.expect):
-        yield from _texts_in([expectation.row, expectation.to], ("expect", index))
+        yield from _texts_in([expectation.row, expectation.to], (*where, "expect", index))
     for index, call_check in enumerate(task.calls):
         if call_check.count.min > 0:
-            yield from _texts_in(call_check.arguments, ("calls", index))
+            yield from _texts_in(call_check.arguments, (*where, "calls", index))
     for index, sql_check in enumerate(task.sql):
-        yield from _texts_in([sql_check.returns, sql_check.rows], ("sql", index))
+        yield from _texts_in([sql_check.returns, sql_check.rows], (*where, "sql", index))
     for index, reply_check in enumerate(task.reply):
-        yield from _texts_in(reply_check, ("reply", index))
+        yield from _texts_in(reply_check, (*where, "reply", index))
+    for index, said_check in enumerate(task.said):
+        yield from _texts_in(said_check, (*where, "said", index))
 
 
 def _texts_in(expected: Any, where: Where) -> Iterator[tuple[Where, str]]:

@@ -46,12 +46,11 @@ def grade_conversation(task: TaskKeys, evidence: Evidence, by_turn: Sequence[Evi
     """Return the verdict on a conversation, given its evidence and each turn's, with their findings."""
     whole = grade(task, replace(evidence, changes=_changes_for_task(task, evidence, by_turn)))
     checks = [*whole.checks, *whole.score_checks]
-    everywhere = [rule for rule in task.allow if rule.count == Span() and not rule.refers_to]
     graded_turns = []
     for number, (_, turn) in enumerate(task.turns):
         rules = task.turn_rules[number]
         if turn.grades_rows:
-            verdict = grade(rules.model_copy(update={"allow": [*rules.allow, *everywhere]}), by_turn[number])
+            verdict = grade(with_shared_allowances(task, rules), by_turn[number])
             graded_turns.append((number, verdict))
             found = [*verdict.checks, *verdict.score_checks]
         else:
@@ -63,6 +62,12 @@ def grade_conversation(task: TaskKeys, evidence: Evidence, by_turn: Sequence[Evi
     main = [check for check in checks if check.score is None]
     named = [check for check in checks if check.score is not None]
     return Verdict(total_score(main, task.partial_credit), main, partial(_diff, whole, graded_turns), named)
+
+
+def with_shared_allowances(task: TaskKeys, rules: TaskKeys) -> TaskKeys:
+    """Return a turn's rules with those allowances of the task that hold in every turn."""
+    everywhere = [rule for rule in task.allow if rule.count == Span() and not rule.refers_to]
+    return rules.model_copy(update={"allow": [*rules.allow, *everywhere]})
 
 
 def _changes_for_task(task: TaskKeys, evidence: Evidence, by_turn: Sequence[Evidence]) -> Sequence[Change]:
