@@ -32,7 +32,6 @@ function figures(range, digits = 2) {
 const percent = (share) => `${100 * share}%`;
 const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const duration = (seconds) => (seconds < 1 ? `${Math.round(1000 * seconds)} ms` : `${seconds.toFixed(1)} s`);
-const money = (amount) => amount.toLocaleString("en", { minimumFractionDigits: amount < 1 ? 4 : 2, maximumFractionDigits: amount < 1 ? 4 : 2 });
 function money(amount) {
   const digits = amount < 1 ? 4 : 2;
   return amount.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
