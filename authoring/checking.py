@@ -10,6 +10,7 @@ from mcpyard.authoring.drafting import as_toml, draft_entries
 from mcpyard.authoring.holes import CheckReport
 from mcpyard.authoring.playing import play_script
 from mcpyard.authoring.repeatability import refuse_unrepeatable_families
+from mcpyard.authoring.saved_runs import without_judges
 from mcpyard.authoring.shared_replies import shared_reply_holes
 from mcpyard.authoring.validation import EVERY_TASK, Selection, load_and_validate
 from mcpyard.errors import InputError, Mistake, Notify, Problem, YardError, format_path
@@ -49,7 +50,7 @@ async def check_tasks(
 
     on_progress(0, len(tasks))
     workers = min(jobs, len(tasks))
-    async with _prepared_runtime(tasks, sandbox, notify) as runtime:
+    async with _prepared_runtime(tasks.representatives, sandbox, notify) as runtime:
         plan = CheckPlan(tasks, sandbox, await shared_reply_holes(runtime, tasks), every_write)
         if workers <= 1:
             for index in range(len(tasks)):
@@ -77,7 +78,8 @@ async def draft_tasks(
     tasks = _load(names, sandbox, selection)
     problems: list[Problem] = []
     has_error = False
-    async with _prepared_runtime(tasks, sandbox, notify) as runtime:
+    unjudged = [without_judges(task) for task in tasks.representatives]
+    async with _prepared_runtime(unjudged, sandbox, notify) as runtime:
         for task in tasks:
             try:
                 on_draft(task, await _draft_task(runtime, task, write))
@@ -122,10 +124,9 @@ def _load(names: Sequence[Task | str], sandbox: SandboxChoice, selection: Select
 
 @asynccontextmanager
 async def _prepared_runtime(
-    task_set: TaskSet, sandbox: SandboxChoice, notify: Notify
+    tasks: Sequence[Task], sandbox: SandboxChoice, notify: Notify
 ) -> AsyncIterator[Runtime]:
     """Open a runtime for the tasks, or raise `InputError` with their wrong names and missing solutions."""
-    tasks = task_set.representatives
     async with await Runtime.without_agents(tasks, sandbox, notify) as runtime:
         problems: list[Problem] = []
         try:

@@ -45,7 +45,8 @@ async def event_mutants(runtime: Runtime, solution: PlayedSolution) -> list[Muta
             fix = "Check the change's time or its turn, or the order of the transcript in a Python check."
             mutant = _before(solution, event, trigger, write)
             groups.append(MutantGroup(f"before:{event.name}", Requirement.FAILS, [mutant], where, fix=fix))
-        if has_waited:
+        was_asked_again = any(trigger < index < write for index in solution.answers)
+        if has_waited and not was_asked_again:
             fix = "Give a deadline in the prompt, and check the change's time against it."
             mutant = _late(solution, event, write)
             groups.append(MutantGroup(f"late:{event.name}", Requirement.FAILS, [mutant], where, fix=fix))

@@ -19,6 +19,7 @@ from mcpyard.authoring.environment_holes import (
 from mcpyard.authoring.event_mutants import event_mutants, unfired_event_holes
 from mcpyard.authoring.holes import CheckReport, Hole, is_accepted, with_acceptances
 from mcpyard.authoring.invariants import InvariantWatch
+from mcpyard.authoring.judge_holes import judge_hole_names, judge_holes
 from mcpyard.authoring.mutant_player import MutantPlayer
 from mcpyard.authoring.mutants import MutantGroup
 from mcpyard.authoring.mutation import MutationTest
@@ -91,6 +92,7 @@ async def _find_holes(
 
     found = [hole for hole in (shared_hole, state_hole, missing_file_hole(solution)) if hole is not None]
     found += unfired_event_holes(solution)
+    found += await judge_holes(runtime, task, first)
     return await _test_mutants(runtime, solution, found, every_write)
 
 
@@ -105,6 +107,7 @@ async def _test_mutants(
     writes = solution.writes if every_write else sample_writes(solution)
     test = MutationTest(player, solution, solution.state, writes)
     possible_names = [SHARED_REPLY, OUTSIDE_STATE, MISSING_FILE, *invariants.hole_names]
+    possible_names += judge_hole_names(solution.task)
     for group in chain(mutant_groups(solution), await event_mutants(runtime, solution)):
         possible_names.append(group.name)
         await test.try_group(group)

@@ -13,12 +13,14 @@ from mcpyard.authoring.tracers import mutant_state
 from mcpyard.calls import Reply
 from mcpyard.env_server.episode import Episode
 from mcpyard.env_server.in_process import InProcessEnvironment, InProcessState
+from mcpyard.env_server.judging import judged_again
 from mcpyard.results import Result
 from mcpyard.runner.running_episode import RunningEpisode
 from mcpyard.runner.runtime import Runtime
 from mcpyard.script import Step, play_async
 from mcpyard.task import Task
 from mcpyard.transcript import MESSAGE_TOOL
+from mcpyard.verdict import Verdict
 
 MAX_CHECKPOINTS = 64
 
@@ -83,6 +85,11 @@ class MutantPlayer:
         if effective_call(mutant.steps, index, result):
             return result
         return None
+
+    async def passes_judges(self, result: Result) -> bool:
+        """Return whether the task's judges pass a played mutant. They are asked only here."""
+        verdict = await judged_again(self._runtime, self._solution.task, result, Verdict(1, []))
+        return verdict.passed
 
     async def state_of(self, mutant: Mutant, result: Result) -> ComparableState:
         """Return the state in which a played mutant ended, to compare with the solution's."""

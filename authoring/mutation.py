@@ -125,7 +125,7 @@ class MutationTest:
             result = await self._player.play(mutant)
             if mutant.counts_if is not None and not mutant.counts_if(result):
                 continue
-            if result.status == "passed":
+            if result.status == "passed" and await self._player.passes_judges(result):
                 return Hole(group.name, f"{mutant.description} passes.", group.fix, group.where)
             self._killed_stateless_mutants += 1
         return None

@@ -39,8 +39,12 @@ async def repeating_reply(episode: RunningEpisode, playing: Awaitable[str]) -> s
 
 
 async def graded(episode: RunningEpisode, playing: Awaitable[str]) -> Result:
-    """Wait for a script's reply, and return its episode's result. Raise `YardError` for an error."""
+    """Wait for a script's reply, and return its episode's result. Raise `YardError` for an error.
+
+    No model is asked, as the user or as a judge.
+    """
     episode.rehearse()
+    episode.asks_judges = False
     try:
         answer = AgentAnswer(await playing)
     except ScriptError as error:

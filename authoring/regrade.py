@@ -16,8 +16,10 @@ from mcpyard.authoring.saved_runs import (
     saved_tasks,
     without_call_rules,
     without_faults,
+    without_judges,
 )
 from mcpyard.changes import state_hash
+from mcpyard.env_server.judging import judged_again
 from mcpyard.errors import Notify, YardError
 from mcpyard.interfaces import AgentAnswer
 from mcpyard.reports.run_folder import RunFolder
@@ -64,7 +66,7 @@ async def regrade_run(
     """Regrade a run's episodes, and save each result that differs. No agent runs."""
     folder = RunFolder.open(path)
     tasks = saved_tasks(folder, replacements)
-    playable = [without_faults(task) for task in tasks.values()]
+    playable = [without_judges(without_faults(task)) for task in tasks.values()]
 
     counts: Counter[str] = Counter()
     changed_verdicts = 0
@@ -103,7 +105,8 @@ class TaskRegrader:
             return RegradedEpisode(old, old, setup_changed)
 
         try:
-            new = self._with_verdict(old, await self._grade(old))
+            verdict = await judged_again(self._runtime, self._task, old, await self._grade(old))
+            new = self._with_verdict(old, verdict)
             if new != old:
                 self._folder.save(new)
         except YardError as error:

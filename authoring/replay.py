@@ -17,6 +17,7 @@ from mcpyard.authoring.saved_runs import (
     executed_calls,
     saved_tasks,
     without_faults,
+    without_judges,
 )
 from mcpyard.calls import Call
 from mcpyard.changes import Change
@@ -73,7 +74,9 @@ async def replay_run(
         raise InputError(Problem(f"{len(chosen)} episodes fit.", fix, str(folder.path)))
 
     chosen_names = {name for name, _ in chosen}
-    tasks = {name: without_faults(task) for name, task in all_tasks.items() if name in chosen_names}
+    tasks = {
+        name: without_judges(without_faults(task)) for name, task in all_tasks.items() if name in chosen_names
+    }
     counts: Counter[str] = Counter()
     async with await Runtime.without_agents(list(tasks.values()), sandbox, notify) as runtime:
         await runtime.prepare(list(tasks.values()))

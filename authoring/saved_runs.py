@@ -73,6 +73,13 @@ def without_faults(task: Task) -> Task:
     return task.model_copy(update={"faults": []})
 
 
+def without_judges(task: Task) -> Task:
+    """Return the task for work that asks no judge, and so needs no model's service."""
+    if not task.judge:
+        return task
+    return task.model_copy(update={"judge": []})
+
+
 def without_call_rules(task: Task) -> Task:
     """Return the task for restoring a saved state, whatever tools and budget it now allows."""
     limits = task.limits.model_copy(update={"calls": UNLIMITED_CALLS})

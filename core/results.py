@@ -12,6 +12,7 @@ from mcpyard.calls import Call
 from mcpyard.changes import Change
 from mcpyard.checks import ScoreName
 from mcpyard.errors import InputError
+from mcpyard.judges import Judgement
 from mcpyard.masking import Mask
 from mcpyard.task import Task
 from mcpyard.task_sources import BUNDLED_TASKS, Entry
@@ -114,6 +115,8 @@ class Result(BaseModel):
     seconds: float = 0.0
     checks: list[Check] = Field(default_factory=list)
     score_checks: list[Check] = Field(default_factory=list)
+    judgements: list[Judgement] = Field(default_factory=list)
+    """What judges have answered, so that `regrade` need not ask again."""
     diff: list[str] = Field(default_factory=list)
     changes: list[Change] = Field(default_factory=list)
     calls: list[Call] = Field(default_factory=list)
@@ -169,6 +172,7 @@ class Result(BaseModel):
         self.answer = verdict.answer
         self.checks = verdict.checks
         self.score_checks = verdict.score_checks
+        self.judgements = list(verdict.judgements)
         self.diff = verdict.diff
         self.reasons = verdict.reasons
         if self.ending_detail and not verdict.passed:

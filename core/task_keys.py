@@ -25,6 +25,7 @@ from mcpyard.conversation_keys import MAX_ENTRIES, Event, Trigger, Turn, TurnChe
 from mcpyard.documents import StrictModel
 from mcpyard.errors import Where
 from mcpyard.faults import Fault
+from mcpyard.judges import MAX_JUDGES, JudgeCheck
 from mcpyard.object_sources import BenchmarkSource, ObjectSource
 from mcpyard.script import Script, Step
 from mcpyard.sources import Source
@@ -111,6 +112,9 @@ class TaskKeys(StrictModel):
     calls: list[CallCheck] = []
     sql: list[SqlCheck] = []
     python: list[PythonCheck] = []
+    judge: list[JudgeCheck] = Field(
+        default=[], max_length=MAX_JUDGES, description="Questions that a model answers about the transcript."
+    )
     partial_credit: bool = Field(default=False, description="Score the share of checks that pass, by weight.")
     accept: list[Acceptance] = []
     solution: list[Step] | None = None
@@ -166,7 +170,7 @@ class TaskKeys(StrictModel):
         found: list[tuple[Where, Scored]] = []
         if self.answer is not None:
             found.append((("answer",), self.answer))
-        for key in ("expect", "evidence", "reply", "said", "calls", "sql", "python"):
+        for key in ("expect", "evidence", "reply", "said", "calls", "sql", "python", "judge"):
             for index, check in enumerate(getattr(self, key)):
                 found.append(((key, index), check))
         return found

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from mcpyard.calls import Call
 from mcpyard.changes import Change
+from mcpyard.judges import Judgement
 from mcpyard.transcript import Entry
 
 AnswerStatus = Literal["right", "wrong", "missing", "malformed"]
@@ -68,6 +69,8 @@ class Verdict:
     write_diff: Callable[[], list[str]] = field(default=list, repr=False, compare=False)
     score_checks: list[Check] = field(default_factory=list)
     """The checks of named scores. They are not among `checks`, and can't fail the episode."""
+    judgements: Sequence[Judgement] = ()
+    """What the task's judges answered."""
 
     @property
     def scores(self) -> dict[str, float]:

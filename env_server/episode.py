@@ -15,6 +15,7 @@ from mcpyard.changes import Change, Row
 from mcpyard.documents import nests_deeper
 from mcpyard.env_server.dialogue import Dialogue, Progress
 from mcpyard.env_server.freezing import freeze
+from mcpyard.env_server.judging import judged_blocking
 from mcpyard.env_server.local_stage import LocalInspector, LocalStage
 from mcpyard.env_server.pickled_task import PickledTask
 from mcpyard.env_server.template import task_template
@@ -186,13 +187,17 @@ class Episode:
             template.checks_work = _try_out_checks(self.task)
 
         ended = self._ended(reply)
-        return grade_episode(
+        evidence = ended._evidence(reply)
+        verdict = grade_episode(
             self.task,
-            ended._evidence(reply),
+            evidence,
             ended.inspector,
             checks_work=template.checks_work,
             solution=template.solution_state,
         )
+        if self.task.judge:
+            return judged_blocking(self.task, evidence, verdict)
+        return verdict
 
     def _ended(self, reply: str) -> Self:
         """Return the episode as it is once the user has had this last reply. This one stays as it is."""

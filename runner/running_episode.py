@@ -13,6 +13,7 @@ from mcpyard.calls import Call, CallListener, Reply
 from mcpyard.clock import AgentClock
 from mcpyard.env_server.check_sandbox import SandboxInspector
 from mcpyard.env_server.in_process import InProcessEnvironment, InProcessState
+from mcpyard.env_server.judging import judged
 from mcpyard.env_server.running_dialogue import NoDialogue, RunningDialogue
 from mcpyard.env_server.sandboxed import SandboxedEnvironment
 from mcpyard.env_server.tracing import TraceRequest
@@ -72,6 +73,7 @@ class RunningEpisode:
         self.task = task
         self.time_limit: float = task.limits.seconds
         self.dialogue = NoDialogue(task)
+        self.asks_judges = True
         self._record = EpisodeRecord(task, agent_name, attempt)
         self.model_log = self._record.model_log
         self._gateway = gateway
@@ -218,10 +220,14 @@ class RunningEpisode:
 
     async def final_verdict(self) -> Verdict:
         """Take no more calls, and grade the episode, or raise `YardError`. A trainer needs no more."""
-        return await self.grade(await self._final_evidence())
+        evidence = await self._final_evidence()
+        verdict = await self.grade(evidence)
+        if self.asks_judges and self.task.judge:
+            return await judged(self.run, self.task, self._mask(evidence), verdict)
+        return verdict
 
     async def grade(self, evidence: Evidence) -> Verdict:
-        """Grade evidence. SQL checks see this episode's state."""
+        """Grade evidence by all but the judges. SQL checks see this episode's state."""
         work = partial(
             grade_episode, self.task, evidence, checks_work=self._checks_work, solution=self._solution
         )

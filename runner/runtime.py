@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 from mcpyard.calls import CallListener
 from mcpyard.env_server.in_process import InProcessEnvironment, can_run_in_process
+from mcpyard.env_server.judging import judge_service_problems
 from mcpyard.env_server.sandboxed import SandboxedEnvironment
 from mcpyard.errors import InputError, Notify, PermanentError, Problem, YardError
 from mcpyard.gateway.server import Gateway
@@ -134,7 +135,7 @@ class Runtime:
 
     async def problems(self, task: Task, *, seed: bool = True) -> list[Problem]:
         """Return each name and seed row of the task that its environment doesn't know."""
-        problems: list[Problem] = []
+        problems = judge_service_problems(task)
         try:
             deployment = await self.deployment(task)
             problems += task.error(deployment.catalog.task_mistakes(task)).problems

@@ -39,6 +39,10 @@ def _check_exportable(task: Task) -> None:
         what = "only a task with one environment, of our own, can be exported."
         raise task.error([Mistake(("environment",), what, "Leave it out.")])
 
+    if task.judge:
+        what = "the container that grades an exported task has no model's service, and no key."
+        raise task.error([Mistake(("judge",), what, "Remove the judge, or leave the task out.")])
+
     for name in (task.environment, task.seed, *(check.file for _, check in task.programs)):
         if isinstance(name, str) and Path(name).is_absolute():
             what = f"names {name}, which would not exist in an image."
