@@ -77,6 +77,7 @@ def detail(result: Result, prices: Prices | None = None) -> Json:
         "calls": len(result.calls),
         "tokens": result.tokens,
         "cost": prices.of_episode(result) if prices and result.tokens else None,
+        "currency": prices.currency if prices else None,
         "steps": list(_steps(result)),
         **_changes(result.changes),
         "facts": {

@@ -21,7 +21,7 @@ function drawEpisode(episode) {
     counted(episode.calls, "call"),
     duration(episode.seconds),
     tokens && counted(tokens.input + tokens.output, "token"),
-    episode.cost != null && `${money(episode.cost)} ${run.cost?.currency ?? ""}`,
+    episode.cost != null && `${money(episode.cost)} ${episode.currency}`,
     episode.ending && words(episode.ending),
     episode.answer && `${episode.answer} answer`,
   ];

@@ -192,7 +192,8 @@ def test_an_outage_in_mid_episode_is_an_error_and_is_retried(job):
 
 def test_a_conversation_that_is_too_long_is_graded(job):
     result = job.results["too-long"]
-    assert (result.status, result.ending, result.retried, result.reply) == ("passed", "crashed", [], "")
+    assert (result.status, result.score, result.ending, result.retried) == ("failed", 0, "crashed", [])
+    assert result.reply == "Heard 0."  # Its complaint is no reply.
     assert "prompt is too long" in result.service_refusal
 
 

@@ -163,3 +163,14 @@ def test_ranges_refusals_and_unlisted_tools_show(page):
         assert texts(page, ".row .score") == ["0.00 to 0.50"]
         assert texts(page, ".refusals p") == [f"1 with: {MARKUP}"]
         assert texts(page, "aside .notice") == ["The agent never listed the tools."]
+
+
+def test_the_cost_shows_for_the_run_and_for_an_episode(page):
+    answer = Message(model="m", input_tokens=500_000, output_tokens=1_000_000)
+    RunFolder(Path("out")).save(Result(task="t", status="passed", score=1, messages=[answer]))
+    Path("prices.toml").write_text("currency = '<u>EUR'\nmodels.m = { input = 1, output = 2 }")
+    cli("view", "out", "--prices", "prices.toml", "--output", "page.html")
+    page.goto(Path("page.html").absolute().as_uri() + "#t/1")
+    assert texts(page, ".tile")[-1] == "Cost2.50<u>EUR2.50 an episode"
+    page.wait_for_selector("aside h2")
+    assert "2.50 <u>EUR" in texts(page, "aside")[0]
