@@ -13,7 +13,6 @@ import pytest
 
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.task_files import BUNDLED_TASKS
-from mcpyard.task_set import MAX_SMALL_SET
 
 from support import MCPYARD, ROOT, agent_command, json_lines, mcpyard, need
 from written_families import only_in, write_families
@@ -58,6 +57,8 @@ def items_add_item(ctx: Context, item: str) -> None:
 def list_items(ctx: Context) -> None:
     """Do nothing."""
 '''
+# With this, four instances are a large set, so each is sent to a node on demand.
+MANY = "import mcpyard.task_set; mcpyard.task_set.MAX_SMALL_SET = 2"
 AGENT = agent_command("import time; call('items_add_item', item=PROMPT); time.sleep(0.5)")
 
 
@@ -84,10 +85,8 @@ def test_two_nodes_give_the_local_results_even_when_one_is_killed():
     server = {"command": [sys.executable, "-S", ledger], "mounts": [ledger], "seed": {"folder": "start"}}
     server["state"] = {"files": ".", "sqlite": "ledger.db"}
     Path("foreign.json").write_text(json.dumps({"prompt": "p", "environment": server}))
-    wrong_seed = only_in("add-part-0050", "keys['seed'] = {'itmes': []}")
-    write_families(
-        "many/shop.py", count=MAX_SMALL_SET + 1, more=f"keys['environment'] = 'own.py'\n{wrong_seed}"
-    )
+    wrong_seed = only_in("add-part-0003", "keys['seed'] = {'itmes': []}")
+    write_families("many/shop.py", count=4, more=f"keys['environment'] = 'own.py'\n{wrong_seed}", top=MANY)
     Path("many/own.py").write_text(SHOP)
 
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch:  # Ray's sockets need short paths.
@@ -111,7 +110,7 @@ def test_two_nodes_give_the_local_results_even_when_one_is_killed():
     foreign = mcpyard("run", "foreign.json", "--agent", "nop", "--json")
     assert (foreign.returncode, verdicts(Path("foreign.out").read_text())) == (0, verdicts(foreign.stdout))
     instances = [status for _, _, status, *_ in verdicts(Path("family.out").read_text())]
-    assert instances == ["passed"] * 49 + ["error"] + ["passed"] * 51
+    assert instances == ["passed", "passed", "error", "passed"]
     assert "Can't join the Ray cluster" in Path("nobody.err").read_text()
     assert json_lines(Path("mounted.out").read_text())[0]["reply"] == "For the agent."
     assert "can't be shown to the agent" in Path("refused.err").read_text()
