@@ -109,7 +109,9 @@ class Node:
     async def run_attempt(self, sent: str | PackedTask, attempt: int) -> Result:
         """Run a task of the setup, by its name, or a family's instance that uses the files of one."""
         task = self._tasks[sent] if isinstance(sent, str) else sent.unpack(self._root)
-        return await run_unchecked(self._runtime, self._agent, task, attempt)
+        result = await run_unchecked(self._runtime, self._agent, task, attempt)
+        result.reasons = [reason.replace(self._root, "") for reason in result.reasons]  # The user's paths.
+        return result
 
     async def close(self) -> None:
         await self._stack.aclose()
