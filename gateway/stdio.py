@@ -1,10 +1,10 @@
 """MCP's stdio transport in front of a route, so that the same rules and record apply."""
 
 import asyncio
-import base64
 from collections.abc import AsyncIterator, Callable
 from contextlib import closing
 from functools import partial
+from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic_core import to_json
@@ -14,17 +14,17 @@ from mcpyard.gateway import wire
 from mcpyard.gateway.events import EventParser
 from mcpyard.gateway.faults import STDIO_HEADER
 from mcpyard.gateway.messages import parse_message
+from mcpyard.gateway.mirrored_headers import VERSION_HEADER, header_value, is_modern, mirrored_headers
 from mcpyard.gateway.pool import Pool
 from mcpyard.gateway.route import SESSION_HEADER
 from mcpyard.jsonrpc import Json
+from mcpyard.script import MAX_PAGES
 
 LAST_ANSWER_SECONDS = 6.0
 """How long answers are still passed on after the input has ended. Calls run to their end either way."""
 ORDER_SECONDS = 0.25
 """How long a line waits for the one before. Piped lines keep their order, and a long call holds up none."""
 MAX_MESSAGE_BYTES = 2**28
-
-_VERSION_HEADER = "mcp-protocol-version"
 
 
 async def relay_stdio(url: str, lines: AsyncIterator[bytes], write: Callable[[bytes], None]) -> None:
@@ -42,6 +42,9 @@ class _StdioRelay:
         self._path = path
         self._write = write
         self._session_headers: dict[str, str] = {}
+        self._input_schemas: dict[str, Any] = {}
+        self._modern_posts: dict[str, asyncio.Task[Any]] = {}
+        """The open requests of 2026-07-28, by their id as text."""
 
     async def run(self, lines: AsyncIterator[bytes]) -> None:
         """Post the lines, and then wait for the calls in flight."""
@@ -64,10 +67,35 @@ class _StdioRelay:
     async def _relay(self, line: bytes) -> None:
         """Post one line and write what comes back. A request that gets no response gets an error."""
         sent = parse_message(line)
+        if self._cancel_modern_request(sent):
+            return
+        if not is_modern(sent):
+            await self._post(line, sent)
+            return
+
+        task = asyncio.current_task()
+        assert task is not None
+        request_id = repr(sent.get("id"))
+        self._modern_posts[request_id] = task
+        try:
+            await self._post(line, sent)
+        finally:
+            self._modern_posts.pop(request_id, None)
+
+    def _cancel_modern_request(self, sent: Json) -> bool:
+        """If a message cancels a request of 2026-07-28, close its POST, which is how HTTP cancels it."""
+        match sent:
+            case {"method": "notifications/cancelled", "params": {"requestId": request_id}}:
+                post = self._modern_posts.get(repr(request_id))
+                return post is not None and post.cancel()
+        return False
+
+    async def _post(self, line: bytes, sent: Json) -> None:
         is_answered = False
         trouble = "The answer was lost. The call may have run."
         try:
-            async with self._gateway.request("POST", self._path, self._headers(sent), line) as response:
+            headers = self._headers(sent, await self._input_schema_for(sent))
+            async with self._gateway.request("POST", self._path, headers, line) as response:
                 if session := response.header(SESSION_HEADER):
                     self._session_headers[SESSION_HEADER] = session
                 async for message in _messages(response):
@@ -83,21 +111,59 @@ class _StdioRelay:
         if is_request and not is_answered:
             self._pass_on(jsonrpc.response(sent["id"], jsonrpc.error(jsonrpc.INTERNAL_ERROR, trouble)), sent)
 
-    def _headers(self, message: Json) -> wire.Headers:
+    async def _input_schema_for(self, sent: Json) -> Any:
+        """Return the schema of the tool that a modern request calls. It says which arguments are headers too.
+
+        A stdio client need not list the tools before it calls one, so the relay may have to.
+        """
+        if not is_modern(sent) or sent["method"] != "tools/call":
+            return None
+        tool = str(sent["params"].get("name"))
+        if tool not in self._input_schemas:
+            await self._list_tools(sent["params"]["_meta"])
+        return self._input_schemas.get(tool)
+
+    async def _list_tools(self, meta: Json) -> None:
+        """Note the schemas on every page of tools."""
+        params: Json = {"_meta": meta}
+        for _ in range(MAX_PAGES):
+            request = jsonrpc.request("mcpyard-tools", "tools/list", params)
+            cursor = None
+            async with self._gateway.request(
+                "POST", self._path, self._headers(request), to_json(request)
+            ) as response:
+                async for message in _messages(response):
+                    self._note_schemas(message)
+                    match message:
+                        case {"result": {"nextCursor": str(next_cursor)}}:
+                            cursor = next_cursor
+            if cursor is None:
+                return
+            params["cursor"] = cursor
+
+    def _note_schemas(self, message: Json) -> None:
+        match message:
+            case {"result": {"tools": list(tools)}}:
+                for tool in tools:
+                    self._input_schemas[tool["name"]] = tool.get("inputSchema")
+
+    def _headers(self, message: Json, input_schema: Any = None) -> wire.Headers:
         headers = {
             "content-type": "application/json",
             "accept": "application/json, text/event-stream",
             STDIO_HEADER: "1",
             **self._session_headers,
-            **_mirrored_headers(message),
+            **mirrored_headers(message, input_schema),
         }
         return list(headers.items())
 
     def _pass_on(self, message: Json, sent: Json) -> None:
         """Write a server's message to the client, and note the revision that a handshake agrees on."""
+        if sent.get("method") == "tools/list":
+            self._note_schemas(message)
         match message:
             case {"result": {"protocolVersion": str(version)}}:
-                self._session_headers[_VERSION_HEADER] = _header_value(version)
+                self._session_headers[VERSION_HEADER] = header_value(version)
             case {"error": _} if message.get("id") is None:
                 # Over HTTP the response says which request failed. Over stdio only the id does.
                 message["id"] = sent.get("id")
@@ -115,25 +181,3 @@ async def _messages(response: wire.HttpResponse) -> AsyncIterator[Json]:
     async for piece in response.body.stream():
         for event in parser.feed(piece):
             yield parse_message(event.data)
-
-
-def _mirrored_headers(message: Json) -> dict[str, str]:
-    """Return the headers that repeat parts of a request, as 2026-07-28 wants. Older requests need none."""
-    match message:
-        case {
-            "method": method,
-            "params": {"_meta": {"io.modelcontextprotocol/protocolVersion": version}} as params,
-        }:
-            name = params.get("name", params.get("uri"))
-            values = {_VERSION_HEADER: version, "mcp-method": method, "mcp-name": name}
-            return {key: _header_value(value) for key, value in values.items() if isinstance(value, str)}
-    return {}
-
-
-def _header_value(text: str) -> str:
-    """Return the text itself if a header can hold it, and otherwise MCP's base64 form of it."""
-    is_safe = text.isascii() and text.isprintable() and text == text.strip()
-    if is_safe and not text.startswith("=?base64?"):
-        return text
-    encoded = base64.b64encode(text.encode()).decode()
-    return f"=?base64?{encoded}?="

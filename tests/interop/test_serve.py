@@ -18,6 +18,18 @@ from support import MCPYARD, PATIENCE, ROOT, cli, http_post, mcpyard, peer, serv
 
 CLIENT = ROOT / "tests/helpers/agents/sdk_client.py"
 BOTH = {"items": ["starting-item", "vercel-review-complete"]}
+REGIONS = """
+from typing import Annotated
+from pydantic import Field
+from mcpyard import Context, Environment
+
+env = Environment("e", schema="CREATE TABLE t (id INTEGER PRIMARY KEY, region TEXT)")
+
+@env.tool
+def add(ctx: Context, region: Annotated[str, Field(json_schema_extra={"x-mcp-header": "Region"})]) -> int:
+    "Add a row."
+    return ctx.execute("INSERT INTO t (region) VALUES (?)", region)
+"""
 
 
 @pytest.fixture(params=["mcp1", "mcp2"])
@@ -122,3 +134,17 @@ async def test_each_typed_answer_needs_a_reply_file_of_its_own():
 def test_options_that_conflict_are_refused(arguments, says):
     done = cli("serve", *arguments)
     assert done.returncode == 2 and says in done.stderr
+
+
+@pytest.mark.e2e
+def test_a_stdio_client_may_ignore_that_an_argument_is_a_header_and_need_not_list_the_tools():
+    Path("e.py").write_text(REGIONS)
+    Path("t.toml").write_text('prompt = "p"\nenvironment = "e.py"\n[[expect]]\nadded = "t"')
+    meta = {
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    }
+    params = {"name": "add", "arguments": {"region": "süd"}, "_meta": meta}
+    call = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    done = mcpyard("serve", "t.toml", "--stdio", "--sandbox", "process", input=call + "\n")
+    assert done.returncode == 0 and "result" in json.loads(done.stdout), done.stdout
