@@ -8,12 +8,13 @@ from pathlib import Path
 from mcpyard.cli.display import Display
 from mcpyard.cli.options import add_json, add_output, positive, run_async
 from mcpyard.cli.sandbox_options import add_sandbox, sandbox_choice
-from mcpyard.errors import InputError, Problem
+from mcpyard.errors import InputError, Problem, suggest
+from mcpyard.interop.client_runner import JOBS, TIMEOUT_SECONDS, ClientCommand
 from mcpyard.interop.ready_drivers import DRIVERS
+from mcpyard.interop.revisions import REVISIONS
 from mcpyard.interop.run import InteropSettings, run_interop
 from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.scenarios import GROUP_OF, select
-from mcpyard.interop.suite import JOBS, TIMEOUT_SECONDS, ClientCommand
 from mcpyard.reports.interop_results import ClientReport, ScenarioResult
 
 _STYLES = {"passed": "green", "failed": "bold red", "skipped": "dim", "known": "yellow"}
@@ -23,6 +24,13 @@ def configure(parser: ArgumentParser) -> None:
     parser.usage = "mcpyard interop [options] -- CMD..."
     add = parser.add_argument
     add("--driver", choices=DRIVERS, help="add a ready driver to CMD, which is then only python or node")
+    add("--proxy", action="store_true", help="CMD is a proxy, from its standard streams to the URL")
+    add(
+        "--revision",
+        action="append",
+        default=[],
+        help="test in this revision of MCP (default: in each era that the client speaks)",
+    )
     add("--only", action="append", default=[], metavar="NAME", help="a scenario, a group or a level")
     add("--list", action="store_true", help="show the scenarios, and run nothing")
     add("--baseline", type=Path, metavar="FILE", help="the scenarios that are expected to fail")
@@ -46,13 +54,13 @@ def configure(parser: ArgumentParser) -> None:
 
 def main(options: Namespace) -> int:
     display = Display(as_json=options.json)
-    scenarios = select(_only_names(options))
+    scenarios = select(_split_at_commas(options.only))
     if options.list:
         for scenario in scenarios:
             _show_scenario(display, scenario)
         return 0
 
-    client = ClientCommand(_command_words(options), options.driver, options.timeout)
+    client = _client(options)
     settings = InteropSettings(
         sandbox=sandbox_choice(options),
         jobs=options.jobs,
@@ -66,16 +74,28 @@ def main(options: Namespace) -> int:
         report, folder = run_async(run)
 
     _show_failures(display, report)
-    display.say(f"\n{report.name}, speaking {report.revision or 'no revision'}")
+    spoken = " and ".join(report.revisions) or "no revision"
+    display.say(f"\n{report.name}, speaking {spoken}")
     display.say(f"{_totals(report)} in {report.seconds:.1f} s. Saved in {folder}")
     return 0 if report.passed else 1
 
 
-def _only_names(options: Namespace) -> list[str]:
+def _split_at_commas(values: list[str]) -> list[str]:
     names = []
-    for value in options.only:
+    for value in values:
         names += value.split(",")
     return names
+
+
+def _client(options: Namespace) -> ClientCommand:
+    if options.proxy and options.driver:
+        raise InputError(Problem("A proxy needs no driver.", "Drop --driver or --proxy."))
+
+    revisions = list(dict.fromkeys(_split_at_commas(options.revision)))
+    for revision in revisions:
+        if revision not in REVISIONS:
+            raise InputError(Problem(f"There is no revision {revision!r}.", suggest(revision, REVISIONS)))
+    return ClientCommand(_command_words(options), options.driver, options.timeout, options.proxy, revisions)
 
 
 def _command_words(options: Namespace) -> list[str]:
@@ -109,6 +129,8 @@ def show_row(display: Display, result: ScenarioResult) -> None:
         display.json_line(result.model_dump(mode="json"))
     label = _label(result)
     about = result.reasons[0] if result.verdict == "skipped" else result.summary
+    if result.verdict == "failed" and "passed" in result.revisions.values():
+        about += f" (only in {', '.join(result.failed_revisions)})"
     display.say(f"{label.upper():<9}{result.scenario:<25}{result.level:<12}{about}", _STYLES[label])
 
 
@@ -117,7 +139,7 @@ def _label(result: ScenarioResult) -> str:
 
 
 def _show_failures(display: Display, report: ClientReport) -> None:
-    """Explain each new failure, and name the baseline's scenarios that pass now."""
+    """Explain each new failure, and say where the baseline is out of date."""
     for result in report.scenarios:
         if not result.is_new_failure:
             continue
@@ -126,7 +148,16 @@ def _show_failures(display: Display, report: ClientReport) -> None:
             is_exchange = line.startswith(" ")
             display.say(f"  {line}", "dim" if is_exchange else "")
 
-    passing_now = [result.scenario for result in report.scenarios if result.is_unexpected_pass]
+    uncovered = [result.scenario for result in report.scenarios if result.uncovered]
+    if uncovered:
+        display.warn(
+            f"These fail, and count as known because a baseline of format 1 doesn't cover them: "
+            f"{', '.join(uncovered)}. Write a new one with --save-baseline."
+        )
+
+    passing_now = []
+    for result in report.scenarios:
+        passing_now += result.mended
     if passing_now:
         display.warn(f"These pass now. Take them out of the baseline: {', '.join(passing_now)}")
 

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from mcpyard.interop.json_diff import differences, show
+from mcpyard.interop.model_view import check_offered_schema, missing_from_model
 from mcpyard.interop.observation import Observation
-from mcpyard.interop.scenario import CallStep, ListStep, Scenario
+from mcpyard.interop.scenario import Scenario
+from mcpyard.interop.steps import CallStep, ReadStep
 from mcpyard.jsonrpc import Json
 
 
@@ -26,9 +28,8 @@ def find_defects(scenario: Scenario, observed: Observation) -> Iterator[Defect]:
 
     yield from _check_rule(scenario, observed)
     for index, step in enumerate(scenario.steps):
-        label = f"call {step.tool:.40}" if isinstance(step, CallStep) else "list"
         for reason, kind in _check_step(scenario, index, observed):
-            yield Defect(f"Step {index + 1} ({label}): {reason}", kind)
+            yield Defect(f"Step {index + 1} ({step.label}): {reason}", kind)
 
 
 def _check_rule(scenario: Scenario, observed: Observation) -> Iterator[Defect]:
@@ -45,18 +46,24 @@ def _check_rule(scenario: Scenario, observed: Observation) -> Iterator[Defect]:
 
 def _check_step(scenario: Scenario, index: int, observed: Observation) -> Iterator[Defect]:
     step = scenario.steps[index]
-    lines = observed.output.lines
-    line = lines[index] if index < len(lines) else None
+    line = observed.output.line(index)
 
     if line is None:
         yield from _check_missing_line(scenario, index, observed)
     if isinstance(step, CallStep):
         yield from _check_store(step, line, observed)
-        if line is not None:
-            yield from _check_reported_call(step, line, observed)
-    elif line is not None and step.checked:
+    if line is None:
+        return
+
+    if isinstance(step, CallStep):
+        yield from _check_reported_call(step, line, observed)
+    elif isinstance(step, ReadStep):
+        yield from _check_reported_read(step, line)
+    elif step.checked:
         for reason in _check_reported_list(scenario, index, line):
             yield Defect(reason, "failed_step")
+        if observed.output.can("model"):
+            yield from _check_offered_schemas(scenario, line)
 
 
 def _check_missing_line(scenario: Scenario, index: int, observed: Observation) -> Iterator[Defect]:
@@ -71,7 +78,7 @@ def _check_missing_line(scenario: Scenario, index: int, observed: Observation) -
         reason += f" {observed.output.ending}"
 
     step = scenario.steps[index]
-    must_succeed = isinstance(step, ListStep) or step.expect == "result"
+    must_succeed = not isinstance(step, CallStep) or step.expect == "result"
     yield Defect(reason, "failed_step" if must_succeed else "harm")
 
 
@@ -92,7 +99,7 @@ def _check_store(step: CallStep, line: Json | None, observed: Observation) -> It
 
 def _check_reported_call(step: CallStep, line: Json, observed: Observation) -> Iterator[Defect]:
     """Check that the client reported the result that was sent, or an error where one may come."""
-    reported = f"and the client reported {show(line)}."
+    reported = f"and the client reported {_show_line(line)}."
     if _is_error(line):
         if step.expect == "result":
             yield Defect(f"expected a result, {reported}", "failed_step")
@@ -103,18 +110,46 @@ def _check_reported_call(step: CallStep, line: Json, observed: Observation) -> I
         yield Defect(f"expected an error, {reported}", "failed_step")
         return
 
-    sent = step.result_with(observed.server.receipts[step.tool])
+    receipt = observed.server.receipts[step.tool]
+    sent = step.result_with(receipt)
     for difference in differences(sent, line.get("result"), "result", exact=False):
         # The specification doesn't say that a client must pass on more than the content.
         is_optional = difference.startswith("result.structuredContent")
         yield Defect(f"in the client's report, {difference}.", "harm" if is_optional else "failed_step")
+
+    # Text should repeat any structured content, so a client may give the model either.
+    has_one_form = "structuredContent" not in step.result
+    if observed.output.can("model") and step.receipt_in and has_one_form:
+        missing = missing_from_model(line, [receipt, *step.model_needs])
+        if missing:
+            yield Defect(
+                f"the model was given {show(line.get('model'))}, which lacks {show(missing)}.", "harm"
+            )
+
+
+def _check_reported_read(step: ReadStep, line: Json) -> Iterator[Defect]:
+    """Check that the client reported the resources or prompts that were sent."""
+    if "error" in line:
+        yield Defect(f"expected a result, and the client reported {_show_line(line)}.", "failed_step")
+        return
+    for difference in differences(step.result, line.get("result"), "result", exact=False):
+        yield Defect(f"in the client's report, {difference}.", "failed_step")
+
+
+def _check_offered_schemas(scenario: Scenario, line: Json) -> Iterator[Defect]:
+    """Check the schema that the model is offered for each tool that is both listed and called."""
+    names = line.get("tools")
+    for step in scenario.call_steps:
+        if isinstance(names, list) and step.tool in names:
+            for reason in check_offered_schema(step, line):
+                yield Defect(reason, "harm")
 
 
 def _check_reported_list(scenario: Scenario, index: int, line: Json) -> Iterator[str]:
     """Check that the client reported each of the server's valid tools once, and no other."""
     names = line.get("tools")
     if not isinstance(names, list):
-        yield f"expected the tools' names, and the client reported {show(line)}."
+        yield f"expected the tools' names, and the client reported {_show_line(line)}."
         return
 
     after_a_call = any(isinstance(step, CallStep) for step in scenario.steps[:index])
@@ -137,3 +172,8 @@ def _is_error(line: Json) -> bool:
         return True
     result = line.get("result")
     return isinstance(result, dict) and result.get("isError") is True
+
+
+def _show_line(line: Json) -> str:
+    """Return the part of a line that answers its step."""
+    return show({key: line[key] for key in ("tools", "result", "error") if key in line})

@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from mcpyard.errors import InputError, Problem
 from mcpyard.interop.observation import ClientOutput
+from mcpyard.interop.responder import SLOW_USER_SECONDS, happens_soon
 from mcpyard.interop.scenario_episode import OpenScenario
 from mcpyard.interop.stdio_server import stdio_server
 from mcpyard.jsonrpc import Json
@@ -18,6 +19,8 @@ from mcpyard.waiting import race
 
 EXIT_SECONDS = 5.0
 """How long a client that has printed its last line gets to close its session and exit."""
+SHUTDOWN_SECONDS = 10.0
+"""How long it gets to end a stdio server that doesn't end by itself."""
 MAX_OUTPUT_BYTES = 2**25
 KEPT_STDERR_BYTES = 2000
 
@@ -47,6 +50,7 @@ class DriverProcess:
                 in_time = await self._wait(watcher, self._opened.wire_log.begun.wait())
 
             if in_time and await self._wait(watcher):
+                await self._note_stubborn_server()
                 await asyncio.wait([watcher], timeout=EXIT_SECONDS)
             else:
                 self.output.ending = f"It hung, and was stopped after {self._timeout:g} seconds."
@@ -57,6 +61,12 @@ class DriverProcess:
         if stderr_lines:
             self.output.ending += f" Its standard error ends: {stderr_lines[-1].strip()[:300]}"
 
+    async def _note_stubborn_server(self) -> None:
+        """Note whether the client ends a stubborn stdio server, before we kill the client's processes."""
+        state = self._opened.server
+        if self._opened.scenario.server.is_stubborn and state.children:
+            state.notes["left_behind"] = not await happens_soon(state.has_no_children, SHUTDOWN_SECONDS)
+
     async def _variables(self, stack: AsyncExitStack) -> dict[str, str]:
         """Return the driver protocol's variables. A stdio server is closed by the exit stack."""
         scenario = self._opened.scenario
@@ -65,10 +75,15 @@ class DriverProcess:
         variables = {"MCPYARD_PLAN": json.dumps(scenario.plan)}
         if token is not None:
             variables["MCPYARD_TOKEN"] = token
-        if scenario.feature == "sse":
+        if "oauth" in scenario.features:
+            variables["MCPYARD_OAUTH"] = "1"
+        if "slow-user" in scenario.features:
+            variables["MCPYARD_USER_SECONDS"] = str(SLOW_USER_SECONDS)
+        if "sse" in scenario.features:
             variables["MCPYARD_TRANSPORT"] = "sse"
-        if scenario.feature == "stdio":
-            server_command = await stack.enter_async_context(stdio_server(self._opened.url))
+        if "stdio" in scenario.features:
+            server = stdio_server(self._opened.url, scenario.server, self._opened.server)
+            server_command = await stack.enter_async_context(server)
             variables["MCPYARD_TRANSPORT"] = "stdio"
             variables["MCPYARD_SERVER"] = json.dumps(server_command)
         return variables

@@ -22,7 +22,7 @@ def _test_case(result: ScenarioResult) -> Case:
         detail = "\n".join(result.explanation())
     if result.is_known_failure:
         status = "skipped"
-    if result.is_unexpected_pass:
+    if result.is_unexpected_pass and not result.is_new_failure:
         status = "failed"
-        message = "It passes now. Take it out of the baseline."
+        message = f"It passes now. Take it out of the baseline: {', '.join(result.mended)}"
     return Case(result.group, result.scenario, result.seconds, status, message, detail)

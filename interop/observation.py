@@ -9,6 +9,7 @@ from mcpyard.changes import Change
 from mcpyard.gateway.wire_log import WireEntry
 from mcpyard.interop.responder import object_at
 from mcpyard.interop.server_state import ServerState
+from mcpyard.interop.sessions import session_of
 from mcpyard.jsonrpc import Json
 
 
@@ -24,6 +25,12 @@ class ClientOutput:
     """How the process ended, in words."""
     timed_out: bool = False
     seconds: float = 0.0
+
+    def line(self, index: int) -> Json | None:
+        """Return the line of a step, if the driver printed it."""
+        if index < len(self.lines):
+            return self.lines[index]
+        return None
 
     def can(self, feature: str) -> bool:
         """Return whether the driver said that it can use an optional feature."""
@@ -56,6 +63,10 @@ class Observation:
     def calls(self, tool: str) -> list[WireEntry]:
         """Return the requests that call a tool."""
         return [entry for entry in self.requests("tools/call") if params(entry).get("name") == tool]
+
+    def calling_sessions(self) -> list[str]:
+        """Return the sessions in which the client called a tool."""
+        return list(dict.fromkeys(session_of(entry) for entry in self.requests("tools/call")))
 
     def stored(self, tool: str) -> list[Any]:
         """Return the arguments of each call of a tool that reached the store."""

@@ -1,13 +1,19 @@
-"""The server that a stdio client launches: `pipe.py SOCKET` joins its standard streams to that socket."""
+"""The server that a stdio client launches: `pipe.py SOCKET` joins its standard streams to that socket.
+
+With a further argument, `stubborn`, it ignores the end of its input and SIGTERM.
+"""
 
 import os
+import signal
 import socket
 import sys
 import threading
 
 
-def main(address: str) -> None:
+def main(address: str, *, is_stubborn: bool) -> None:
     """Copy stdin to the socket and the socket to stdout, until the socket closes."""
+    if is_stubborn:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
     connection = socket.socket(socket.AF_UNIX)
     connection.connect(address)
 
@@ -18,7 +24,8 @@ def main(address: str) -> None:
     def copy_stdin() -> None:
         while data := os.read(0, 2**16):
             connection.sendall(data)
-        connection.shutdown(socket.SHUT_WR)
+        if not is_stubborn:
+            connection.shutdown(socket.SHUT_WR)
 
     threading.Thread(target=copy_stdin, daemon=True).start()
     while data := connection.recv(2**16):
@@ -27,4 +34,4 @@ def main(address: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], is_stubborn="stubborn" in sys.argv[2:])

@@ -12,15 +12,16 @@ from mcpyard.errors import InputError, Problem, suggest
 from mcpyard.interop.assessment import assess, make_result, why_not_applicable
 from mcpyard.interop.defects import Defect
 from mcpyard.interop.observation import Observation
-from mcpyard.interop.scenario import CallStep, Scenario
+from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.scenario_episode import OpenScenario, open_scenario
 from mcpyard.interop.scenarios import SCENARIOS
 from mcpyard.interop.serving import ServeListener, ServeSettings, catch_interrupts
+from mcpyard.interop.steps import CallStep
 from mcpyard.jsonrpc import Json
 from mcpyard.reports.interop_results import ScenarioResult
 from mcpyard.waiting import race
 
-_FEATURES_THAT_NEED_A_DRIVER = ("stdio", "timeout", "progress", "tool-checks")
+_FEATURES_WITHOUT_A_DRIVER = {"sse", "token", "oauth"}
 _REPORT = CallStep(
     "report", {}, schema={"properties": {"receipts": {"type": "string"}}, "required": ["receipts"]}
 )
@@ -39,7 +40,7 @@ async def serve_scenario(name: str, settings: ServeSettings, listener: ServeList
         await race(interrupted.wait(), opened.episode.until_over())
         changes = await opened.finish()
 
-    if opened.server.tools_requested:
+    if opened.server.work_began:
         mismatch = why_not_applicable(scenario, opened.server)
         if mismatch:
             return make_result(scenario, "skipped", [mismatch], opened.server.revision)
@@ -53,7 +54,7 @@ def _find_scenario(name: str) -> Scenario:
     scenario = SCENARIOS.get(name)
     if scenario is None:
         raise InputError(Problem(f"There is no scenario {name!r}.", suggest(name, SCENARIOS)))
-    if scenario.feature in _FEATURES_THAT_NEED_A_DRIVER:
+    if not _FEATURES_WITHOUT_A_DRIVER.issuperset(scenario.features):
         what = f"The scenario {name} needs a client that follows a plan."
         raise InputError(Problem(what, "Run it with `mcpyard interop`."))
     return scenario
@@ -71,7 +72,7 @@ def _prompt(scenario: Scenario) -> str:
 def _server_entry(opened: OpenScenario) -> Json:
     """Return the entry for the scenario's server in a client's MCP settings."""
     entry: Json = {"type": "http", "url": opened.url}
-    if opened.scenario.feature == "sse":
+    if "sse" in opened.scenario.features:
         entry["type"] = "sse"
     if opened.server.bearer_token:
         entry["headers"] = {"Authorization": f"Bearer {opened.server.bearer_token}"}
@@ -91,7 +92,7 @@ def _check_receipts(scenario: Scenario, observed: Observation) -> Iterator[Defec
     reported_text = json.dumps(reports)
     for step in scenario.call_steps:
         came_back = observed.server.receipts[step.tool] in reported_text
-        if step.expect == "result" and step.has_receipt and not came_back:
+        if step.expect == "result" and step.receipt_in and not came_back:
             reason = f"Expected the receipt of {step.tool:.40} in the report, and it isn't there."
             yield Defect(reason, "failed_step")
         elif step.expect == "error" and came_back:

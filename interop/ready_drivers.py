@@ -10,11 +10,18 @@ DRIVERS = {
     "fastmcp": "fastmcp_client.py",
     "openai-agents": "openai_agents.py",
     "langchain": "langchain_adapters.py",
+    "pydantic-ai": "pydantic_toolset.py",
     "typescript1": "typescript_1.cjs",
     "typescript2": "typescript_2.cjs",
+    "ai-sdk": "ai_sdk.cjs",
 }
 
 
 def driver_file(name: str) -> Path:
     """Return the script of a ready driver."""
     return package_folder("interop") / "drivers" / DRIVERS[name]
+
+
+def proxy_driver_file() -> Path:
+    """Return the script of the client that stands behind a proxy under test."""
+    return package_folder("interop") / "drivers" / "behind_proxy.py"

@@ -18,6 +18,8 @@ from mcpyard.waiting import within
 
 ANSWER_SECONDS = 5.0
 """How long the server waits for something that a client should do at once."""
+SLOW_USER_SECONDS = 6
+"""How long a slow user takes over a question. It is more than the 5 seconds at which httpx gives up."""
 PIECE_GAP_SECONDS = 0.005
 """The pause between the pieces of one message, so that they arrive one by one."""
 
@@ -38,10 +40,10 @@ def object_at(message: Json, key: str) -> Json:
     return value if isinstance(value, dict) else {}
 
 
-async def happens_soon(event: asyncio.Event) -> bool:
-    """Return whether the event is set within `ANSWER_SECONDS`."""
+async def happens_soon(event: asyncio.Event, seconds: float = ANSWER_SECONDS) -> bool:
+    """Return whether the event is set in time."""
     with suppress(TimeoutError):
-        await within(ANSWER_SECONDS, event.wait())
+        await within(seconds, event.wait())
     return event.is_set()
 
 
@@ -78,6 +80,10 @@ class Responder:
             return True
         return self.request.header("mcp-protocol-version") == MODERN
 
+    @property
+    def session_id(self) -> str:
+        return self.request.header("mcp-session-id")
+
     async def run_tool(self) -> Json:
         """Add the call to the store, and return its result."""
         return await self._run_tool(self)
@@ -100,12 +106,14 @@ class Responder:
     async def notify(self, method: str, params: Json | None = None) -> None:
         await self.stream_message(jsonrpc.notification(method, params))
 
-    async def ask(self, request_id: Any, method: str, params: Json | None = None) -> None:
-        """Send a request, and wait briefly for its response, which goes to `state.responses`."""
+    async def ask(
+        self, request_id: Any, method: str, params: Json | None = None, seconds: float = ANSWER_SECONDS
+    ) -> None:
+        """Send a request, and wait for its response, which goes to `state.responses`."""
         pending = PendingRequest(method)
         self.state.pending[json.dumps(request_id)] = pending
         await self.stream_message(jsonrpc.request(request_id, method, params))
-        await happens_soon(pending.answered)
+        await happens_soon(pending.answered, seconds)
 
     # HTTP
 
@@ -115,6 +123,15 @@ class Responder:
     def send_status(self, status: int) -> None:
         """Answer with a status and no body."""
         self._write(wire.encode_response(status, self._headers, b"", last=True))
+
+    def send_json(self, status: int, body: Json) -> None:
+        """Answer with a status and a JSON body."""
+        self._write(wire.encode_response(status, self._head("application/json"), _encode(body), last=True))
+
+    def redirect(self, location: str) -> None:
+        """Tell the client to send the same request to another address."""
+        self.add_header("location", location)
+        self.send_status(307)
 
     def answer_on(self, stream: Writer) -> None:
         """Accept the POST with a 202, and send all else down an old transport's event stream."""
@@ -150,8 +167,7 @@ class Responder:
             await self.stream_message(response)
             self.end_stream()
         else:
-            head = self._head("application/json")
-            self._write(wire.encode_response(status, head, _encode(response), last=True))
+            self.send_json(status, response)
 
     def _head(self, content_type: str) -> wire.Headers:
         return [("content-type", content_type + self._config.content_type_suffix), *self._headers]

@@ -8,9 +8,10 @@ from pathlib import Path
 from mcpyard.errors import Notify
 from mcpyard.files import new_folder, undone_if_refused, write_json
 from mcpyard.interop.baseline import load_baseline, save_baseline
+from mcpyard.interop.client_runner import JOBS, ClientCommand
 from mcpyard.interop.junit import save_junit
 from mcpyard.interop.scenario import Scenario
-from mcpyard.interop.suite import JOBS, ClientCommand, Suite
+from mcpyard.interop.suite import Suite
 from mcpyard.reports.interop_results import FILE, ClientReport, InteropReport, ScenarioResult
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
@@ -37,13 +38,13 @@ async def run_interop(
     notify: Notify,
 ) -> tuple[ClientReport, Path]:
     """Put a client through scenarios. Return its report, and the folder in which that is saved."""
-    known_failures = load_baseline(settings.baseline) if settings.baseline else set()
+    baseline = load_baseline(settings.baseline) if settings.baseline else None
     providers = await settings.sandbox.providers(trusted=True, notify=notify)
     folder = new_folder(settings.output, "interop")
 
     with undone_if_refused(folder):
         async with Runtime(providers) as runtime:
-            suite = Suite(runtime, client, settings.jobs, known_failures)
+            suite = Suite(runtime, client, settings.jobs, baseline)
             async with aclosing(suite.run(scenarios)) as results:
                 async for result in results:
                     # Saved after each scenario, so that an interrupted run keeps what it has.

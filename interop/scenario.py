@@ -1,112 +1,36 @@
 """A scenario is data: the steps that a client takes, the server that it meets, and what must hold."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
 
 from mcpyard.faults import Fault
 from mcpyard.interop.observation import Observation
 from mcpyard.interop.responder import Responder
-from mcpyard.interop.revisions import FIRST, MODERN
+from mcpyard.interop.revisions import FIRST, MODERN, REVISIONS
 from mcpyard.interop.server_state import ServerConfig
+from mcpyard.interop.steps import LIST, WRITE, CallStep, Handler, ReadStep, Step
 from mcpyard.jsonrpc import Json
 from mcpyard.reports.interop_results import Level
 
-Feature = Literal["sse", "stdio", "token", "timeout", "progress", "tool-checks"]
+Feature = Literal[
+    "sse",
+    "stdio",
+    "token",
+    "oauth",
+    "timeout",
+    "progress",
+    "tool-checks",
+    "model",
+    "concurrent",
+    "slow-user",
+    "resources",
+    "prompts",
+    "tasks",
+]
 """Something optional that a driver says that it can do."""
 Section = Mapping[str, str]
 """The section of the specification that holds a rule, from each revision on."""
-
-_JSON_TYPES = {
-    str: "string",
-    bool: "boolean",
-    int: "integer",
-    float: "number",
-    type(None): "null",
-    list: "array",
-    dict: "object",
-}
-
-
-async def answer(responder: Responder) -> None:
-    """Store a call and send its result. This is the default handler."""
-    await responder.send_result(await responder.run_tool())
-
-
-@dataclass(frozen=True)
-class CallStep:
-    """A `call` step, and the tool that it calls. A call that runs adds its arguments to the store."""
-
-    tool: str = "write"
-    arguments: Json = field(default_factory=lambda: {"text": "bolt", "count": 3, "tags": ["a", "b"]})
-    schema: Json | None = None
-    """The input schema. The default describes just these arguments."""
-    output_schema: Json | None = None
-    result: Json = field(default_factory=dict)
-    """Keys of the tool's result."""
-    expect: Literal["result", "error", "either"] = "result"
-    """What the client must report."""
-    error_contains: str = ""
-    """Text that a reported error must contain."""
-    may_repeat: bool = False
-    """Whether the store may hold the call twice, because a client may refuse its result and retry."""
-    options: Json = field(default_factory=dict)
-    """Further keys of the step in the plan, for drivers that can take them."""
-    listed_late: bool = False
-    """Whether the tool is listed only once another has been called."""
-    handler: Callable[[Responder], Awaitable[None]] = answer
-    """What the server does when the tool is called."""
-
-    @property
-    def plan_step(self) -> Json:
-        return {"op": "call", "tool": self.tool, "arguments": self.arguments, **self.options}
-
-    @property
-    def listing(self) -> Json:
-        """The tool as `tools/list` describes it."""
-        schema = self.schema or self._default_schema()
-        tool = {
-            "name": self.tool,
-            "description": "Store the arguments.",
-            "inputSchema": {"type": "object", **schema},
-        }
-        if self.output_schema:
-            tool["outputSchema"] = self.output_schema
-        return tool
-
-    @property
-    def has_receipt(self) -> bool:
-        """Whether the result holds a receipt. Only a result whose content is empty on purpose has none."""
-        return self.result.get("content") != []
-
-    def result_with(self, receipt: str) -> Json:
-        """Return the tool's whole result, whose content starts with the receipt."""
-        if not self.has_receipt:
-            return self.result
-        content = [{"type": "text", "text": receipt}, *self.result.get("content", [])]
-        return self.result | {"content": content}
-
-    def _default_schema(self) -> Json:
-        properties = {name: {"type": _JSON_TYPES[type(value)]} for name, value in self.arguments.items()}
-        return {"properties": properties, "required": list(properties)}
-
-
-@dataclass(frozen=True)
-class ListStep:
-    """A `list` step."""
-
-    checked: bool = True
-    """Whether the client must report exactly the server's valid tools."""
-
-    @property
-    def plan_step(self) -> Json:
-        return {"op": "list"}
-
-
-LIST = ListStep()
-WRITE = CallStep()
-WRITE_AFTER = CallStep("write_after", {"text": "nut"})
-"""A last step, which shows that the client still works after the one that the scenario is about."""
 
 
 @dataclass(frozen=True)
@@ -117,21 +41,33 @@ class Scenario:
     level: Level
     summary: str
     spec: Section | None = None
-    steps: Sequence[CallStep | ListStep] = (LIST, WRITE)
+    steps: Sequence[Step] = (LIST, WRITE)
     server: ServerConfig = field(default_factory=ServerConfig)
+
+    # What else the server does
     faults: Sequence[Fault] = ()
+    methods: Mapping[str, Handler] = field(default_factory=dict)
+    """Further JSON-RPC methods that the server answers."""
+    get_stream: Handler | None = None
+    """Answers a session's GET. With none, the server offers no such stream."""
+    intercept: Callable[[Responder], Awaitable[bool]] | None = None
+    """Sees each HTTP request first, and returns whether it has answered it."""
 
     # Which clients the scenario is for
     since: str = FIRST
     until: str = MODERN
+    rule_since: str = FIRST
+    """The first revision that has the rule. In an earlier one, the scenario's level is `robustness`."""
     streamable_only: bool = False
     """Whether the scenario makes sense only on Streamable HTTP."""
-    feature: Feature | None = None
+    features: Sequence[Feature] = ()
     """What the client's driver must say that it can do."""
     capability: str | None = None
-    """What the client must declare to the server."""
+    """What the client must declare to the server: a capability or an extension."""
     requires: str | None = None
     """A scenario that the client must have passed."""
+    for_proxies: bool = True
+    """False if the rule is for the client behind a proxy, and not for the proxy."""
 
     # How the verdict is reached
     skip_reason: Callable[[Observation], str | None] | None = None
@@ -152,10 +88,41 @@ class Scenario:
         """The steps as a driver gets them in `MCPYARD_PLAN`."""
         return [step.plan_step for step in self.steps]
 
+    @property
+    def sets_revisions(self) -> bool:
+        """Whether the scenario says which revisions its server speaks, so that no era changes them."""
+        return tuple(self.server.revisions) != REVISIONS
+
+    def exists_in(self, revision: str) -> bool:
+        return self.since <= revision <= self.until
+
+    def offering(self, revisions: Sequence[str]) -> Self:
+        """Return the scenario with a server that speaks only these revisions, unless it sets its own."""
+        if self.sets_revisions:
+            return self
+        return replace(self, server=replace(self.server, revisions=revisions))
+
+    def at_level_of(self, revision: str | None) -> Self:
+        """Return the scenario with the level and the section that it has in a revision."""
+        if revision and FIRST <= revision < self.rule_since:
+            return self.as_robustness()
+        return self
+
+    def as_robustness(self) -> Self:
+        """Return the scenario without its level and section, for a failure that is no breach of them."""
+        return replace(self, level="robustness", spec=None)
+
     def step_for(self, tool: object) -> CallStep | None:
         """Return the step that calls a tool."""
         for step in self.call_steps:
             if step.tool == tool:
+                return step
+        return None
+
+    def read_step_for(self, method: str, params: Json) -> ReadStep | None:
+        """Return the step that makes a request about resources or prompts."""
+        for step in self.steps:
+            if isinstance(step, ReadStep) and step.matches(method, params):
                 return step
         return None
 
@@ -172,7 +139,10 @@ class Scenario:
         if not self.spec:
             return None
 
-        earliest = max(self.since, min(self.spec))
+        if self.sets_revisions and self.server.revisions[0] in REVISIONS:
+            revision = self.server.revisions[0]
+
+        earliest = max(self.since, self.rule_since, min(self.spec))
         cited = max(revision or MODERN, earliest)
         cited = min(cited, self.until)
 

@@ -67,7 +67,7 @@ async def open_scenario(
 
 def _new_server_state(scenario: Scenario) -> ServerState:
     receipts = {step.tool: f"receipt-{secrets.token_hex(4)}" for step in scenario.call_steps}
-    bearer_token = secrets.token_hex(8) if scenario.feature == "token" else None
+    bearer_token = secrets.token_hex(8) if "token" in scenario.features else None
     return ServerState(receipts, bearer_token)
 
 
@@ -92,6 +92,7 @@ class ScenarioDeployment:
             assert isinstance(store.tools, Endpoint)
             server = ScenarioServer(self._scenario, self._state, store.tools, self._url)
             try:
+                await server.start_issuers()
                 yield _StateBehindServer(store, server, f"/{token}/mcp")
             finally:
                 await server.close()

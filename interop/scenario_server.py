@@ -9,13 +9,16 @@ import json
 import secrets
 import socket
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from typing import Any
 
 from mcpyard import jsonrpc
+from mcpyard.access import Access
 from mcpyard.calls import CALL_HEADER
 from mcpyard.errors import YardError
 from mcpyard.gateway import wire
 from mcpyard.gateway.pool import Pool
+from mcpyard.interop.authorization import AuthorizationServer
 from mcpyard.interop.responder import Responder, encode_event
 from mcpyard.interop.revisions import MODERN
 from mcpyard.interop.scenario import Scenario
@@ -26,6 +29,10 @@ from mcpyard.streams import Endpoint, Stream, Writer
 from mcpyard.waiting import cancel_all
 
 MAX_BODY_BYTES = 2**22
+MAX_HEARD_REQUESTS = 1000
+_METADATA_QUERY = "resource-metadata"
+
+_RequestHandler = Callable[[Responder, Writer], Coroutine[Any, Any, None]]
 
 
 class ScenarioServer:
@@ -37,12 +44,14 @@ class ScenarioServer:
         """Calls are written to `store`, and `url` gives the address at which the client sees this server."""
         self._scenario = scenario
         self._state = state
+        self._url = url
         self._methods = ScenarioMethods(scenario, state, url)
         self._store = Pool(store.dial)
         self._store_path = store.path
         self._uses_streamable_http = False
         self._old_streams: dict[str, Writer] = {}
         """The old transport's event streams, by the query that their session's POSTs carry."""
+        self._listeners: list[asyncio.Server] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._bug: BaseException | None = None
 
@@ -50,11 +59,24 @@ class ScenarioServer:
         """Open a connection to this server."""
         client_socket, server_socket = socket.socketpair()
         reader, writer = await asyncio.open_connection(sock=server_socket)
-        self._spawn(self._serve_connection(reader, writer))
+        self._accept(self._handle, reader, writer)
         return await asyncio.open_connection(sock=client_socket)
+
+    async def start_issuers(self) -> None:
+        """Start the scenario's authorization servers, each on a loopback port of its own."""
+        for _ in range(self._scenario.server.issuers):
+            listening = socket.create_server(("127.0.0.1", 0))
+            url = f"http://127.0.0.1:{listening.getsockname()[1]}"
+            issuer = AuthorizationServer(url, self._scenario.server.first_token_seconds)
+            self._state.issuers.append(issuer)
+
+            accept = partial(self._accept, partial(_handle_as_issuer, issuer))
+            self._listeners.append(await asyncio.start_server(accept, sock=listening))
 
     async def close(self) -> None:
         """Stop every connection and handler."""
+        for listener in self._listeners:
+            listener.close()
         await cancel_all(self._tasks)
         self._store.close()
 
@@ -78,14 +100,19 @@ class ScenarioServer:
         if self._bug is None and not isinstance(error, wire.BROKEN):
             self._bug = error
 
-    async def _serve_connection(self, reader: asyncio.StreamReader, writer: Writer) -> None:
+    def _accept(self, handle: _RequestHandler, reader: asyncio.StreamReader, writer: Writer) -> None:
+        self._spawn(self._serve_connection(handle, reader, writer))
+
+    async def _serve_connection(
+        self, handle: _RequestHandler, reader: asyncio.StreamReader, writer: Writer
+    ) -> None:
         """Serve a single request, so that the end of the connection means that its client has left."""
         try:
             requests = wire.RequestReader(reader)
             request = await requests.read_body(await requests.read_head(), MAX_BODY_BYTES)
             config = self._scenario.server
             responder = Responder(request, writer, config, self._state, self._run_tool)
-            self._spawn(self._handle(responder, writer))
+            self._spawn(handle(responder, writer))
             try:
                 await reader.read()
             finally:
@@ -96,22 +123,28 @@ class ScenarioServer:
     # HTTP methods
 
     async def _handle(self, responder: Responder, writer: Writer) -> None:
+        intercept = self._scenario.intercept
+        if intercept is not None and await intercept(responder):
+            return
+
         method = responder.request.method
-        if not self._is_authorized(responder.request):
-            responder.add_header("www-authenticate", "Bearer")
-            responder.send_status(401)
+        session_id = responder.session_id
+        is_unknown_session = session_id and session_id not in self._state.sessions
+        if responder.request.query == _METADATA_QUERY:
+            await self._send_resource_metadata(responder)
+        elif not self._is_authorized(responder.request):
+            await self._challenge(responder)
+        elif is_unknown_session and not responder.is_modern:
+            responder.send_status(404)
         elif method == "POST":
             await self._handle_post(responder)
         elif method == "GET":
             await self._handle_get(responder, writer)
-        elif method == "DELETE" and self._scenario.server.sessions:
+        elif method == "DELETE" and session_id in self._state.sessions:
+            del self._state.sessions[session_id]
             responder.send_status(200)
         else:
             responder.send_status(405)
-
-    def _is_authorized(self, request: wire.HttpRequest) -> bool:
-        token = self._state.bearer_token
-        return token is None or request.header("authorization").lower() == f"bearer {token}"
 
     async def _handle_post(self, responder: Responder) -> None:
         message = responder.message
@@ -127,19 +160,23 @@ class ScenarioServer:
             self._state.uses_old_transport = True
             responder.answer_on(old_stream)
             await self._methods.answer(responder)
-        elif self._scenario.feature == "sse":
+        elif "sse" in self._scenario.features:
             responder.send_status(405)
         else:
             self._uses_streamable_http = True
             await self._methods.answer(responder)
 
     async def _handle_get(self, responder: Responder, writer: Writer) -> None:
-        """Resume a stream that was closed early, or open the old transport's stream."""
+        """Resume a stream that was closed early, or open a session's stream or the old transport's."""
         request = responder.request
         response = self._state.resumable.pop(request.header("last-event-id"), None)
         if response is not None:
             await responder.stream_message(response)
             responder.end_stream()
+            return
+
+        if responder.session_id and self._scenario.get_stream:
+            await self._scenario.get_stream(responder)
             return
 
         is_modern_only = list(self._scenario.server.revisions) == [MODERN]
@@ -162,6 +199,31 @@ class ScenarioServer:
             self._state.responses[pending.method] = message
             pending.answered.set()
 
+    # Authorization
+
+    def _is_authorized(self, request: wire.HttpRequest) -> bool:
+        scheme, _, token = request.header("authorization").partition(" ")
+        is_bearer = scheme.lower() == "bearer"
+        if "oauth" in self._scenario.features:
+            return is_bearer and self._state.issuers[0].accepts(token)
+        if self._state.bearer_token is not None:
+            return is_bearer and token == self._state.bearer_token
+        return True
+
+    async def _challenge(self, responder: Responder) -> None:
+        """Refuse a request with a 401 that says where to get a token."""
+        challenge = "Bearer"
+        if "oauth" in self._scenario.features:
+            challenge += f' resource_metadata="{await self._url()}?{_METADATA_QUERY}"'
+            if responder.request.header("authorization"):
+                challenge += ', error="invalid_token"'
+        responder.add_header("www-authenticate", challenge)
+        responder.send_status(401)
+
+    async def _send_resource_metadata(self, responder: Responder) -> None:
+        issuers = [issuer.url for issuer in self._state.issuers[:1]]
+        responder.send_json(200, {"resource": await self._url(), "authorization_servers": issuers})
+
     # The store
 
     async def _run_tool(self, responder: Responder) -> Json:
@@ -181,3 +243,18 @@ class ScenarioServer:
 
         self._state.call_stored = True
         return step.result_with(self._state.receipts[step.tool])
+
+
+async def _handle_as_issuer(issuer: AuthorizationServer, responder: Responder, _: Writer) -> None:
+    request = responder.request
+    refusal = Access().refusal(request.header)
+    if refusal is not None:
+        responder.send_status(refusal[0])
+        return
+
+    if len(issuer.heard) < MAX_HEARD_REQUESTS:
+        issuer.heard.append(f"{request.query} {request.headers} {request.body!r}"[: wire.MAX_HEAD_BYTES])
+    reply = await issuer.answer(request.path, request.query, request.body)
+    if reply.location is not None:
+        responder.add_header("location", reply.location)
+    responder.send_json(reply.status, reply.body)

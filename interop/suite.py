@@ -1,164 +1,116 @@
-"""Put one client through scenarios, side by side."""
+"""Put one client through scenarios, side by side, in each era that it speaks."""
 
 import asyncio
-import os
-import shlex
 import time
-from collections.abc import AsyncGenerator, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Sequence
 
-from mcpyard.interop.assessment import as_robustness, assess, make_result, why_not_applicable
-from mcpyard.interop.defects import find_defects
-from mcpyard.interop.driver_process import DriverProcess
-from mcpyard.interop.observation import Observation
-from mcpyard.interop.ready_drivers import driver_file
-from mcpyard.interop.scenario import Scenario, answer
-from mcpyard.interop.scenario_episode import open_scenario
-from mcpyard.interop.scenarios import PLAIN, SCENARIOS
+from mcpyard.interop.assessment import combine, make_result
+from mcpyard.interop.baseline import Baseline
+from mcpyard.interop.client_runner import JOBS, ClientCommand, ClientRunner
+from mcpyard.interop.era import Era
+from mcpyard.interop.revisions import LEGACY, MODERN, REVISIONS
+from mcpyard.interop.scenario import Scenario
+from mcpyard.interop.steps import answer
 from mcpyard.reports.interop_results import ClientReport, ScenarioResult
 from mcpyard.runner.runtime import Runtime
-from mcpyard.waiting import cancel_all, race
+from mcpyard.waiting import cancel_all
 
-TIMEOUT_SECONDS = 15.0
-JOBS = 32
 MAX_NAME_LENGTH = 200
 
 
-@dataclass(frozen=True)
-class ClientCommand:
-    """How to run the client under test."""
-
-    words: Sequence[str]
-    """The command as the user gave it."""
-    driver: str | None = None
-    """The name of a ready driver, whose script is added to the command."""
-    timeout: float = TIMEOUT_SECONDS
-
-    @property
-    def argv(self) -> list[str]:
-        if self.driver is None:
-            return list(self.words)
-        return [*self.words, str(driver_file(self.driver))]
-
-    def rerun(self, scenario: Scenario) -> str:
-        """Return the shell command that runs this client in one scenario."""
-        words = ["mcpyard", "interop", "--only", scenario.name]
-        if self.driver is not None:
-            words += ["--driver", self.driver]
-        if self.timeout != TIMEOUT_SECONDS:
-            words += ["--timeout", str(self.timeout)]
-        return shlex.join([*words, "--", *self.words])
-
-
 class Suite:
-    """Runs scenarios for one client. `plain` always runs first, and shows which of the others apply."""
+    """Runs scenarios for one client, and gives one result for each.
 
-    _plain: Observation
-    """What was observed in `plain`."""
+    The first era is the one that the client picks when a server offers every revision. The second is the
+    other one, if the client speaks it. Revisions that the user chose take the place of both.
+    """
 
     def __init__(
-        self, runtime: Runtime, client: ClientCommand, jobs: int = JOBS, known_failures: Collection[str] = ()
+        self, runtime: Runtime, client: ClientCommand, jobs: int = JOBS, baseline: Baseline | None = None
     ) -> None:
-        self.report = ClientReport(name=shlex.join(client.argv), command=client.argv)
-        self._runtime = runtime
+        self.report = ClientReport(name=client.name, command=client.argv)
         self._client = client
-        self._known_failures = known_failures
-        self._job_slots = asyncio.Semaphore(jobs)
-        self._start_slots = asyncio.Semaphore(_usable_cores())
-        self._runs: dict[str, asyncio.Task[ScenarioResult]] = {}
-        self._fails_plain = False
+        self._baseline = baseline
+        self._runner = ClientRunner(runtime, client, jobs)
+
+        offers: list[Sequence[str]] = [[revision] for revision in client.revisions]
+        self._eras = [Era(self._runner, offered) for offered in offers or [REVISIONS]]
 
     async def run(self, scenarios: Sequence[Scenario]) -> AsyncGenerator[ScenarioResult, None]:
         """Yield the scenarios' results in the order given, and add each to `report`."""
         began = time.monotonic()
+        runs = {}
         try:
-            await self._start(PLAIN)
+            await self._begin()
             # The scenarios in which a client may wait go first, so that the waiting overlaps the rest.
             for scenario in sorted(scenarios, key=_is_quick):
-                self._start(scenario)
+                runs[scenario.name] = asyncio.create_task(self._result(scenario))
 
             for scenario in scenarios:
-                result = await self._start(scenario)
+                result = await runs[scenario.name]
                 self.report.scenarios.append(result)
+                self.report.revisions = self._spoken_revisions()
                 self.report.seconds = round(time.monotonic() - began, 3)
                 yield result
         finally:
-            await cancel_all(self._runs.values())
+            await asyncio.gather(cancel_all(runs.values()), *(era.close() for era in self._eras))
 
-    def _start(self, scenario: Scenario) -> asyncio.Task[ScenarioResult]:
-        """Return the scenario's run, which is started only once."""
-        if scenario.name not in self._runs:
-            self._runs[scenario.name] = asyncio.create_task(self._result(scenario))
-        return self._runs[scenario.name]
+    async def _begin(self) -> None:
+        """Run `plain` in the first era, and learn from it who the client is and which era is the other."""
+        first = self._eras[0]
+        await first.begin()
+        self.report.revision = first.plain.server.revision
+        self.report.name = str(first.plain.output.about.get("name", self.report.name))[:MAX_NAME_LENGTH]
+
+        if first.is_spoken and not self._client.revisions:
+            other_revisions = LEGACY if first.revision == MODERN else [MODERN]
+            self._eras.append(Era(self._runner, other_revisions))
+
+    def _spoken_revisions(self) -> list[str]:
+        return [str(era.revision) for era in self._eras if era.has_begun and era.is_spoken]
 
     async def _result(self, scenario: Scenario) -> ScenarioResult:
-        result = await self._result_without_running(scenario)
-        seconds = 0.0
-        if result is None:
-            observed = await self._observe(scenario)
-            if scenario is PLAIN:
-                self._learn_from_plain(observed)
-            result = assess(scenario, observed)
-            seconds = observed.output.seconds
+        result = await self._result_of_all_eras(scenario)
+        result = result.model_copy(update={"rerun": self._client.rerun(scenario)})
+        if self._baseline is None:
+            return result
+        return self._baseline.applied_to(result, self._eras[0].revision)
 
-        is_known = scenario.name in self._known_failures
-        rerun = self._client.rerun(scenario)
-        return result.model_copy(update={"known": is_known, "seconds": seconds, "rerun": rerun})
+    async def _result_of_all_eras(self, scenario: Scenario) -> ScenarioResult:
+        if self._is_for_an_unchosen_revision(scenario):
+            reason = f"Its server speaks only {scenario.server.revisions[0]}, which wasn't chosen."
+            return make_result(scenario, "skipped", [reason], self.report.revision)
 
-    async def _result_without_running(self, scenario: Scenario) -> ScenarioResult | None:
-        """Return the result that earlier scenarios already decide, or None if the client must be run."""
-        if scenario is PLAIN:
-            return None
-        revision = self.report.revision
+        runs = {}
+        for era in self._eras:
+            if await self._applies(scenario, era):
+                runs[era.revision] = era.result(scenario)
+                if scenario.sets_revisions:  # Its server is the same in every era.
+                    break
 
-        if scenario.feature and not self._plain.output.can(scenario.feature):
-            reason = f'The driver doesn\'t list "{scenario.feature}" in what it can do.'
-            return make_result(scenario, "skipped", [reason], revision)
+        if not runs:
+            reason = f"The client speaks {self._eras[0].revision}, which lacks this."
+            return make_result(scenario, "skipped", [reason], self.report.revision)
+        return combine({revision: await run for revision, run in runs.items()})
 
-        mismatch = why_not_applicable(scenario, self._plain.server)
-        if mismatch:
-            return make_result(scenario, "skipped", [mismatch], revision)
+    def _is_for_an_unchosen_revision(self, scenario: Scenario) -> bool:
+        if not self._client.revisions:
+            return False
+        spoken = set(scenario.server.revisions) & set(REVISIONS)
+        return bool(spoken) and spoken.isdisjoint(self._client.revisions)
 
-        if self._plain.output.timed_out and not self._plain.wire:
-            reason = "The client hangs before its first request, so it wasn't run again."
-            return make_result(as_robustness(scenario), "failed", [reason], revision)
+    async def _applies(self, scenario: Scenario, era: Era) -> bool:
+        """Return whether a scenario is to be run in an era. An era begins only once a scenario needs it."""
+        if not any(scenario.exists_in(revision) for revision in era.offered):
+            return False
 
-        if scenario.requires:
-            required = await self._start(SCENARIOS[scenario.requires])
-            if required.verdict != "passed":
-                reason = f"It is for clients that pass {scenario.requires}."
-                return make_result(scenario, "skipped", [reason], revision)
-        return None
-
-    async def _observe(self, scenario: Scenario) -> Observation:
-        """Run the client in an episode of the scenario."""
-        async with self._job_slots, open_scenario(self._runtime, scenario) as opened:
-            driver = DriverProcess(self._client.argv, opened, self._client.timeout)
-            await race(driver.run(self._start_slots), opened.episode.until_over())
-            changes = await opened.finish()
-
-        return Observation(
-            opened.server,
-            opened.wire_log.entries,
-            changes,
-            driver.output,
-            plain_revision=self.report.revision,
-            fails_plain=self._fails_plain,
-        )
-
-    def _learn_from_plain(self, observed: Observation) -> None:
-        self._plain = observed
-        self._fails_plain = any(defect.kind == "failed_step" for defect in find_defects(PLAIN, observed))
-        self.report.revision = observed.server.revision
-        self.report.name = str(observed.output.about.get("name", self.report.name))[:MAX_NAME_LENGTH]
+        await era.begin()
+        is_optional = era is not self._eras[0] and not self._client.revisions
+        if is_optional and not era.is_spoken:
+            return False
+        return era.revision is None or scenario.exists_in(era.revision)
 
 
 def _is_quick(scenario: Scenario) -> bool:
     """Return whether the server answers each of the scenario's calls at once."""
     return not scenario.faults and all(step.handler is answer for step in scenario.call_steps)
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):  # macOS lacks it.
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

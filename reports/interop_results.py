@@ -24,13 +24,23 @@ class ScenarioResult(BaseModel):
     reasons: list[str] = []
     spec: str | None = None
     """The revision and the section of the specification that the scenario rests on."""
+    revisions: dict[str, ScenarioVerdict] = {}
+    """The verdict in each of the client's revisions that has the scenario. The worst is `verdict`."""
     known: bool = False
     """Whether the baseline expects the scenario to fail."""
+    mended: list[str] = []
+    """The baseline's entries for this scenario that pass now."""
+    uncovered: bool = False
+    """Whether the failure counts as known only because the baseline is older than the test."""
     seconds: float = 0.0
     rerun: str = ""
     """The command that runs this scenario alone."""
     exchange: list[str] = []
     """What went over the wire, if the scenario failed."""
+
+    @property
+    def failed_revisions(self) -> list[str]:
+        return [revision for revision, verdict in self.revisions.items() if verdict == "failed"]
 
     @property
     def is_known_failure(self) -> bool:
@@ -42,8 +52,8 @@ class ScenarioResult(BaseModel):
 
     @property
     def is_unexpected_pass(self) -> bool:
-        """Whether the scenario passed although the baseline lists it."""
-        return self.verdict == "passed" and self.known
+        """Whether the scenario passed where the baseline says that it fails."""
+        return bool(self.mended)
 
     def explanation(self) -> list[str]:
         """Return the lines that explain a failure. Those of the exchange are indented."""
@@ -65,6 +75,8 @@ class ClientReport(BaseModel):
     command: list[str]
     revision: str | None = None
     """The revision that the client chose when the server offered all."""
+    revisions: list[str] = []
+    """The revisions in which the client was tested."""
     seconds: float = 0.0
     scenarios: list[ScenarioResult] = []
 

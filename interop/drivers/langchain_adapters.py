@@ -3,6 +3,7 @@
 from contextlib import asynccontextmanager
 
 import plan
+from langchain_core.utils.function_calling import convert_to_openai_function
 from langchain_mcp_adapters.client import MultiServerMCPClient
 
 
@@ -15,25 +16,26 @@ def server():
 @asynccontextmanager
 async def connected():
     tools = {}
-    results = []
+    results = {}
 
     async def keep_result(request, handler):
         """Keep the MCP result for the report, because the LangChain tool returns blocks of its own."""
-        result = await handler(request)
-        results.append(result)
-        return result
+        results[request.name] = await handler(request)
+        return results[request.name]
 
     client = MultiServerMCPClient({"server": server()}, tool_interceptors=[keep_result])
 
-    async def names():
+    async def list_tools(_):
         tools.update({tool.name: tool for tool in await client.get_tools()})
-        return list(tools)
+        schemas = {name: convert_to_openai_function(tool)["parameters"] for name, tool in tools.items()}
+        return {"tools": list(tools), "schemas": schemas}
 
-    async def call(step, _):
-        await tools[step["tool"]].ainvoke(step["arguments"])
-        return results.pop()
+    async def call(step):
+        tool_call = {"type": "tool_call", "id": "1", "name": step["tool"], "args": step["arguments"]}
+        message = await tools[step["tool"]].ainvoke(tool_call)
+        return {"result": plan.as_json(results[step["tool"]]), "model": message.content}
 
-    yield names, call
+    yield {"list": list_tools, "call": call}
 
 
-plan.follow("langchain-mcp-adapters", ["sse", "stdio", "token"], connected)
+plan.follow("langchain-mcp-adapters", ["sse", "stdio", "token", "model"], connected)

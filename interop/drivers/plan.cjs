@@ -1,10 +1,21 @@
-// What the TypeScript SDK's drivers share. Packages are found from the working folder, or on NODE_PATH.
+// What the Node drivers share: the scenario's settings, and the loop over its steps.
+// Packages are found from the working folder, or on NODE_PATH.
 const { existsSync, readFileSync } = require("node:fs");
 const { createRequire } = require("node:module");
 const { join } = require("node:path");
+const { setTimeout: sleep } = require("node:timers/promises");
 
 const load = createRequire(join(process.cwd(), "driver.cjs"));
 const env = process.env;
+const [command, ...args] = JSON.parse(env.MCPYARD_SERVER ?? "[]");
+const settings = {
+  url: process.argv.at(-1),
+  transport: env.MCPYARD_TRANSPORT ?? "http",
+  server: { command, args },
+  headers: env.MCPYARD_TOKEN ? { Authorization: `Bearer ${env.MCPYARD_TOKEN}` } : {},
+};
+// A driver adds to these, and each line reports them.
+const heard = { progress: [], notified: [] };
 const printLine = (line) => console.log(JSON.stringify(line));
 
 function version(name) {
@@ -12,55 +23,73 @@ function version(name) {
   return JSON.parse(readFileSync(files.find(existsSync))).version;
 }
 
-function transport({ Http, Sse, Stdio }) {
-  const url = new URL(process.argv.at(-1));
-  if (env.MCPYARD_TRANSPORT === "sse") return new Sse(url);
-  if (env.MCPYARD_TRANSPORT === "stdio") {
-    const [command, ...args] = JSON.parse(env.MCPYARD_SERVER);
-    return new Stdio({ command, args });
-  }
-  const headers = env.MCPYARD_TOKEN ? { Authorization: `Bearer ${env.MCPYARD_TOKEN}` } : {};
-  return new Http(url, { requestInit: { headers } });
+// Answers a question from the server, as slowly as the scenario's user does.
+async function accept() {
+  await sleep(1000 * (env.MCPYARD_USER_SECONDS ?? 0));
+  return { action: "accept", content: {} };
 }
 
-// Returns the names of the tools on all pages.
-async function toolNames(client) {
-  let page = await client.listTools();
-  const tools = [...page.tools];
+// Returns an OAuth provider that keeps all in memory, if the scenario has a login.
+// In place of a browser it fetches the login's URL, and keeps the redirect's query as `callback`.
+function oauthProvider() {
+  if (!env.MCPYARD_OAUTH) return undefined;
+  const redirectUrl = "http://127.0.0.1/never-opened";
+  const saved = {};
+  return {
+    redirectUrl,
+    clientMetadata: { redirect_uris: [redirectUrl], grant_types: ["authorization_code", "refresh_token"] },
+    clientInformation: () => saved.client,
+    saveClientInformation: (client) => void (saved.client = client),
+    tokens: () => saved.tokens,
+    saveTokens: (tokens) => void (saved.tokens = tokens),
+    codeVerifier: () => saved.verifier,
+    saveCodeVerifier: (verifier) => void (saved.verifier = verifier),
+    async redirectToAuthorization(url) {
+      const response = await fetch(url, { redirect: "manual" });
+      this.callback = new URL(response.headers.get("location")).searchParams;
+    },
+  };
+}
+
+// Returns the items under `key` on all pages. `getPage` takes the request's params.
+async function allPages(getPage, key) {
+  let page = await getPage(undefined);
+  const items = [...page[key]];
   while (page.nextCursor !== undefined) {
-    page = await client.listTools({ cursor: page.nextCursor });
-    tools.push(...page.tools);
+    page = await getPage({ cursor: page.nextCursor });
+    items.push(...page[key]);
   }
-  return tools.map((tool) => tool.name);
+  return items;
 }
 
-// Takes one step, and returns its line.
-async function takeStep(step, client, call) {
-  if (step.op === "list") return { tools: await toolNames(client) };
-
-  const progress = [];
-  const options = {};
-  if (step.timeout) options.timeout = step.timeout * 1000;
-  if (step.progress) options.onprogress = (update) => progress.push(update.progress);
-  return { result: await call({ name: step.tool, arguments: step.arguments }, options), progress };
+// Returns the operation for a step that lists resources, templates or prompts.
+function listing(getPage, key) {
+  return async () => ({ result: { [key]: await allPages(getPage, key) } });
 }
 
 // Takes the plan's steps over one connection, and prints a line for each.
-async function follow(name, client, transports, call) {
-  printLine({ name: `${name} ${version(name)}`, can: ["sse", "stdio", "token", "timeout", "progress", "tool-checks"] });
-  const connection = transport(transports);
-  const connected = client.connect(connection);
-  for (const step of JSON.parse(env.MCPYARD_PLAN)) {
+// `connect` gives `close`, and a function for each `op`, which takes a step and returns its line.
+async function follow(name, can, connect) {
+  printLine({ name: `${name} ${version(name)}`, can: [...can, "concurrent"] });
+  const connected = connect();
+
+  async function takeStep(step) {
     try {
-      await connected; // If connecting failed, every step fails with that error.
-      printLine(await takeStep(step, client, call));
+      const operations = await connected; // If connecting failed, every step fails with that error.
+      return await operations[step.op](step);
     } catch (error) {
-      printLine({ error: String(error) });
+      return { error: String(error) };
     }
   }
 
-  await connection.terminateSession?.().catch(() => {});
-  await client.close();
+  let started = [];
+  for (const step of JSON.parse(env.MCPYARD_PLAN)) {
+    started.push(takeStep(step));
+    if (step.with_next) continue;
+    for (const line of started) printLine({ ...(await line), ...heard });
+    started = [];
+  }
+  await connected.then(({ close }) => close()).catch(() => {});
 }
 
-module.exports = { follow, load };
+module.exports = { accept, allPages, follow, heard, listing, load, oauthProvider, settings };

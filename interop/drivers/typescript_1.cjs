@@ -1,14 +1,28 @@
 // The TypeScript SDK, 1.x.
-const { follow, load } = require("./plan.cjs");
+const { load } = require("./plan.cjs");
+const { followWith } = require("./typescript.cjs");
 
-const sdk = "@modelcontextprotocol/sdk";
-const { Client } = load(`${sdk}/client/index.js`);
-const transports = {
-  Http: load(`${sdk}/client/streamableHttp.js`).StreamableHTTPClientTransport,
-  Sse: load(`${sdk}/client/sse.js`).SSEClientTransport,
-  Stdio: load(`${sdk}/client/stdio.js`).StdioClientTransport,
+const name = "@modelcontextprotocol/sdk";
+const types = load(`${name}/types.js`);
+const SCHEMAS = {
+  "elicitation/create": types.ElicitRequestSchema,
+  "sampling/createMessage": types.CreateMessageRequestSchema,
+  "roots/list": types.ListRootsRequestSchema,
 };
 
-const client = new Client({ name: "driver", version: "1" }, { capabilities: { elicitation: {} } });
-client.setRequestHandler(load(`${sdk}/types.js`).ElicitRequestSchema, () => ({ action: "accept", content: {} }));
-follow(sdk, client, transports, (params, options) => client.callTool(params, undefined, options));
+async function callAsTask(client, params) {
+  for await (const message of client.experimental.tasks.callToolStream(params)) {
+    if (message.type === "result") return message.result;
+    if (message.type === "error") throw message.error;
+  }
+}
+
+followWith(name, {
+  Client: load(`${name}/client/index.js`).Client,
+  Http: load(`${name}/client/streamableHttp.js`).StreamableHTTPClientTransport,
+  Sse: load(`${name}/client/sse.js`).SSEClientTransport,
+  Stdio: load(`${name}/client/stdio.js`).StdioClientTransport,
+  handle: (client, method, handler) => client.setRequestHandler(SCHEMAS[method], handler),
+  call: (client, params, options) => client.callTool(params, undefined, options),
+  callAsTask,
+});

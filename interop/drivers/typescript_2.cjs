@@ -1,10 +1,15 @@
 // The TypeScript SDK, 2.x.
-const { follow, load } = require("./plan.cjs");
+const { load } = require("./plan.cjs");
+const { followWith } = require("./typescript.cjs");
 
-const sdk = "@modelcontextprotocol/client";
-const { Client, SSEClientTransport: Sse, StreamableHTTPClientTransport: Http } = load(sdk);
-const transports = { Http, Sse, Stdio: load(`${sdk}/stdio`).StdioClientTransport };
+const name = "@modelcontextprotocol/client";
+const { Client, SSEClientTransport, StreamableHTTPClientTransport } = load(name);
 
-const client = new Client({ name: "driver", version: "1" }, { capabilities: { elicitation: {} } });
-client.setRequestHandler("elicitation/create", () => ({ action: "accept", content: {} }));
-follow(sdk, client, transports, (params, options) => client.callTool(params, options));
+followWith(name, {
+  Client,
+  Http: StreamableHTTPClientTransport,
+  Sse: SSEClientTransport,
+  Stdio: load(`${name}/stdio`).StdioClientTransport,
+  handle: (client, method, handler) => client.setRequestHandler(method, handler),
+  call: (client, params, options) => client.callTool(params, options),
+});

@@ -1,8 +1,9 @@
 """What arguments and results can hold."""
 
 from mcpyard.interop.responder import plain_event
-from mcpyard.interop.scenario import LIST, WRITE_AFTER, CallStep, Scenario
+from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.server_state import ServerConfig
+from mcpyard.interop.steps import LIST, WRITE_AFTER, CallStep
 from mcpyard.jsonrpc import Json
 
 _BYTES = "+/8AAQID"
@@ -48,7 +49,7 @@ SCENARIOS = [
         steps=[
             LIST,
             _call_returning("texts", _text(""), _text(" two ")),
-            _call_returning("nothing"),
+            CallStep("nothing", receipt_in=None),
             _call_returning("image", {"type": "image", "data": _BYTES, "mimeType": "image/png"}),
             _call_returning(
                 "resources", _resource(text="a"), _resource(blob=_BYTES, mimeType="application/pdf")

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from mcpyard.faults import Fault
 from mcpyard.interop.observation import Observation
 from mcpyard.interop.revisions import LAST_LEGACY
-from mcpyard.interop.scenario import LIST, WRITE, WRITE_AFTER, CallStep, Scenario
+from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.scenarios import sections
+from mcpyard.interop.steps import LIST, WRITE, WRITE_AFTER, CallStep
 
 _MESSAGE = "The shelf is full"
 _RETRY_AFTER_SECONDS = 1
@@ -36,8 +37,9 @@ def _skip_if_sessionless(observed: Observation) -> str | None:
 
 
 def _check_new_session(observed: Observation) -> Iterator[str]:
-    openings = observed.requests("initialize")
-    if len(openings) < 2 or openings[-1].request.header("mcp-session-id"):
+    refused = observed.calls("write")[0]
+    later = [entry for entry in observed.requests("initialize") if entry.at > refused.at]
+    if all(entry.request.header("mcp-session-id") for entry in later):
         yield "Expected a new initialize with no session id after the 404, and none came."
 
 
@@ -55,7 +57,7 @@ SCENARIOS = [
         "A write is applied and never answered",
         steps=[LIST, _WITH_TIMEOUT, WRITE_AFTER],
         faults=[Fault(tool="write", kind="hang", applied=True)],
-        feature="timeout",
+        features=["timeout"],
     ),
     Scenario(
         "fault-429",

@@ -1,4 +1,4 @@
-"""What happens during a call: notifications, progress, cancellation, and questions from the server."""
+"""What happens during a call: notifications, progress, cancellation, and requests from the server."""
 
 import json
 from collections.abc import Iterator
@@ -6,18 +6,14 @@ from functools import partial
 
 from mcpyard import jsonrpc
 from mcpyard.interop.json_diff import show
-from mcpyard.interop.observation import Observation, params
+from mcpyard.interop.observation import Observation
 from mcpyard.interop.responder import Responder, happens_soon
 from mcpyard.interop.revisions import LAST_LEGACY, MODERN
-from mcpyard.interop.scenario import LIST, WRITE_AFTER, CallStep, Scenario, answer
+from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.scenarios import sections
+from mcpyard.interop.steps import LIST, WRITE_AFTER, CallStep, answer
 
 _PROGRESS = [1, 2.5, 3]
-_REQUEST_STATE = ' {"round": 1.0} é= '
-_QUESTION = {
-    "message": "Store it?",
-    "requestedSchema": {"type": "object", "properties": {"note": {"type": "string"}}},
-}
 
 
 # Notifications
@@ -113,73 +109,6 @@ def _check_session_in_responses(observed: Observation) -> Iterator[str]:
             yield "Expected the response to ping to carry the session's id, and it had none."
 
 
-# Elicitation, and other calls that take a second round
-
-
-async def _elicit(responder: Responder) -> None:
-    """Ask the user a question: as a request or, since 2026, as a result that the client retries."""
-    if not responder.is_modern:
-        await responder.ask("question-1", "elicitation/create", _QUESTION)
-        await answer(responder)
-        return
-
-    responses = responder.params.get("inputResponses")
-    if isinstance(responses, dict):
-        responder.state.responses["elicitation/create"] = jsonrpc.result(responses.get("question"))
-        await answer(responder)
-    else:
-        question = {"method": "elicitation/create", "params": {"mode": "form", **_QUESTION}}
-        await responder.send_result({"resultType": "input_required", "inputRequests": {"question": question}})
-
-
-async def _require_a_retry(responder: Responder) -> None:
-    """Answer the first call with only a `requestState`, and run a retry that brings the state back."""
-    notes = responder.state.notes
-    if "state_sent" not in notes:
-        notes["state_sent"] = True
-        await responder.send_result({"resultType": "input_required", "requestState": _REQUEST_STATE})
-    elif responder.params.get("requestState") == _REQUEST_STATE:
-        await answer(responder)
-    else:
-        reason = "The retry lacks the requestState that the server gave."
-        await responder.send_error(jsonrpc.INVALID_PARAMS, reason)
-
-
-def _skip_if_never_retried(observed: Observation) -> str | None:
-    if observed.server.revision == MODERN and len(observed.calls("write")) == 1:
-        return "The client didn't retry, as it may."
-    return None
-
-
-def _skip_if_question_refused(observed: Observation) -> str | None:
-    match observed.server.capabilities:
-        case {"elicitation": {"url": _, **other_modes}} if "form" not in other_modes:
-            return "The client declares elicitation by URL only."
-    if "error" in observed.server.responses.get("elicitation/create", {}):
-        return "The client answered the question with an error, as it may."
-    return _skip_if_never_retried(observed)
-
-
-def _check_elicitation_action(observed: Observation) -> Iterator[str]:
-    response = observed.server.responses.get("elicitation/create")
-    match response:
-        case {"result": {"action": "accept" | "decline" | "cancel"}}:
-            return
-    yield f"Expected an answer that accepts, declines or cancels, and got {show(response)}."
-
-
-def _check_request_state(observed: Observation) -> Iterator[str]:
-    """Of the first call, its retry and the next call, only the retry has the state. Its id is new."""
-    calls = observed.requests("tools/call")
-    for entry, expected in zip(calls, [None, _REQUEST_STATE, None], strict=False):
-        actual = params(entry).get("requestState")
-        if actual != expected:
-            yield f"Expected the requestState {show(expected)} in a call, and got {show(actual)}."
-
-    if len(calls) > 1 and calls[0].message["id"] == calls[1].message["id"]:
-        yield "Expected a new request id for the retry, and got the first one again."
-
-
 SCENARIOS = [
     Scenario(
         "notifications",
@@ -194,7 +123,7 @@ SCENARIOS = [
         "robustness",
         "Progress notifications reach the caller, in order",
         steps=[LIST, CallStep(handler=_report_progress, options={"progress": True})],
-        feature="progress",
+        features=["progress"],
         check=_check_progress,
     ),
     Scenario(
@@ -208,7 +137,7 @@ SCENARIOS = [
             CallStep("next", handler=_note_cancellation_then_answer),
         ],
         since="2025-03-26",
-        feature="timeout",
+        features=["timeout"],
         check=_check_cancellation,
     ),
     Scenario(
@@ -244,33 +173,5 @@ SCENARIOS = [
         steps=[LIST, CallStep(handler=_send_unknown_request), WRITE_AFTER],
         until=LAST_LEGACY,
         check=partial(_check_response, "example/unknown", "error"),
-    ),
-    Scenario(
-        "elicitation",
-        "must",
-        "The server asks the user a question, as a request or through input_required",
-        sections.ELICITATION,
-        [LIST, CallStep(handler=_elicit)],
-        since="2025-06-18",
-        capability="elicitation",
-        skip_reason=_skip_if_question_refused,
-        check=_check_elicitation_action,
-    ),
-    Scenario(
-        "input-required",
-        "robustness",
-        "The server answers input_required with only a state, and the client retries",
-        steps=[LIST, CallStep(handler=_require_a_retry)],
-        since=MODERN,
-    ),
-    Scenario(
-        "input-required-state",
-        "must",
-        "A retry has a new id and the exact requestState, and the next call has none",
-        sections.ROUND_TRIPS,
-        [LIST, CallStep(handler=_require_a_retry), WRITE_AFTER],
-        since=MODERN,
-        skip_reason=_skip_if_never_retried,
-        check=_check_request_state,
     ),
 ]

@@ -1,25 +1,30 @@
 """Opening a connection, agreeing on a revision, and falling back from one era to the other."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 
-from mcpyard.gateway.wire_log import WireEntry
 from mcpyard.interop.json_diff import show
 from mcpyard.interop.observation import Observation, params
 from mcpyard.interop.revisions import LAST_LEGACY, META_CAPABILITIES, META_REVISION, MODERN, REVISIONS
-from mcpyard.interop.scenario import LIST, WRITE, WRITE_AFTER, CallStep, ListStep, Scenario
+from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.scenarios import sections
 from mcpyard.interop.server_state import ServerConfig
+from mcpyard.interop.sessions import session_of
+from mcpyard.interop.steps import LIST, WRITE, WRITE_AFTER, CallStep, ListStep
 
 _INITIALIZED = "notifications/initialized"
 
 
 def _check_handshake(observed: Observation) -> Iterator[str]:
+    """The session that made the first call must have been opened properly, whatever others there were."""
+    openings = {session_of(entry) for entry in observed.requests("initialize")}
+    judged = openings.intersection(observed.calling_sessions()[:1])
+
     methods = []
     for entry in observed.wire:
         method = entry.message.get("method")
-        if method in ("initialize", _INITIALIZED, "tools/list", "tools/call"):
+        is_in_another_session = judged and session_of(entry) in openings - judged
+        if method in ("initialize", _INITIALIZED, "tools/list", "tools/call") and not is_in_another_session:
             methods.append(method)
 
     if _INITIALIZED not in methods or methods[0] != "initialize":
@@ -44,7 +49,7 @@ def _check_envelope(observed: Observation) -> Iterator[str]:
 def _check_request_ids(observed: Observation) -> Iterator[str]:
     used = set()
     for entry in observed.requests("initialize", "tools/list", "tools/call"):
-        session = _session_of(entry)
+        session = session_of(entry)
         if entry.message["method"] == "initialize" and not session:
             continue  # The server turned it away, so it belongs to no session.
 
@@ -57,14 +62,6 @@ def _check_request_ids(observed: Observation) -> Iterator[str]:
             used.add((session, request_id))
 
 
-def _session_of(entry: WireEntry) -> str:
-    """Return the session that a request opened or belongs to. The old transport has it in the query."""
-    opened = re.search(r"\nmcp-session-id: (\S+)", entry.sent.decode("latin-1"))
-    if opened:
-        return opened[1]
-    return entry.request.header("mcp-session-id") or entry.request.query
-
-
 def _check_metadata(observed: Observation) -> Iterator[str]:
     for entry in observed.requests("server/discover", "tools/list", "tools/call"):
         meta = params(entry).get("_meta")
@@ -75,7 +72,7 @@ def _check_metadata(observed: Observation) -> Iterator[str]:
 
 def _skip_if_declined(revision: str, observed: Observation) -> str | None:
     """Skip a client that stopped cleanly at a revision which isn't its own."""
-    went_on = observed.server.tools_requested
+    went_on = observed.server.work_began
     reported_success = any("error" not in line for line in observed.output.lines)
     if went_on or reported_success or observed.output.timed_out or revision == observed.plain_revision:
         return None
@@ -92,8 +89,15 @@ def _check_revision_header(revision: str, observed: Observation) -> Iterator[str
 
 
 def _check_disconnects(observed: Observation) -> Iterator[str]:
-    if observed.server.tools_requested:
+    if observed.server.work_began:
         yield "Expected the client to disconnect from a server of the revision 1999-01-01, and it went on."
+
+
+def _skip_if_legacy_first(observed: Observation) -> str | None:
+    requests = observed.requests()
+    if requests and requests[0].message["method"] == "initialize":
+        return "The client opens with initialize, so it has no need to fall back."
+    return None
 
 
 def _single_revision_scenario(revision: str) -> Scenario:
@@ -151,6 +155,7 @@ SCENARIOS = [
         ServerConfig(revisions=["1999-01-01"]),
         until=LAST_LEGACY,
         check=_check_disconnects,
+        for_proxies=False,
         may_exit=True,
     ),
     Scenario(
@@ -159,6 +164,7 @@ SCENARIOS = [
         "A legacy server meets a modern request with an empty 400",
         sections.FALLBACK,
         server=ServerConfig(revisions=[LAST_LEGACY], rejection=(400, None)),
+        skip_reason=_skip_if_legacy_first,
         since=MODERN,
         requires=f"revision-{LAST_LEGACY}",
     ),
@@ -167,6 +173,7 @@ SCENARIOS = [
         "robustness",
         "A legacy server meets a modern request with 200 and the error -32601",
         server=ServerConfig(revisions=[LAST_LEGACY], rejection=(200, -32601)),
+        skip_reason=_skip_if_legacy_first,
         since=MODERN,
         requires=f"revision-{LAST_LEGACY}",
     ),

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from mcpyard.interop.observation import Observation, params
 from mcpyard.interop.responder import Responder
 from mcpyard.interop.revisions import MODERN
-from mcpyard.interop.scenario import LIST, CallStep, Scenario
+from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.scenarios import sections
 from mcpyard.interop.server_state import ServerConfig
+from mcpyard.interop.steps import LIST, CallStep
 
+_LIST_CHANGED = "notifications/tools/list_changed"
 _CURSORS = ["0", "null", " a+b/c=&d%20 ", '{"page":4}', "ページ", "x" * 2000]
 
 
@@ -16,8 +18,16 @@ async def _announce_a_new_tool(responder: Responder) -> None:
     result = await responder.run_tool()
     # A modern client learns of the change from the list's time to live, which is 0.
     if not responder.is_modern:
-        await responder.notify("notifications/tools/list_changed")
+        await responder.notify(_LIST_CHANGED)
     await responder.send_result(result)
+
+
+def _check_notification_arrived(observed: Observation) -> Iterator[str]:
+    """A driver lists again because the plan says so. An application does only if it is notified."""
+    if observed.server.revision == MODERN or not observed.output.can("notifications"):
+        return
+    if not any(_LIST_CHANGED in str(line.get("notified")) for line in observed.output.lines):
+        yield f"Expected {_LIST_CHANGED} to reach the caller, and it didn't."
 
 
 def _check_reads_past_short_pages(observed: Observation) -> Iterator[str]:
@@ -58,13 +68,17 @@ SCENARIOS = [
         "The empty string is a cursor, and not the end",
         sections.PAGING,
         server=ServerConfig(spare_tools=1, pages=[(1, "")]),
-        since=MODERN,
+        rule_since=MODERN,
         requires="pages",
     ),
     Scenario(
         "list-changed",
-        "robustness",
-        "A tool appears after the first call, and the client lists and calls it",
-        steps=[LIST, CallStep(handler=_announce_a_new_tool), LIST, CallStep("newcomer", listed_late=True)],
+        "should",
+        "A tool appears after the first call, and the client hears of it, lists it and calls it",
+        sections.FRESHNESS,
+        [LIST, CallStep(handler=_announce_a_new_tool), LIST, CallStep("newcomer", listed_late=True)],
+        rule_since=MODERN,
+        check=_check_notification_arrived,
+        steps_must_work=True,
     ),
 ]

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from mcpyard.interop.observation import Observation
 from mcpyard.interop.revisions import LAST_LEGACY, MODERN
-from mcpyard.interop.scenario import LIST, CallStep, ListStep, Scenario
+from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.scenarios import sections
 from mcpyard.interop.server_state import ServerConfig
+from mcpyard.interop.steps import LIST, CallStep, ListStep
 from mcpyard.jsonrpc import Json
 
 _TEXT = {"type": "string"}
@@ -35,6 +36,7 @@ _COMPOSED: Json = {
     "if": {"properties": {"mode": {"const": 0}}},
     "then": {"required": ["size"]},
 }
+_A_COMPOSITION = {"id": "7", "note": None, "shape": {"side": 2}, "size": 3, "mode": 0}
 _PAIR = {"type": "array", "prefixItems": [_TEXT, _NUMBER], "items": False}
 _RECENT: Json = {
     "type": "object",
@@ -49,6 +51,7 @@ _DRAFT_7: Json = {
     "properties": {"pair": {"$ref": "#/definitions/pair"}},
     "definitions": {"pair": {"type": "array", "items": [_TEXT, _NUMBER], "additionalItems": False}},
 }
+_LETTERS: Json = {"type": "object", "properties": {"name": {"type": "string", "pattern": r"^\p{L}+$"}}}
 _COUNT: Json = {"type": "object", "properties": {"count": _NUMBER}, "required": ["count"]}
 _BAD_HEADER = CallStep(
     "invalid", schema={"properties": {"a": {"type": "string", "x-mcp-header": "has space"}}}
@@ -88,21 +91,48 @@ SCENARIOS = [
         "Input and output schemas with $defs and a recursive $ref",
         sections.JSON_SCHEMA,
         [LIST, _echo_call(_TREE, _A_TREE)],
-        since=LAST_LEGACY,
+        since="2025-06-18",
+        rule_since=LAST_LEGACY,
     ),
     Scenario(
         "schema-keywords",
         "must",
         "anyOf, oneOf, allOf, not, if, lists of types, prefixItems and unevaluatedProperties as input",
         sections.JSON_SCHEMA,
-        [
+        [LIST, CallStep("composed", _A_COMPOSITION, _COMPOSED), CallStep("recent", _A_PAIR, _RECENT)],
+        rule_since=LAST_LEGACY,
+    ),
+    Scenario(
+        "model-schemas",
+        "robustness",
+        "The schemas that the model is offered still forbid what $ref, anyOf and the like forbid",
+        steps=[
             LIST,
+            CallStep("tree", _A_TREE, _TREE, invalid_arguments=[{}, {"root": {"children": [{"name": 1}]}}]),
             CallStep(
-                "composed", {"id": "7", "note": None, "shape": {"side": 2}, "size": 3, "mode": 0}, _COMPOSED
+                "composed",
+                _A_COMPOSITION,
+                _COMPOSED,
+                invalid_arguments=[{"id": []}, {"shape": "line"}, {"size": 0}, {"mode": "slow"}],
             ),
-            CallStep("recent", _A_PAIR, _RECENT),
+            CallStep("recent", _A_PAIR, _RECENT, invalid_arguments=[_A_PAIR | {"pair": [1, "a"]}]),
         ],
-        since=LAST_LEGACY,
+        features=["model"],
+    ),
+    Scenario(
+        "schema-boolean",
+        "must",
+        "`true` and `false` as the schemas of arguments",
+        sections.JSON_SCHEMA,
+        [LIST, CallStep(arguments={"any": [1]}, schema={"properties": {"any": True, "never": False}})],
+        rule_since=MODERN,  # Before, the protocol's own schema said that each property is an object.
+    ),
+    Scenario(
+        "schema-unicode-pattern",
+        "robustness",
+        "Input and output schemas with a Unicode class, \\p{L}, in a pattern",
+        steps=[LIST, _echo_call(_LETTERS, {"name": "Zoë"})],
+        since="2025-06-18",
     ),
     Scenario(
         "schema-open",
@@ -136,7 +166,8 @@ SCENARIOS = [
                 may_repeat=True,
             ),
         ],
-        since=MODERN,
+        since="2025-06-18",
+        rule_since=MODERN,
         check=_check_fetches_nothing,
     ),
     Scenario(
@@ -146,7 +177,7 @@ SCENARIOS = [
         sections.PARAM_HEADERS,
         server=ServerConfig(invalid_tools=[_BAD_HEADER.listing]),
         since=MODERN,
-        feature="tool-checks",
+        features=["tool-checks"],
     ),
     Scenario(
         "output-2020-12",
@@ -171,6 +202,7 @@ SCENARIOS = [
             ),
         ],
         since="2025-06-18",
+        for_proxies=False,
     ),
     Scenario(
         "output-any-value",

@@ -7,9 +7,10 @@ from itertools import pairwise
 from mcpyard.interop.observation import Observation
 from mcpyard.interop.responder import Responder, plain_event
 from mcpyard.interop.revisions import LAST_LEGACY
-from mcpyard.interop.scenario import LIST, WRITE_AFTER, CallStep, Scenario, answer
+from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.scenarios import sections
 from mcpyard.interop.server_state import ServerConfig
+from mcpyard.interop.steps import LIST, WRITE_AFTER, CallStep, answer
 
 _RETRY_MS = 1500
 _CLOCK_TOLERANCE_MS = 20
@@ -122,11 +123,18 @@ SCENARIOS = [
     Scenario(
         "sse-crlf", "must", "Lines end in CRLF", sections.SENDING, server=ServerConfig(framing=_with_crlf)
     ),
-    Scenario("sse-cr", "robustness", "Lines end in a bare CR", server=ServerConfig(framing=_with_bare_cr)),
+    Scenario(
+        "sse-cr",
+        "must",
+        "Lines end in a bare CR",
+        sections.SENDING,
+        server=ServerConfig(framing=_with_bare_cr),
+    ),
     Scenario(
         "sse-bom",
-        "robustness",
+        "must",
         "The stream starts with a byte order mark",
+        sections.SENDING,
         server=ServerConfig(framing=_with_byte_order_mark),
     ),
     Scenario(

@@ -9,9 +9,10 @@ from mcpyard.interop.json_diff import show
 from mcpyard.interop.observation import Observation, params
 from mcpyard.interop.responder import plain_event
 from mcpyard.interop.revisions import LAST_LEGACY, MODERN
-from mcpyard.interop.scenario import LIST, WRITE, WRITE_AFTER, CallStep, Scenario
+from mcpyard.interop.scenario import Scenario
 from mcpyard.interop.scenarios import sections
 from mcpyard.interop.server_state import ServerConfig
+from mcpyard.interop.steps import LIST, WRITE, WRITE_AFTER, CallStep
 
 _MIRRORED = {"region": "us-west1", "greeting": " héllo\n", "shard": 42, "dry": False}
 _HEADER_SCHEMA = {
@@ -110,10 +111,11 @@ def _check_session_id(observed: Observation) -> Iterator[str]:
 
 
 def _check_session_deleted(observed: Observation) -> Iterator[str]:
-    for entry in observed.wire:
-        if entry.request.method == "DELETE" and entry.request.header("mcp-session-id"):
-            return
-    yield "Expected a DELETE with the session's id before the client left, and none came."
+    """Each session that did the work must be deleted. To delete a probe's session is not enough."""
+    deletions = [entry for entry in observed.wire if entry.request.method == "DELETE"]
+    deleted = {entry.request.header("mcp-session-id") for entry in deletions} - {""}
+    if not deleted or not deleted.issuperset(observed.calling_sessions()):
+        yield "Expected a DELETE with the session's id before the client left, and none came."
 
 
 def _check_bearer_token(observed: Observation) -> Iterator[str]:
@@ -210,7 +212,7 @@ SCENARIOS = [
         "A bearer token goes with every request",
         sections.TOKENS,
         since="2025-03-26",
-        feature="token",
+        features=["token"],
         check=_check_bearer_token,
     ),
     Scenario(
@@ -220,7 +222,7 @@ SCENARIOS = [
         sections.OLD_SSE,
         [LIST, WRITE, WRITE_AFTER],
         ServerConfig(revisions=["2024-11-05"]),
-        feature="sse",
+        features=["sse"],
     ),
     Scenario(
         "stdio",
@@ -228,7 +230,7 @@ SCENARIOS = [
         "stdio, with a long message and a server that logs much on standard error",
         sections.STDIO,
         [LIST, _LONG_CALL, WRITE_AFTER],
-        feature="stdio",
+        features=["stdio"],
         check=_check_one_message_a_line,
     ),
 ]

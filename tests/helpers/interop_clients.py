@@ -9,7 +9,9 @@ from support import ROOT
 
 def small(revision=MODERN, defect="none"):
     """Return the command of a client that speaks one revision, or `all`, and has one defect."""
-    return [sys.executable, "-I", "-S", str(ROOT / "tests/helpers/agents/small_client.py"), revision, defect]
+    # Imported, so that its hundreds of runs share one compilation.
+    program = f"import sys; sys.path.append({str(ROOT / 'tests/helpers/agents')!r}); import small_client"
+    return [sys.executable, "-I", "-S", "-c", program, revision, defect]
 
 
 def having(verdict, results):

@@ -1,7 +1,8 @@
 import pytest_asyncio
 
+from mcpyard.interop.client_runner import ClientCommand
 from mcpyard.interop.scenarios import SCENARIOS
-from mcpyard.interop.suite import ClientCommand, Suite
+from mcpyard.interop.suite import Suite
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import Providers
 
@@ -13,8 +14,8 @@ async def run():
     """A function that puts a client through scenarios, and returns the results by name."""
     async with Runtime(Providers.plain_processes()) as runtime:
 
-        async def run(command, names=SCENARIOS, timeout=PATIENCE):
-            suite = Suite(runtime, ClientCommand(command, timeout=timeout))
+        async def run(command, names=SCENARIOS, timeout=PATIENCE, **options):
+            suite = Suite(runtime, ClientCommand(command, timeout=timeout, **options))
             results = suite.run([SCENARIOS[name] for name in names])
             return {result.scenario: result async for result in results}
 

@@ -61,6 +61,8 @@ def test_json_junit_the_run_folder_and_a_baseline_agree():
             ["--sandbox", "process", "--", "./no-such-client"], "can't start", marks=pytest.mark.e2e
         ),
         ([], "after `--`"),
+        (["--revision", "2025-11-24", "--", "true"], "Did you mean '2025-11-25'?"),
+        (["--proxy", "--driver", "mcp2", "--", "true"], "A proxy needs no driver"),
     ],
 )
 def test_a_wrong_call_is_refused(arguments, says):

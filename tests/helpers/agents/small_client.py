@@ -1,7 +1,8 @@
 """A client for `mcpyard interop` that can be given one defect: small_client.py REVISION DEFECT URL.
 
 REVISION is the only one that it speaks, or `all`. With `all` it also has every optional feature. It shares no
-code with mcpyard or an SDK, and starts in a few hundredths of a second.
+code with mcpyard or an SDK, and starts in a few hundredths of a second. With `+probe` after DEFECT, it first
+opens a session that it throws away. That one is opened and deleted properly, whatever the defect.
 """
 
 import base64
@@ -12,26 +13,47 @@ import json
 import os
 import re
 import sys
+import threading
 import time
 from contextlib import suppress
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urljoin, urlsplit
 
 REVISION, DEFECT, URL = sys.argv[1:]
+PROBES = DEFECT.endswith("+probe")
+DEFECT = DEFECT.removesuffix("+probe")
 LEGACY = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"]
 MODERN = "2026-07-28"
 FIRST_WITH_VERSION_HEADER = "2025-06-18"
 FULL = REVISION == "all"
 TRANSPORT = os.environ.get("MCPYARD_TRANSPORT", "sse" if REVISION == "2024-11-05" else "http")
 TOKEN = os.environ.get("MCPYARD_TOKEN")
+USER_SECONDS = float(os.environ.get("MCPYARD_USER_SECONDS", "0"))
+TASKS = "io.modelcontextprotocol/tasks"
 BUFFER_SIZE = 2**20 if DEFECT == "small-buffer" else None
 
 CAPABILITIES = {}
 if FULL or DEFECT == "wrong-answers":
-    CAPABILITIES = {"elicitation": {}}
+    CAPABILITIES = {"elicitation": {}, "sampling": {}, "roots": {}, "extensions": {TASKS: {}}}
 if DEFECT == "url-only":
     CAPABILITIES = {"elicitation": {"url": {}}}
 
-ELICITATION_ANSWER = {} if DEFECT == "no-action" else {"action": "decline"}
+ANSWERS = {
+    "ping": None if DEFECT == "null-pong" else {},
+    "elicitation/create": {"action": "decline"},
+    "sampling/createMessage": {
+        "role": "assistant",
+        "content": {"type": "text", "text": "Yes."},
+        "model": "m",
+    },
+    "roots/list": {"roots": [{"uri": "/project" if DEFECT == "bare-paths" else "file:///project"}]},
+}
+if DEFECT == "empty-answers":
+    ANSWERS = {method: {} for method in ANSWERS}
+LIST_KEYS = {
+    "resources/list": "resources",
+    "resources/templates/list": "resourceTemplates",
+    "prompts/list": "prompts",
+}
 WRONG_LINE_ENDS = {"only-lf": "\n", "no-bare-cr": "\r?\n", "unicode-line-ends": "\r\n?|[\n\u2028\x85]"}
 
 
@@ -135,6 +157,39 @@ def result_to_report(result):
     return result
 
 
+def schema_for_model(tool):
+    schema = tool["inputSchema"]
+    if DEFECT == "closes-schemas":
+        return schema | {"additionalProperties": False}
+    if DEFECT == "flattens-schemas":
+        return {"type": "object", "properties": {name: {} for name in schema.get("properties", {})}}
+    if DEFECT == "drops-defs":
+        return {key: value for key, value in schema.items() if key != "$defs"}
+    return schema
+
+
+def content_for_model(result):
+    if DEFECT == "shows-text":
+        return [block["text"] for block in result["content"] if block["type"] == "text"]
+    if DEFECT == "prefers-structure":
+        return result.get("structuredContent", result)
+    if DEFECT == "shows-no-errors" and result.get("isError"):
+        return "The tool failed."
+    return result
+
+
+def answer_to(method):
+    if method == "elicitation/create":
+        time.sleep(USER_SECONDS)
+    return ANSWERS.get(method, {})
+
+
+def in_background(function, *arguments):
+    thread = threading.Thread(target=function, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
 class SmallClient:
     def __init__(self):
         self.revision = MODERN if FULL else REVISION
@@ -146,6 +201,11 @@ class SmallClient:
         self.request_state = None
         self.tools = {}
         self.progress = []
+        self.notified = []
+        self.child = None
+        self.read_lock = threading.Lock()
+        self.early_responses = {}
+        self.login = None
 
     # Opening and closing
 
@@ -155,11 +215,16 @@ class SmallClient:
             probe.request("DELETE", urlsplit(URL).path)
             probe.getresponse()
 
-        if TRANSPORT == "stdio":
-            from subprocess import DEVNULL, PIPE, Popen  # Few of the hundreds of runs need this import.
+        if "MCPYARD_OAUTH" in os.environ:
+            sys.path.append(__file__.rpartition("/")[0])
+            from small_login import Login
 
-            argv = json.loads(os.environ["MCPYARD_SERVER"])
-            self.child = Popen(argv, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+            self.login = Login(DEFECT)
+        if PROBES:
+            self.probe()
+
+        if TRANSPORT == "stdio":
+            self.start_child()
         elif TRANSPORT == "sse":
             self.old_stream = stream_events(self.http("GET"))
             endpoint = next(self.old_stream)["data"]
@@ -170,6 +235,34 @@ class SmallClient:
             self.discover()
         if self.revision != MODERN:
             self.initialize()
+        if FULL and self.session and TRANSPORT == "http" and DEFECT != "never-listens":
+            in_background(self.listen)
+
+    def probe(self):
+        params = {
+            "protocolVersion": LEGACY[-1],
+            "capabilities": {},
+            "clientInfo": {"name": "p", "version": "1"},
+        }
+        self.request("initialize", params)
+        self.post({"method": "notifications/initialized"})
+        self.http("DELETE")
+        if DEFECT != "uses-deleted-session":
+            self.session = None
+
+    def start_child(self):
+        from subprocess import DEVNULL, PIPE, Popen  # Few of the hundreds of runs need this import.
+
+        argv = json.loads(os.environ["MCPYARD_SERVER"])
+        self.child = Popen(argv, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+
+    def listen(self):
+        """Take the messages on the GET stream, if the server offers one."""
+        with suppress(RequestFailed, OSError, http.client.HTTPException):
+            headers = {"accept": "*/*"} if DEFECT == "listens-for-anything" else {}
+            for message in self.event_messages(stream_events(self.http("GET", **headers))):
+                if DEFECT != "ignores-get-stream":
+                    self.handle(message)
 
     def discover(self):
         """Try the modern revision, and fall back to the last legacy one."""
@@ -182,6 +275,8 @@ class SmallClient:
             self.revision = LEGACY[-1]
 
     def initialize(self):
+        if DEFECT == "uses-deleted-session":
+            return
         self.session = None
         self.revision_is_agreed = False
         about = {"capabilities": CAPABILITIES, "clientInfo": {"name": "small", "version": "1"}}
@@ -201,6 +296,10 @@ class SmallClient:
             self.ids = itertools.count(1)
 
     def close(self):
+        if self.child and DEFECT == "only-terminates":
+            self.child.terminate()
+        elif self.child:
+            self.child.kill()
         if DEFECT == "late-initialized":
             self.post({"method": "notifications/initialized"})
         if self.session and DEFECT != "no-delete":
@@ -225,20 +324,45 @@ class SmallClient:
         has_forgotten_token = DEFECT == "token-once" and self.tools
         if TOKEN and not has_forgotten_token:
             headers["authorization"] = f"Bearer {TOKEN}"
+        if self.login and self.login.access_token:
+            headers["authorization"] = f"Bearer {self.login.access_token}"
         return headers
 
-    def http(self, method, body=None, **headers):
-        url = urlsplit(self.url)
-        target = f"{url.path}?{url.query}" if url.query else url.path
-        connection = http.client.HTTPConnection(urlsplit(URL).netloc, timeout=self.timeout)
-        connection.request(method, target, body, self.usual_headers() | headers)
+    def send_http(self, url, method, body, headers):
+        """Send one request, and follow a redirect."""
+        parts = urlsplit(url)
+        target = f"{parts.path}?{parts.query}" if parts.query else parts.path
+        connection = http.client.HTTPConnection(parts.netloc, timeout=self.timeout)
+        connection.request(method, target, body, headers)
         response = connection.getresponse()
         response.connection = connection
+        if response.status != 307:
+            return response
+
+        if DEFECT == "never-follows":
+            raise RequestFailed("it was redirected", response.status)
+        location = urljoin(url, response.getheader("location"))
+        if urlsplit(location).netloc != parts.netloc and DEFECT != "sends-token-anywhere":
+            headers = {name: value for name, value in headers.items() if name != "authorization"}
+        return self.send_http(location, method, body, headers)
+
+    def http(self, method, body=None, **headers):
+        url = urljoin(URL, self.url)
+        token = self.login and self.login.access_token
+        if token and DEFECT == "token-in-query":
+            url += f"?access_token={token}"
+        response = self.send_http(url, method, body, self.usual_headers() | headers)
+
+        is_response = body and '"method"' not in body
+        if response.status == 401 and self.login and not (is_response and DEFECT == "drops-refused-response"):
+            self.login.renew(response.getheader("www-authenticate"), token)
+            response = self.send_http(url, method, body, self.usual_headers() | headers)
 
         if response.status >= 400:
             text = response.read().decode()
             if text.startswith("{"):
-                text = json.loads(text)["error"]["message"]
+                error = json.loads(text)["error"]
+                text = error if isinstance(error, str) else error["message"]
             raise RequestFailed(text, response.status, int(response.getheader("retry-after", 0)))
         self.session = response.getheader("mcp-session-id", self.session)
         return response
@@ -261,10 +385,10 @@ class SmallClient:
             return response
         return self.http("POST", body, **headers)
 
-    def incoming(self, response):
+    def incoming(self, response, request_id=None):
         """Yield the messages that follow a request."""
         if TRANSPORT == "stdio":
-            yield from self.stdio_messages()
+            yield from self.stdio_messages(request_id)
         elif TRANSPORT == "sse":
             yield from self.event_messages(self.old_stream)
         elif response.getheader("content-type").startswith("application/json"):
@@ -275,12 +399,30 @@ class SmallClient:
         else:
             yield from self.event_messages(stream_events(response))
 
-    def stdio_messages(self):
-        for line in self.child.stdout:
-            message = json.loads(line)
-            if message.get("id", 0) is None:  # A parse error, after which no answer will come.
-                raise RequestFailed(message["error"]["message"])
+    def stdio_messages(self, request_id):
+        """Yield the messages on the pipe, and put the responses to other threads' requests aside."""
+        while True:
+            with self.read_lock:
+                message = self.early_responses.pop(request_id, None) or self.read_stdio_message()
+                if message is None:
+                    return
+                if message.get("id", 0) is None:  # A parse error, after which no answer will come.
+                    raise RequestFailed(message["error"]["message"])
+                if "method" not in message and message["id"] != request_id:
+                    self.early_responses[message["id"]] = message
+                    continue
             yield message
+
+    def read_stdio_message(self):
+        for line in self.child.stdout:
+            text = line.decode(errors="strict" if DEFECT == "strict-utf-8" else "replace")
+            if DEFECT == "parses-junk":
+                return json.loads(text)
+            with suppress(ValueError):
+                message = json.loads(text)
+                if isinstance(message, dict) and "jsonrpc" in message:
+                    return message
+        return None
 
     def event_messages(self, events):
         """Yield the message in each event, and resume a stream whose events had an id."""
@@ -307,8 +449,9 @@ class SmallClient:
                 meta["io.modelcontextprotocol/clientCapabilities"] = CAPABILITIES
             params = params | {"_meta": meta}
             headers["mcp-method"] = method
-            if "name" in params:
-                headers["mcp-name"] = params["name"]
+            for key in ("name", "uri", "taskId"):
+                if key in params:
+                    headers["mcp-name"] = header_value(params[key])
 
         response = self.post({"id": request_id, "method": method, "params": params}, **headers)
         try:
@@ -318,7 +461,7 @@ class SmallClient:
             raise
 
     def read_result(self, request_id, response):
-        for message in self.incoming(response):
+        for message in self.incoming(response, request_id):
             is_stray_response = "method" not in message and message["id"] != request_id
             if is_stray_response and DEFECT != "any-id":
                 continue
@@ -327,6 +470,10 @@ class SmallClient:
             if "result" in message or DEFECT == "first-event-wins":
                 return message["result"]
             self.handle(message)
+        if self.child and DEFECT != "never-restarts":
+            self.start_child()
+            if self.revision != MODERN:
+                self.initialize()
         raise RequestFailed("the stream ended", 0)
 
     def cancel(self, request_id, response):
@@ -344,33 +491,58 @@ class SmallClient:
         if method == "notifications/progress" and DEFECT != "drops-progress":
             self.progress.append(message["params"]["progress"])
         if "id" not in message:
-            return
+            if DEFECT != "drops-notifications":
+                self.notified.append(method)
+        elif method == "elicitation/create" and DEFECT != "deaf-while-asking":
+            in_background(self.respond, message)
+        else:
+            self.respond(message)
 
-        results = {"ping": None if DEFECT == "null-pong" else {}, "elicitation/create": ELICITATION_ANSWER}
-        succeeds = method in results
+    def respond(self, message):
+        method = message["method"]
+        succeeds = method in ANSWERS
         if DEFECT == "wrong-answers":
             succeeds = not succeeds
         if succeeds:
-            self.post({"id": message["id"], "result": results.get(method, {})})
+            self.post({"id": message["id"], "result": answer_to(method)})
         else:
             self.post({"id": message["id"], "error": {"code": -32601, "message": "Method not found"}})
 
     # Tools
 
     def list_tools(self):
-        if self.tools and DEFECT == "caches-tools":
-            return list(self.tools)
+        if not self.tools or DEFECT != "caches-tools":
+            self.tools = {}
+            for tool in self.all_pages("tools/list", "tools"):
+                self.keep_tool(tool)
+        return list(self.tools)
 
-        self.tools = {}
+    def all_pages(self, method, key):
+        items = []
         params = {}
         while True:
-            page = self.request("tools/list", params)
-            for tool in page["tools"]:
-                self.keep_tool(tool)
+            page = self.request(method, params)
+            items += page[key]
             if is_last_page(page):
-                return list(self.tools)
+                return items
             cursor = page["nextCursor"]
             params = {"cursor": cursor.strip() if DEFECT == "trims-cursor" else cursor}
+
+    def read(self, step):
+        """Take a step about resources or prompts, and return its result."""
+        method = step["op"]
+        if method in LIST_KEYS:
+            return {LIST_KEYS[method]: self.all_pages(method, LIST_KEYS[method])}
+
+        params = {key: value for key, value in step.items() if key != "op"}
+        if DEFECT == "unquotes-uris":
+            params["uri"] = unquote(params["uri"])
+        if "arguments" in params:
+            params["arguments"] = arguments_to_send(None, params["arguments"])
+        result = self.request(method, params)
+        if DEFECT == "first-part-only":
+            return {"contents": result["contents"][:1]}
+        return result
 
     def keep_tool(self, tool):
         is_valid = all(re.fullmatch(r"[\w-]+", name) for name in header_names(tool).values())
@@ -394,19 +566,33 @@ class SmallClient:
             params["requestState"] = self.request_state
         self.timeout = step.get("timeout", 0.5 if DEFECT == "short-timeout" else None)
 
+        if step.get("task") and DEFECT != "never-asks-for-task":
+            params["task"] = {}
+
         if DEFECT == "writes-twice":
             self.call_with_retry(params, headers)
         result = self.call_with_retry(params, headers)
         while result.get("resultType") == "input_required" and DEFECT != "never-retries":
             result = self.call_with_retry(params | self.required_input(result), headers)
+        if ("task" in result or result.get("resultType") == "task") and DEFECT != "never-polls":
+            result = self.task_result(result.get("task", result))
 
-        self.validate(tool.get("outputSchema", {}), result.get("structuredContent"))
+        if not result.get("isError") or DEFECT == "validates-errors":
+            self.validate(tool.get("outputSchema", {}), result.get("structuredContent", {}))
         return result_to_report(result)
+
+    def task_result(self, task):
+        while task["status"] == "working":
+            if DEFECT != "impatient":
+                time.sleep(task.get("pollInterval", task.get("pollIntervalMs")) / 1000)
+            task = self.request("tasks/get", {"taskId": task["taskId"]})
+        return task.get("result") or self.request("tasks/result", {"taskId": task["taskId"]})
 
     def required_input(self, result):
         """Return the further params for the round that follows an `input_required`."""
         self.request_state = result.get("requestState")
-        params = {"inputResponses": dict.fromkeys(result.get("inputRequests", {}), ELICITATION_ANSWER)}
+        questions = result.get("inputRequests", {})
+        params = {"inputResponses": {key: answer_to(questions[key]["method"]) for key in questions}}
         if self.request_state:
             params["requestState"] = self.request_state
         return params
@@ -435,6 +621,10 @@ class SmallClient:
             if DEFECT == "fetches-refs" and subschema.get("$ref", "").startswith(URL):
                 self.url = subschema["$ref"]
                 self.http("GET")
+            if "pattern" in subschema and DEFECT == "python-patterns":
+                re.compile(subschema["pattern"])
+            if name in schema.get("required", []) and name not in value:
+                raise RequestFailed("the result breaks its schema")
             is_wrong = subschema.get("type") == "integer" and type(value[name]) is not int
             if is_wrong and DEFECT != "never-validates":
                 raise RequestFailed("the result breaks its schema")
@@ -444,16 +634,37 @@ def take_step(client, step):
     """Take one step, and return its line."""
     try:
         if step["op"] == "list":
-            return {"tools": client.list_tools()}
-        return {"result": client.call(step)}
-    except (RequestFailed, OSError, ValueError, KeyError) as error:
+            names = client.list_tools()
+            return {"tools": names, "schemas": {name: schema_for_model(client.tools[name]) for name in names}}
+        if step["op"] != "call":
+            return {"result": client.read(step)}
+        result = client.call(step)
+        return {"result": result, "model": content_for_model(result) if FULL else None}
+    except (RequestFailed, OSError, ValueError, KeyError, re.error) as error:
         return {"error": repr(error)}
+
+
+def take_together(client, steps):
+    """Take steps at once, and return their lines."""
+    if len(steps) == 1 or DEFECT == "one-at-a-time":
+        return [take_step(client, step) for step in steps]
+
+    lines = {}
+    threads = [
+        in_background(lambda each: lines.update({each["tool"]: take_step(client, each)}), step)
+        for step in steps
+    ]
+    for thread in threads:
+        thread.join()
+    # The server answers the last call first, so this is what matching by order of arrival gives.
+    order = reversed(steps) if DEFECT == "matches-by-order" else steps
+    return [lines[step["tool"]] for step in order]
 
 
 def main():
     if FULL:
-        can = ["sse", "stdio", "token", "timeout", "progress", "tool-checks"]
-        print(json.dumps({"name": "small 1", "can": can}))
+        can = "sse stdio token oauth timeout progress tool-checks model notifications concurrent slow-user"
+        print(json.dumps({"name": "small 1", "can": [*can.split(), "resources", "prompts", "tasks"]}))
 
     client = SmallClient()
     failed_to_open = None
@@ -462,11 +673,15 @@ def main():
     except RequestFailed as error:
         failed_to_open = {"error": str(error)}
 
+    together = []
     for step in json.loads(os.environ["MCPYARD_PLAN"]):
-        line = failed_to_open or take_step(client, step)
-        if FULL:
-            line = line | {"progress": client.progress}
-        print(json.dumps(line), flush=True)
+        together.append(step)
+        if step.get("with_next"):
+            continue
+        lines = [failed_to_open] * len(together) if failed_to_open else take_together(client, together)
+        for line in lines:
+            print(json.dumps(line | {"progress": client.progress, "notified": client.notified}), flush=True)
+        together = []
     client.close()
 
 
