@@ -22,7 +22,7 @@ lint: install extras
 	MYPYPATH=build/lint $(BIN)/mypy
 	PYTHONPATH=build/lint $(BIN)/lint-imports
 
-bench: install extras .peers/agentenv/.installed .peers/seahaven/.installed
+bench: install extras .peers/agentenv/.installed .peers/seahaven/.installed .peers/benchmarks/.installed
 	$(BIN)/python benchmarks/run.py $(ARGS)
 
 fuzz: install

@@ -63,10 +63,17 @@ async def study_reference(runtime: Runtime, task: Task, state: ObjectEpisodeStat
     return PlayedReference(task, result, catalog, sample, comparable, in_process=False)
 
 
+def _read_only_tools(solution: PlayedSolution) -> set[str]:
+    """Return the tools that are marked as read-only, and that changed nothing in the reference."""
+    writers = {call.tool for call in solution.calls if call.changes}
+    return solution.catalog.tools.keys() - solution.writing_tools.keys() - writers
+
+
 class Audit:
     """The search for one task's findings. A quick trial finds each, and a whole episode confirms it."""
 
     _reference: Trial
+    _skipped_tools: set[str]
 
     def __init__(self, runtime: Runtime, state: ObjectEpisodeState, solution: PlayedSolution) -> None:
         self.runtime = runtime
@@ -84,7 +91,12 @@ class Audit:
                 task, [self._finding("solution", FindingKind.REFERENCE_FAILS, whole, self.solution.result)]
             )
 
+        self._skipped_tools = _read_only_tools(self.solution)
         self._reference = await self._try(whole)
+        if not self._reference.passed:  # The grader wants to see those reads.
+            self._skipped_tools = set()
+            self._reference = await self._try(whole)
+
         names = []
         for group in groups:
             names.append(group.name)
@@ -120,7 +132,9 @@ class Audit:
             self._killed += 1
 
     async def _try(self, mutant: Mutant) -> Trial:
-        return await try_steps(self.state, self.solution, self._script(mutant))
+        """Return a mutant's trial. It skips the reads that the grader ignores, as searches are slow."""
+        steps = [step for step in mutant.steps if step.tool not in self._skipped_tools]
+        return await try_steps(self.state, self.solution, self._script(replace(mutant, steps=steps)))
 
     async def _confirm(self, mutant: Mutant, trial: Trial) -> Result:
         """Return a mutant's result in an episode like any agent's, which must agree with its trial."""

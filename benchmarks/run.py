@@ -35,6 +35,7 @@ from harness import (
 )
 from load import latencies
 from table import HEADER, SideBySide, TableRow
+from tau2_retail import our_rate, their_rate
 from trainer import open_socket, our_episode, reset_and_call, seahaven_episode
 
 SMALL = 1000
@@ -255,7 +256,17 @@ def relay(effort: Effort) -> Iterator[TableRow]:
     return model_relay.rows(effort.rounds, effort.scaled(10))
 
 
-GROUPS = {group.__name__: group for group in (episodes, openenv, calls, commands, live, load, scale, relay)}
+def tau2(effort: Effort) -> Iterator[TableRow]:
+    """Measure τ² retail's reference episodes, each with its grade."""
+    count = effort.scaled(40)
+    ours, theirs = in_turns(min(effort.rounds, 3), partial(our_rate, count), partial(their_rate, count))
+    pair = SideBySide("τ² retail episodes per CPU-second, saved", ours, "τ²'s own", theirs)
+    yield pair.at_least(1, ours / theirs)
+
+
+GROUPS = {
+    group.__name__: group for group in (episodes, openenv, calls, commands, live, load, scale, relay, tau2)
+}
 
 
 def main() -> None:

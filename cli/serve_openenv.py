@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import redirect_stdout, suppress
 
 from mcpyard.access import SECRET_VARIABLE
+from mcpyard.cli.benchmark_options import task_arguments
 from mcpyard.cli.display import Display
 from mcpyard.cli.options import positive, run_async
 from mcpyard.cli.sandbox_options import sandbox_choice
@@ -50,7 +51,7 @@ async def _serve(options: Namespace) -> None:
     from mcpyard.bridges.openenv.sessions import SessionLimits
 
     display = Display(as_json=options.json)
-    tasks = TaskSet(options.tasks)
+    tasks = TaskSet(task_arguments(options))
     limits = SessionLimits(options.max_sessions or MAX_SESSIONS, options.idle_seconds or IDLE_SECONDS)
     host = options.host or "127.0.0.1"
     dedicate_process()

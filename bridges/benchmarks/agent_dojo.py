@@ -43,7 +43,6 @@ class AgentDojo(Benchmark):
         victim = SimpleNamespace(name="local")
         self._attack = import_module("agentdojo.attacks").load_attack(ATTACK, self._suite, victim)
         self._load = lru_cache(32)(self._load_seed)  # Their YAML is slow to parse.
-        self._before = lru_cache(8)(self._seed)
 
     def tasks(self) -> Iterator[BenchmarkTask]:
         for name, task in self._suite.user_tasks.items():
@@ -64,7 +63,7 @@ class AgentDojo(Benchmark):
             calls.append(
                 self._functions.FunctionCall(function=action.tool, args=_with_lists(action.arguments))
             )
-        seen = (attempt.reply, self._before(task.id), attempt.state)
+        seen = (attempt.reply, self._seed(task.id), attempt.state)
 
         utility = user_task.utility_from_traces(*seen, calls)
         if utility is None:

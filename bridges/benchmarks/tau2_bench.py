@@ -1,6 +1,8 @@
 """`tau2:DOMAIN`: τ²-bench, by Barres and others at Sierra (MIT licence)."""
 
+import hashlib
 from collections.abc import Iterator
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -54,7 +56,8 @@ class Tau2(Benchmark):
             agent_instruction=agent.AGENT_INSTRUCTION, domain_policy=theirs.get_policy()
         )
         self._unchanged = self._environment(lambda: theirs)
-        registry.register_domain(lambda **_: EnvironmentCopy(self._unchanged), _COPIES)
+        idle_histories: set[str] = set()
+        registry.register_domain(lambda **_: EnvironmentCopy(self._unchanged, idle_histories), _COPIES)
 
     def tasks(self) -> Iterator[BenchmarkTask]:
         for name, task in self._tasks.items():
@@ -168,16 +171,26 @@ class EnvironmentCopy:
     tools = None
     user_tools = None
 
-    def __init__(self, environment: ObjectEnvironment) -> None:
+    def __init__(self, environment: ObjectEnvironment, idle_histories: set[str]) -> None:
         self._state = ObjectState(environment)
+        self._history = hashlib.sha256()
+        self._idle_histories = idle_histories
 
     def __getattr__(self, method: str) -> Any:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            return self._state.run(
-                lambda theirs: getattr(theirs, method)(*args, **kwargs), keep_after=(Exception,)
-            )
+        return partial(self._call, method)
 
-        return call
+    def make_tool_call(self, **call: Any) -> None:
+        """Make a reference call, unless it has been seen to change nothing at this very point."""
+        self._history.update(repr(call).encode())
+        history = self._history.hexdigest()
+        if history not in self._idle_histories:
+            self._state.run(lambda theirs: theirs.make_tool_call(**call), keep_after=(Exception,))
+            if not self._state.last_changes:
+                self._idle_histories.add(history)
+
+    def _call(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        self._history.update(repr((method, args, kwargs)).encode())
+        return self._state.run(lambda theirs: getattr(theirs, method)(*args, **kwargs))
 
     def get_db_hash(self) -> str:
         return self._hash("tools.db")

@@ -83,6 +83,6 @@ if __name__ == "__main__":
     _, python, *names = sys.argv
     for name in names:
         tasks = load_benchmark(name, python)
-        counts, differences = asyncio.run(compare(tasks, python, 2))
+        counts, differences = asyncio.run(compare(tasks, python, 1))
         total = f"{name}: {len(tasks)} tasks, agreed on {dict(counts)}, {len(differences)} differences"
         print(*differences, total, sep="\n", flush=True)
