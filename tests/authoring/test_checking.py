@@ -20,7 +20,7 @@ from support import ROOT, cli, json_lines, need_bwrap
 
 @pytest.mark.e2e
 def test_every_bundled_task_passes_and_the_docs_count_its_mutants():
-    done = cli("check", "items", "warehouse", "--json")
+    done = cli("check", "items", "warehouse", "helpdesk", "--json")
     lines = json_lines(done.stdout)
     assert (done.returncode, [line["reasons"] for line in lines if line["reasons"]]) == (0, [])
     assert len(lines) >= 25

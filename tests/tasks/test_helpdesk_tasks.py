@@ -45,6 +45,7 @@ def verdict(name, *moves):
 @pytest.mark.parametrize("name", TASKS)
 def test_the_solution_passes_and_its_words_alone_score_nothing(name):
     task = TASKS[name]
+    assert task.has_user or task.wait  # So tests/runner/test_conversations.py plays it in every place.
     solved = Episode(task)
     reply = solved.play()
     assert solved.grade(reply).passed
