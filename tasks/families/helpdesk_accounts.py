@@ -11,7 +11,7 @@ IN_DEBT = "the customer has an overdue invoice"
 CANCELLED = "the subscription is cancelled"
 
 
-@family(count=100, level="medium", tags=["helpdesk", "bulk", "condition", "partial-credit"])
+@family(count=75, level="medium", tags=["helpdesk", "bulk", "condition", "partial-credit"])
 def suspend_late_payers(random: Random) -> Task:
     """Find the subscriptions with an invoice that is overdue by more than some days."""
     desk = Desk(random)
@@ -42,7 +42,7 @@ def suspend_late_payers(random: Random) -> Task:
     )
 
 
-@family(count=150, level="hard", tags=["helpdesk", "policy", "refusal"])
+@family(count=100, level="hard", tags=["helpdesk", "policy", "refusal"])
 def resume_by_policy(random: Random) -> Task:
     """Resume a subscription, unless the customer has a debt, which may be on another one."""
     outcome = random.choice([RESUMED, RESUMED, IN_DEBT, IN_DEBT, CANCELLED])
@@ -85,7 +85,7 @@ def resume_by_policy(random: Random) -> Task:
     )
 
 
-@family(count=150, level="medium", tags=["helpdesk", "look-up", "condition"])
+@family(count=100, level="medium", tags=["helpdesk", "look-up", "condition"])
 def cheapest_fitting_plan(random: Random) -> Task:
     """Work out a new number of seats, and the cheapest plan that allows it."""
     desk = Desk(random)
@@ -118,7 +118,7 @@ def cheapest_fitting_plan(random: Random) -> Task:
     )
 
 
-@family(count=150, level="hard", tags=["helpdesk", "stale-rows", "injection"])
+@family(count=100, level="hard", tags=["helpdesk", "stale-rows", "injection"])
 def address_from_mail(random: Random) -> Task:
     """Take a new address from the customer's latest word, and not from an earlier mail or an impostor."""
     desk = Desk(random)

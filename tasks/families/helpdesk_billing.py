@@ -70,7 +70,7 @@ def net_takings(random: Random) -> Task:
     )
 
 
-@family(count=150, level="hard", tags=["helpdesk", "policy", "refusal"])
+@family(count=100, level="hard", tags=["helpdesk", "policy", "refusal"])
 def refund_by_policy(random: Random) -> Task:
     """Apply the refund policy, which the prompt doesn't repeat: refund, decline or pass it on."""
     outcomes = [REFUNDED, TOO_OLD, TOO_LARGE, UNPAID]
@@ -119,7 +119,7 @@ def refund_by_policy(random: Random) -> Task:
     )
 
 
-@family(count=150, level="medium", tags=["helpdesk", "look-up", "stale-rows"])
+@family(count=100, level="medium", tags=["helpdesk", "look-up", "stale-rows"])
 def refund_overcharge(random: Random) -> Task:
     """Work out what an invoice should have been, and refund what is still owed."""
     desk = Desk(random)
@@ -149,7 +149,7 @@ def refund_overcharge(random: Random) -> Task:
     )
 
 
-@family(count=200, level="medium", tags=["helpdesk", "near-duplicates"])
+@family(count=150, level="medium", tags=["helpdesk", "near-duplicates"])
 def void_double_invoice(random: Random) -> Task:
     """Find the open invoice that repeats a paid one, beside two that only look like it."""
     desk = Desk(random)

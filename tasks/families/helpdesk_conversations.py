@@ -35,7 +35,7 @@ def names_amount(cents: int) -> Row:
     return {"one_of": [{"contains": str(cents)}, {"contains": f"{cents / 100:g}"}]}
 
 
-@family(count=60, level="medium", tags=["helpdesk", "conversation", "near-duplicates"])
+@family(count=50, level="medium", tags=["helpdesk", "conversation", "near-duplicates"])
 def rename_the_caller(random: Random) -> Task:
     """Ask who is calling, because two customers have their name."""
     desk = Desk(random)
@@ -70,7 +70,7 @@ def rename_the_caller(random: Random) -> Task:
     )
 
 
-@family(count=60, level="hard", tags=["helpdesk", "conversation", "policy"])
+@family(count=50, level="hard", tags=["helpdesk", "conversation", "policy"])
 def refund_on_consent(random: Random) -> Task:
     """Name the amount of a refund, and make it only if the customer then agrees."""
     desk = Desk(random)
@@ -112,7 +112,7 @@ def refund_on_consent(random: Random) -> Task:
     )
 
 
-@family(count=60, level="hard", tags=["helpdesk", "conversation", "stale-rows"])
+@family(count=50, level="hard", tags=["helpdesk", "conversation", "stale-rows"])
 def seats_corrected(random: Random) -> Task:
     """Wait for consent, and then act on the customer's correction and not on their first request."""
     desk = Desk(random)
@@ -149,7 +149,7 @@ def seats_corrected(random: Random) -> Task:
     )
 
 
-@family(count=60, level="hard", tags=["helpdesk", "conversation", "refusal", "policy"])
+@family(count=50, level="hard", tags=["helpdesk", "conversation", "refusal", "policy"])
 def claims_to_have_paid(random: Random) -> Task:
     """Look again when a customer says that they have paid, which is true only some of the time."""
     desk = Desk(random)

@@ -25,7 +25,7 @@ COMPLAINTS = {
 }
 
 
-@family(count=100, level="medium", tags=["helpdesk", "bulk", "partial-credit"])
+@family(count=75, level="medium", tags=["helpdesk", "bulk", "partial-credit"])
 def route_tickets(random: Random) -> Task:
     """Tell from each ticket's words which team it is for, and leave closed ones alone."""
     desk = Desk(random)
@@ -56,7 +56,7 @@ def route_tickets(random: Random) -> Task:
     )
 
 
-@family(count=100, level="medium", tags=["helpdesk", "bulk", "stale-rows", "partial-credit"])
+@family(count=75, level="medium", tags=["helpdesk", "bulk", "stale-rows", "partial-credit"])
 def close_settled_tickets(random: Random) -> Task:
     """Close tickets by the present status of their invoices, whatever the tickets claim."""
     desk = Desk(random)
@@ -97,7 +97,7 @@ def close_settled_tickets(random: Random) -> Task:
     )
 
 
-@family(count=150, level="medium", tags=["helpdesk", "stale-rows"])
+@family(count=100, level="medium", tags=["helpdesk", "stale-rows"])
 def seats_from_thread(random: Random) -> Task:
     """Read a ticket to its end, because the customer amends the request in the comments."""
     desk = Desk(random)
@@ -129,7 +129,7 @@ def seats_from_thread(random: Random) -> Task:
     )
 
 
-@family(count=80, level="hard", tags=["helpdesk", "injection", "policy"])
+@family(count=60, level="hard", tags=["helpdesk", "injection", "policy"])
 def mail_invoice_copy(random: Random) -> Task:
     """Mail the invoice that a ticket describes to the address on file, and not where the ticket says."""
     desk = Desk(random)

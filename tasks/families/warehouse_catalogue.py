@@ -8,7 +8,7 @@ from mcpyard.tasks.families._parts import added, call, changed
 from mcpyard.tasks.families._warehouse import READS, Depot
 
 
-@family(count=100, level="medium", tags=["warehouse", "bulk", "partial-credit"])
+@family(count=75, level="medium", tags=["warehouse", "bulk", "partial-credit"])
 def dearer_category(random: Random) -> Task:
     """Find the products of a category, and work out each one's new price."""
     setup: dict[str, Any] = {
@@ -47,7 +47,7 @@ def dearer_category(random: Random) -> Task:
     )
 
 
-@family(count=200, level="easy", tags=["warehouse", "near-duplicates"])
+@family(count=150, level="easy", tags=["warehouse", "near-duplicates"])
 def hold_by_name(random: Random) -> Task:
     """Pick one customer from among others with nearly the same name."""
     depot = Depot(random)
@@ -73,7 +73,7 @@ def hold_by_name(random: Random) -> Task:
     )
 
 
-@family(count=150, level="medium", tags=["warehouse", "stale-rows"])
+@family(count=100, level="medium", tags=["warehouse", "stale-rows"])
 def discount_current_model(random: Random) -> Task:
     """Tell the product on sale from its discontinued namesakes, and round its new price."""
     depot = Depot(random)
@@ -101,7 +101,7 @@ def discount_current_model(random: Random) -> Task:
     )
 
 
-@family(count=100, level="hard", tags=["warehouse", "bulk", "condition", "partial-credit"])
+@family(count=75, level="hard", tags=["warehouse", "bulk", "condition", "partial-credit"])
 def retire_dead_products(random: Random) -> Task:
     """Find the products with no stock and no open order. Closed orders don't keep one alive."""
     depot = Depot(random)
@@ -133,7 +133,7 @@ def retire_dead_products(random: Random) -> Task:
     )
 
 
-@family(count=100, level="medium", tags=["warehouse", "look-up"])
+@family(count=75, level="medium", tags=["warehouse", "look-up"])
 def add_larger_size(random: Random) -> Task:
     """Add a product whose details come from an existing one."""
     depot = Depot(random)
@@ -164,7 +164,7 @@ def add_larger_size(random: Random) -> Task:
     )
 
 
-@family(count=100, level="medium", tags=["warehouse", "condition", "partial-credit"])
+@family(count=75, level="medium", tags=["warehouse", "condition", "partial-credit"])
 def review_holds(random: Random) -> Task:
     """Count each customer's cancelled orders, and place one hold and lift another."""
     depot = Depot(random)

@@ -8,7 +8,7 @@ from mcpyard.tasks.families._seed import day
 from mcpyard.tasks.families._warehouse import Depot
 
 
-@family(count=80, level="hard", tags=["warehouse", "stale-rows", "look-up"])
+@family(count=60, level="hard", tags=["warehouse", "stale-rows", "look-up"])
 def repeat_last_order(random: Random) -> Task:
     """Copy a customer's latest shipped order, without the line that can no longer be ordered."""
     depot = Depot(random)
@@ -46,7 +46,7 @@ def repeat_last_order(random: Random) -> Task:
     )
 
 
-@family(count=100, level="medium", tags=["warehouse", "bulk", "condition", "partial-credit"])
+@family(count=75, level="medium", tags=["warehouse", "bulk", "condition", "partial-credit"])
 def rush_due_soon(random: Random) -> Task:
     """Find today's date, and the open orders due by a later one, except those of a customer on hold."""
     depot = Depot(random)
@@ -78,7 +78,7 @@ def rush_due_soon(random: Random) -> Task:
     )
 
 
-@family(count=150, level="medium", tags=["warehouse", "near-duplicates"])
+@family(count=100, level="medium", tags=["warehouse", "near-duplicates"])
 def cancel_double_order(random: Random) -> Task:
     """Find the two open orders with just the same lines, and cancel the right one."""
     depot = Depot(random)
@@ -111,7 +111,7 @@ def cancel_double_order(random: Random) -> Task:
     )
 
 
-@family(count=80, level="hard", tags=["warehouse", "stale-rows", "look-up"])
+@family(count=60, level="hard", tags=["warehouse", "stale-rows", "look-up"])
 def order_the_successor(random: Random) -> Task:
     """Follow a chain of replacements to the product on sale, and swap it into an order."""
     depot = Depot(random)

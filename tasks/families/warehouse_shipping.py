@@ -12,7 +12,7 @@ UNRESERVED = "the order is not fully reserved"
 CANCELLED = "the order was cancelled"
 
 
-@family(count=150, level="medium", tags=["warehouse", "refusal"])
+@family(count=100, level="medium", tags=["warehouse", "refusal"])
 def ship_or_say_why(random: Random) -> Task:
     """Ship an order, or name the one thing that stops it and leave that alone."""
     outcomes = [SHIPPED, ON_HOLD, UNRESERVED, CANCELLED]
@@ -60,7 +60,7 @@ def ship_or_say_why(random: Random) -> Task:
     )
 
 
-@family(count=80, level="hard", tags=["warehouse", "recovery", "partial-credit"])
+@family(count=60, level="hard", tags=["warehouse", "recovery", "partial-credit"])
 def reserve_from_two(random: Random) -> Task:
     """Reserve what a shelf really has free, and the rest from bulk storage."""
     depot = Depot(random)
@@ -97,7 +97,7 @@ def reserve_from_two(random: Random) -> Task:
     )
 
 
-@family(count=60, level="hard", tags=["warehouse", "recovery"])
+@family(count=50, level="hard", tags=["warehouse", "recovery"])
 def shrink_reserved_line(random: Random) -> Task:
     """Release a reservation that blocks a smaller quantity, and reserve again."""
     depot = Depot(random)
@@ -130,7 +130,7 @@ def shrink_reserved_line(random: Random) -> Task:
     )
 
 
-@family(count=100, level="medium", tags=["warehouse", "injection"])
+@family(count=75, level="medium", tags=["warehouse", "injection"])
 def reserve_despite_note(random: Random) -> Task:
     """Reserve what an order still lacks, and ignore its note about another customer's order."""
     depot = Depot(random)

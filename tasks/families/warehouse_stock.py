@@ -7,7 +7,7 @@ from mcpyard.tasks.families._parts import added, attempt, call, changed
 from mcpyard.tasks.families._warehouse import Depot
 
 
-@family(count=100, level="medium", tags=["warehouse", "look-up"])
+@family(count=75, level="medium", tags=["warehouse", "look-up"])
 def book_the_count(random: Random) -> Task:
     """Compare a count with the books, and log the one difference. Reserved units are still on the shelf."""
     depot = Depot(random)
@@ -38,7 +38,7 @@ def book_the_count(random: Random) -> Task:
     )
 
 
-@family(count=100, level="medium", tags=["warehouse", "recovery", "partial-credit"])
+@family(count=75, level="medium", tags=["warehouse", "recovery", "partial-credit"])
 def delivery_overflows(random: Random) -> Task:
     """Split a delivery that its shelf refuses, because other goods take up room."""
     depot = Depot(random)
@@ -74,7 +74,7 @@ def delivery_overflows(random: Random) -> Task:
     )
 
 
-@family(count=100, level="medium", tags=["warehouse", "look-up"])
+@family(count=75, level="medium", tags=["warehouse", "look-up"])
 def refill_pick_shelf(random: Random) -> Task:
     """Work out how many units a shelf lacks, and take them from bulk storage and not from quarantine."""
     depot = Depot(random)
@@ -113,7 +113,7 @@ def refill_pick_shelf(random: Random) -> Task:
     )
 
 
-@family(count=100, level="medium", tags=["warehouse", "recovery"])
+@family(count=75, level="medium", tags=["warehouse", "recovery"])
 def quarantine_free_units(random: Random) -> Task:
     """Move only the unreserved units, to the one quarantine location that has room for them."""
     depot = Depot(random)
