@@ -16,11 +16,11 @@ from support import MCPYARD, PATIENCE, cli, json_lines, started
 @pytest.mark.e2e
 @pytest.mark.parametrize(
     ("name", "defect", "verdict"),
-    [("sse-crlf", "none", "passed"), ("unicode", "lies", "failed"), ("session-id", "none", "skipped")],
+    [("oauth-refused", "none", "passed"), ("unicode", "lies", "failed"), ("session-id", "none", "skipped")],
 )
 def test_a_client_that_takes_a_prompt_is_assessed_by_the_receipts_that_it_sends_back(name, defect, verdict):
     def follow(*steps):
-        env = {"MCPYARD_PLAN": json.dumps([{"op": "list"}, *steps])}
+        env = {"MCPYARD_PLAN": json.dumps([{"op": "list"}, *steps]), "MCPYARD_OAUTH": "1"}
         return subprocess.check_output([*small(NEW, defect), url], env=env, text=True, timeout=PATIENCE)
 
     with started(MCPYARD, "serve", "--scenario", name, "--sandbox", "process", "--json") as process:
