@@ -26,7 +26,7 @@ _IMMEDIATE_OPERATIONS = {"describe", "start", "effects", "close"}
 
 
 @dataclass(slots=True)
-class _Entry:
+class _HeldEpisode:
     """An episode's state, and the effects of its calls that the runner has not read yet."""
 
     state: State
@@ -48,7 +48,7 @@ class EpisodeRegistry:
         self.environment = environment
         self._announce = announce
         self._seeds: SeedCache[CompiledSeed] = SeedCache()
-        self._episodes: dict[str, _Entry] = {}
+        self._episodes: dict[str, _HeldEpisode] = {}
 
     def is_open(self, token: str) -> bool:
         """Return whether an episode exists and still takes calls."""
@@ -97,7 +97,7 @@ class EpisodeRegistry:
         if compiled is None:
             return None
         state = State(self.environment, compiled, datetime.fromisoformat(clock), Limits(**limits))
-        self._episodes[token] = _Entry(state)
+        self._episodes[token] = _HeldEpisode(state)
         return compiled.hash
 
     def op_effects(self, token: str) -> list[Effect]:
@@ -167,7 +167,7 @@ class EpisodeRegistry:
         self._seeds.add(token, seed, len(seed.database))
         return {"hash": seed.hash}
 
-    def _find(self, token: str) -> _Entry:
+    def _find(self, token: str) -> _HeldEpisode:
         if token not in self._episodes:
             raise YardError("the episode's state is lost")
         return self._episodes[token]

@@ -53,10 +53,10 @@ TRACE = TypeAdapter(Trace)
 
 def trace(state: State, request: TraceRequest) -> Trace:
     """Replay a script from a state's seed, and return its changes with their other versions."""
-    return _Experiment(state, request).run()
+    return _Replays(state, request).run()
 
 
-class _Experiment:
+class _Replays:
     """The replays of one script."""
 
     def __init__(self, state: State, request: TraceRequest) -> None:

@@ -23,7 +23,7 @@ def assign(fits: Sequence[Fits], *stages: Sequence[int]) -> list[int | None]:
     return flow.takers()
 
 
-class _Move(NamedTuple):
+class _PathStep(NamedTuple):
     """One step of an augmenting path: a rule takes changes of a group, from another rule or else unused."""
 
     taker: int
@@ -97,16 +97,16 @@ class Flow:
 
         return [queues[group].popleft() if queues[group] else None for group in self._group_of_change]
 
-    def _augmenting_path(self, start: int) -> list[_Move]:
+    def _augmenting_path(self, start: int) -> list[_PathStep]:
         """Return the shortest chain of moves that gives a rule one more change, or none if there is none."""
-        reached_by: dict[int, _Move | None] = {start: None}
+        reached_by: dict[int, _PathStep | None] = {start: None}
         seen_groups = set()
         queue = deque([start])
         while queue:
             rule = queue.popleft()
             for group in self._groups_of_rule[rule]:
                 if self._unused[group]:
-                    return _path_to(_Move(rule, group, None), reached_by)
+                    return _path_to(_PathStep(rule, group, None), reached_by)
 
             for group in self._groups_of_rule[rule]:
                 if group in seen_groups or group in self._dead_ends:
@@ -114,18 +114,18 @@ class Flow:
                 seen_groups.add(group)
                 for holder in self._holders[group]:
                     if holder not in reached_by:
-                        reached_by[holder] = _Move(rule, group, holder)
+                        reached_by[holder] = _PathStep(rule, group, holder)
                         queue.append(holder)
 
         self._dead_ends |= seen_groups
         return []
 
-    def _available(self, move: _Move) -> int:
+    def _available(self, move: _PathStep) -> int:
         if move.giver is None:
             return self._unused[move.group]
         return self._holders[move.group][move.giver]
 
-    def _apply(self, move: _Move, amount: int) -> None:
+    def _apply(self, move: _PathStep, amount: int) -> None:
         holders = self._holders[move.group]
         holders[move.taker] = holders.get(move.taker, 0) + amount
         if move.giver is None:
@@ -136,7 +136,7 @@ class Flow:
             holders[move.giver] -= amount
 
 
-def _path_to(last: _Move, reached_by: dict[int, _Move | None]) -> list[_Move]:
+def _path_to(last: _PathStep, reached_by: dict[int, _PathStep | None]) -> list[_PathStep]:
     path = [last]
     while move := reached_by[path[-1].taker]:
         path.append(move)
