@@ -65,7 +65,8 @@ class ProgramSandbox:
         if self.went_wrong:
             await self.sandbox.stop()
         if answer.ending == "crashed":
-            self._raise_unless_agents_fault(answer, set_up_hint)
+            # Supervised, so that an agent whose call killed the environment can't ask for another try.
+            await self._episode.supervise(self._blame_agent(answer, set_up_hint))
             answer = replace(answer, detail=f"{answer.detail} {self.sandbox.last_words}".strip())
         return replace(answer, text=self._output[:MAX_REPLY_BYTES].decode(errors="replace").strip())
 
@@ -82,12 +83,12 @@ class ProgramSandbox:
             return 0.0
         return min(waited, MAX_SLOWDOWN * self._episode.time_limit)
 
-    def _raise_unless_agents_fault(self, crash: AgentAnswer, set_up_hint: str) -> None:
-        """Raise `YardError` for a crash that says nothing about how good the agent is."""
+    async def _blame_agent(self, crash: AgentAnswer, set_up_hint: str) -> AgentAnswer:
+        """Return a crash that is the agent's fault. Raise `YardError` for any other."""
         if self.sandbox.fault:
             raise YardError(f"The agent's sandbox was lost. {self.sandbox.fault}")
         if self._episode.model_log.service_refusal:  # The relay has found that the service works.
-            return
+            return crash
         # Some programs complain on standard output.
         last_words = self.sandbox.last_words or self._output[-1000:].decode(errors="replace").strip()
         if self._exit_status == EXIT_SERVICE_DOWN:
@@ -95,6 +96,7 @@ class ProgramSandbox:
         if not self._episode.calls:
             what = f"{crash.detail} It had made no tool call, so this is taken for a mistake in its set-up."
             raise PermanentError(f"{what}\n{last_words}{set_up_hint}".strip())
+        return crash
 
     async def _run(self, argv: Sequence[str], env: dict[str, str], cwd: str | None) -> AgentAnswer:
         try:

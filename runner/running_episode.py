@@ -189,6 +189,7 @@ class RunningEpisode:
         try:
             return await race(work, self.until_over(), run_out_of_time())
         except YardError:
+            await self.route.recorder.flush()  # This asks the environment, so its death is known by then.
             if not self.state.lost.is_set():
                 raise
             return AgentAnswer()  # The loss may be why the agent failed. `finish` finds who pays.
