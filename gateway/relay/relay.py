@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from mcpyard.errors import PermanentError, YardError
 from mcpyard.gateway.relay.providers import ServiceAddress
+from mcpyard.gateway.relay.reach import ReachesOut
 from mcpyard.gateway.relay.request import WIRE_FORMATS, ModelRequest
 from mcpyard.gateway.relay.response import ModelResponse, without_usage_chunk
 from mcpyard.gateway.relay.service import ModelService, model_service
@@ -99,6 +100,9 @@ class ModelRelay:
 
         try:
             request = ModelRequest.relayed(self._endpoints[path], body, headers, query)
+        except ReachesOut as error:
+            why = "The service may not search, run code or fetch anything for an agent in a sandbox."
+            return _error(400, f"mcpyard's relay refuses {error}. {why}")
         except ValueError as error:
             return _error(400, f"mcpyard's relay can't read this request: {error}")
 

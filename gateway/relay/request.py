@@ -4,8 +4,11 @@ import json
 from dataclasses import dataclass, field
 from typing import Self
 
+from pydantic_core import to_json
+
 from mcpyard.gateway.relay.anthropic import AnthropicMessages
 from mcpyard.gateway.relay.chat import ChatCompletions
+from mcpyard.gateway.relay.reach import refuse_reach
 from mcpyard.gateway.relay.responses import Responses
 from mcpyard.gateway.relay.wire_format import Json, Prompt, WireFormat, parse_object
 from mcpyard.relaying import Headers
@@ -19,7 +22,7 @@ WIRE_FORMATS: dict[str, WireFormat] = {
 MAX_QUERY_LENGTH = 1000
 
 _FORWARDED_HEADERS = ("anthropic-", "openai-beta", "originator", "user-agent", "x-codex-", "x-openai-")
-"""How the names of headers start that choose features. No other passes, so an agent chooses no account."""
+"""Headers whose names start so choose features. No other passes, so an agent can't choose an account."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +46,11 @@ class ModelRequest:
 
     @classmethod
     def relayed(cls, wire_format: WireFormat, body: bytes, headers: Headers, query: str) -> Self:
-        """Return an agent's request, or raise `ValueError`. Its bytes change only to get tokens counted."""
+        """Return an agent's request, or raise `ValueError`. Its fields change only to get tokens counted."""
         if len(query) > MAX_QUERY_LENGTH:
             raise ValueError(f"its query is longer than {MAX_QUERY_LENGTH} characters")
         fields = parse_object(body)
+        refuse_reach(fields)
         offers_tools = bool(wire_format.read_prompt(fields).tools)
 
         options = fields.get("stream_options")
@@ -55,7 +59,9 @@ class ModelRequest:
         is_chat_stream = wire_format.name == "chat" and bool(fields.get("stream"))
         hides_usage = is_chat_stream and not options.get("include_usage")
         if hides_usage:
-            body = json.dumps(fields | {"stream_options": options | {"include_usage": True}}).encode()
+            fields["stream_options"] = options | {"include_usage": True}
+        # We send what we have checked. Of a key that the agent wrote twice, a service might read the other.
+        body = to_json(fields)
 
         forwarded = []
         for name, value in headers:
@@ -69,6 +75,6 @@ class ModelRequest:
         return self.wire_format.read_prompt(parse_object(self.body))
 
     def is_control_for(self, other: "ModelRequest") -> bool:
-        """Return whether an answer to this request shows that the service takes requests like another."""
+        """Return whether this request can be the control in an experiment on another, refused one."""
         is_same_model = self.wire_format is other.wire_format and self.model == other.model
         return is_same_model and (self.offers_tools or not other.offers_tools)
