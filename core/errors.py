@@ -8,6 +8,7 @@ McpyardError
 └── YardError     the operator: a fault of ours, which never becomes a score (exit status 3)
     ├── Interruption     one that another episode caused, so a job retries it without counting
     └── PermanentError   one that another try can't cure, so a job doesn't retry it
+        └── OutOfCredit      the account at a model's service can't pay for a request
 
 Wrong input is reported in three steps:
 
@@ -99,6 +100,10 @@ class Interruption(YardError):
 
 class PermanentError(YardError):
     """A fault that would only happen again, such as a missing program or a refused key."""
+
+
+class OutOfCredit(PermanentError):
+    """A model's service wants more money. It may still answer a shorter request."""
 
 
 def printable(text: str) -> str:

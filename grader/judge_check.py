@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from mcpyard.errors import PermanentError
+from mcpyard.errors import OutOfCredit, PermanentError
 from mcpyard.grader.judge_prompt import Line, example_lines, judge_messages, read_answer
 from mcpyard.grader.wording import show_value
 from mcpyard.judges import JudgeCheck, Judgement
@@ -56,9 +56,10 @@ def gather_judgements(
 
 
 def confirmed_judgement(task: Task, judge: JudgeCheck, lines: list[Line], ask: AskModel) -> Judgement:
-    """Return a judgement. One with no answer stands only if it repeats while an example gets an answer.
+    """Return a judgement. If the judge gives no answer, try an example, and then the transcript again.
 
-    The transcript is then to blame. If that were an error, an agent could void a lost episode.
+    If only the example gets an answer, the transcript is to blame, and the check fails.
+    An error there would let an agent void a lost episode.
     """
     judgement = _ask_once(judge, lines, ask)
     if judgement.answer is not None:
@@ -76,6 +77,8 @@ def _ask_once(judge: JudgeCheck, lines: list[Line], ask: AskModel) -> Judgement:
     """Ask a judge's question once. An outage raises `YardError`, and a refusal gives no answer."""
     try:
         message = ask(judge, judge_messages(judge.question, lines))
+    except OutOfCredit:  # A short example may still be paid for, which would blame the transcript.
+        raise
     except PermanentError as refusal:
         return Judgement(judge.question, judge.model, None, str(refusal))
     answer = read_answer(message.text)

@@ -15,7 +15,7 @@ from mcpyard.gateway.relay.request import ModelRequest
 from mcpyard.gateway.relay.response import ModelRefusal, ModelResponse, read_response
 from mcpyard.gateway.relay.turns import ServiceTurns
 from mcpyard.interfaces import RunContext
-from mcpyard.masking import SHORTEST_SECRET
+from mcpyard.masking import SHORTEST_SECRET, Mask
 from mcpyard.relaying import WholeResponse
 
 CONNECT_SECONDS = 10.0
@@ -39,7 +39,17 @@ class ModelService:
         self._positions = itertools.count()
 
     async def send(self, request: ModelRequest) -> ModelResponse:
-        """Send a request, and return the model's whole answer, or raise `ModelRefusal`."""
+        """Send a request, and return the model's whole answer, or raise a `ModelRefusal` without the key."""
+        try:
+            return await self._send(request)
+        except ModelRefusal as refusal:
+            # Some services quote the request's headers, and a refusal may reach an agent or a record.
+            refusal.words = Mask({self._address.provider.key_variable: self._key})(refusal.words)
+            if refusal.http is not None:
+                refusal.http = self._without_key(refusal.http)
+            raise
+
+    async def _send(self, request: ModelRequest) -> ModelResponse:
         url = self._address.endpoint(request.wire_format.path)
         if request.query:
             url += f"?{request.query}"
@@ -53,11 +63,7 @@ class ModelService:
         content_type = response.headers.get("content-type", "application/json")
         http = WholeResponse(response.status_code, content_type, body)
         retry_after = response.headers.get("retry-after", "")
-        try:
-            return read_response(request.wire_format, http, retry_after, next(self._positions))
-        except ModelRefusal as refusal:
-            refusal.http = self._without_key(http)
-            raise
+        return read_response(request.wire_format, http, retry_after, next(self._positions))
 
     async def is_up(self, like: ModelRequest) -> bool:
         """Return whether the model that a request names answers a greeting."""
@@ -87,7 +93,6 @@ class ModelService:
         return headers
 
     def _without_key(self, http: WholeResponse) -> WholeResponse:
-        """Return a refusal as an agent may see it. Some services quote the request's headers."""
         if len(self._key) < SHORTEST_SECRET:
             return http
         return replace(http, body=http.body.replace(self._key.encode(), PLACEHOLDER_KEY.encode()))

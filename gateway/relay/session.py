@@ -12,7 +12,7 @@ from typing import NoReturn
 from weakref import WeakSet
 
 from mcpyard.clock import TICK_SECONDS, AgentClock, awake_timeout
-from mcpyard.errors import PermanentError, YardError
+from mcpyard.errors import OutOfCredit, PermanentError, YardError
 from mcpyard.gateway.relay.request import ModelRequest
 from mcpyard.gateway.relay.response import ModelRefusal, ModelResponse
 from mcpyard.gateway.relay.service import ModelService
@@ -25,7 +25,7 @@ TRIES_IF_RATE_LIMITED = 8
 FIRST_WAIT_SECONDS = 0.5
 LONGEST_WAIT_SECONDS = 60.0
 CONFIRMATIONS = 2
-"""How often the service must answer the first request, yet refuse the present one, to blame the model."""
+"""The model is to blame once the service has so often answered the first request and refused this one."""
 
 
 class ConversationRefused(Exception):
@@ -46,7 +46,7 @@ class ModelSession:
     def __init__(
         self, service: ModelService, clock: AgentClock, time_limit: float, repeats: list[Message]
     ) -> None:
-        """`repeats` gets the answers that the agent does not, so that their tokens can be counted."""
+        """`repeats` collects the answers that the agent never sees, so that their tokens can be counted."""
         self.time_limit = time_limit
         self._service = service
         self._turns = service.turns
@@ -151,7 +151,7 @@ class ModelSession:
             self._seconds_answering += max(self._clock.used - used_before, 0.0)
 
     async def _time_earlier_requests(self) -> None:
-        """Put the times that the answered requests take now on the clock, in place of those that they took.
+        """Send the answered requests again, and replace their times on the clock with the new ones.
 
         The caller has the service to itself, so that no request waits behind another episode's.
         """
@@ -208,7 +208,10 @@ class ModelSession:
     def _outage(self, refusal: ModelRefusal) -> YardError:
         if refusal.is_transient:
             return YardError(f"The model service at {self._service.url} keeps failing.\n{refusal}")
-        return PermanentError(f"The model service at {self._service.url} refused the request.\n{refusal}")
+        words = f"The model service at {self._service.url} refused the request.\n{refusal}"
+        if refusal.is_about_quota:
+            return OutOfCredit(words)
+        return PermanentError(words)
 
 
 def _wait_after(refusal: ModelRefusal, tries: int) -> float:

@@ -99,6 +99,17 @@ def test_a_judge_that_does_not_work_is_an_error(judged_by, answer):
         solved(task_with()).grade("Gladly.")
 
 
+def test_credit_that_pays_for_the_example_but_not_the_transcript_is_an_error(judged_by):
+    def nearly_broke(request):
+        if "items_add_item" in request.user_texts[-1]:
+            return refuses(402, "This request needs more credit.", retry_after=None)
+        return says("Yes")
+
+    judged_by(nearly_broke)
+    with pytest.raises(YardError, match="more credit"):
+        solved(task_with()).grade("Gladly.")
+
+
 @pytest.mark.parametrize(
     "reply", ["Gladly. Babble.", "Gladly. " + "word " * 5000], ids=["confuses", "floods"]
 )

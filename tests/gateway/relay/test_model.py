@@ -30,6 +30,14 @@ async def test_a_question_is_retried_and_a_refusal_is_an_error(api, monkeypatch)
     assert (seen.api, seen.system, seen.user_texts, seen.tools) == (api, "Judge.", ["Is it right?"], [])
 
 
+async def test_an_error_has_no_key_even_with_no_run_to_mask_it(monkeypatch):
+    with stand_in(lambda request: refuses(401, f"Incorrect API key provided: {KEY}")) as service:
+        for name, value in service.env.items():
+            monkeypatch.setenv(name, value)
+        with pytest.raises(PermanentError, match=r"provided: \[\$OPENAI_API_KEY\]"):
+            await ServiceModel.named("m", "--judge").ask(None, QUESTION)
+
+
 @pytest.mark.parametrize(
     ("url", "fields", "api"),
     [
