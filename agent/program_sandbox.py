@@ -17,7 +17,7 @@ from mcpyard.waiting import race
 
 MAX_REPLY_BYTES = 2**20
 MAX_SLOWDOWN = 100
-"""How many times its limit an agent may wait for a CPU. The measure comes from inside, so it has a cap."""
+"""A wait for a CPU is excused up to so many time limits. The agent could forge the measure."""
 SANDBOX_ANSWER_SECONDS = 10.0
 
 EXIT_SERVICE_DOWN = 75
@@ -102,7 +102,7 @@ class ProgramSandbox:
         try:
             return await self._follow(await self._spawn(argv, env, cwd))
         except OSError:
-            # Unless the provider knows better, this is the agent's doing, or it could void a lost episode.
+            # If this were an error, an agent could void a lost episode by killing its sandbox.
             return AgentAnswer("", "crashed", "The agent's sandbox died under it.")
 
     async def _spawn(self, argv: Sequence[str], env: dict[str, str], cwd: str | None) -> Process:
@@ -137,12 +137,7 @@ class ProgramSandbox:
 
     async def _wait_for_exit(self, process: Process, reading: asyncio.Task[None]) -> int:
         status = await self.sandbox.wait(process)
-        # The rest of a long reply comes in bulk. A daemon may hold the output open, so a trickle ends it.
-        for _ in range(10):
-            size = len(self._output)
-            await asyncio.wait([reading], timeout=1)
-            if len(self._output) - size < 4096:
-                break
+        await reading
         return status
 
     def _describe_exit(self, status: int) -> str:

@@ -95,7 +95,10 @@ class Sandbox(Protocol):
         """Start a program."""
 
     async def wait(self, process: Process) -> int:
-        """Return a program's exit status, or minus the signal that killed it."""
+        """Return a program's exit status, or minus the signal that killed it.
+
+        Its output then ends after all that it wrote, even if a process that it left behind holds that open.
+        """
 
     async def cpu_wait(self) -> float:
         """Return the seconds that its programs have waited for a CPU since this was first asked."""

@@ -33,6 +33,22 @@ PR_SET_PDEATHSIG = 1
 PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
 SECONDS_FROM_SIGTERM_TO_SIGKILL = 5
+MAX_PIPE_BYTES = 2**21
+"""More than a pipe can hold, so that one read empties it."""
+
+
+class PipeReader(asyncio.StreamReader):
+    """The reading end of a pipe."""
+
+    pipe: asyncio.ReadTransport
+
+    def finish(self) -> None:
+        """End the stream after all that has been written so far."""
+        if self.pipe.is_closing():
+            return
+        with contextlib.suppress(BlockingIOError):  # The pipe is empty.
+            self.feed_data(os.read(self.pipe.get_extra_info("pipe").fileno(), MAX_PIPE_BYTES))
+        self.pipe.close()
 
 
 class Guest:
@@ -45,6 +61,7 @@ class Guest:
         self.tunnel = Tunnel(stdout.write, self._accept, first_number=2)
         self.processes: dict[int, asyncio.subprocess.Process] = {}
         self._inputs: dict[int, asyncio.StreamWriter] = {}
+        self._outputs: dict[int, PipeReader] = {}
         self._spawns_under_way = 0
         self._meter = CpuWaitMeter()
         self._metering: asyncio.Future[None] | None = None
@@ -147,6 +164,7 @@ class Guest:
             os.close(its_output)
         self.processes[process.pid] = process
         self._inputs[process.pid] = writer
+        self._outputs[process.pid] = reader
         _answer(channel, pid=process.pid)
 
         relaying = asyncio.gather(_relay_output(process, reader, channel), pump(channel.reader, writer))
@@ -157,8 +175,10 @@ class Guest:
         await relaying
 
     async def wait(self, channel: Channel, pid: int) -> None:
-        """Answer with a process's exit status."""
-        _answer(channel, status=await self.processes[pid].wait())
+        """Answer with a process's exit status, and end its output, which a daemon may be holding open."""
+        status = await self.processes[pid].wait()
+        self._outputs[pid].finish()
+        _answer(channel, status=status)
 
     async def cpu_wait(self, channel: Channel) -> None:
         """Answer with the seconds that our programs have waited for a CPU since this was first asked."""
@@ -196,10 +216,11 @@ def _answer(channel: Channel, **answer: Any) -> None:
     channel.write(json.dumps(answer).encode() + b"\n")
 
 
-async def _pipe_reader(descriptor: int) -> asyncio.StreamReader:
-    reader = asyncio.StreamReader()
+async def _pipe_reader(descriptor: int) -> PipeReader:
+    reader = PipeReader()
     protocol = asyncio.StreamReaderProtocol(reader)
-    await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, os.fdopen(descriptor, "rb", 0))
+    loop = asyncio.get_running_loop()
+    reader.pipe, _ = await loop.connect_read_pipe(lambda: protocol, os.fdopen(descriptor, "rb", 0))
     return reader
 
 
