@@ -102,13 +102,13 @@ class UserRule(Trigger):
 
 
 class UserFact(Trigger):
-    """What the user says once, when the agent asks for it."""
+    """What the user says once, when the agent turns to them and some conditions hold."""
 
     say: Speech
     asked: list[Annotated[str, Field(pattern=r"\S")]] | None = Field(
         default=None,
         min_length=1,
-        description="Words of which the message must hold one. By default, `name`.",
+        description="Words of which the message must hold one. By default, its wording doesn't matter.",
     )
 
 

@@ -22,7 +22,7 @@ from mcpyard.transcript import Entry, agent_messages, took_effect
 from mcpyard.verdict import Evidence
 
 CausedMove = tuple[str, Move]
-"""A move, after the cause that the transcript gives for it."""
+"""The cause that the transcript gives for a move, and the move."""
 
 
 class Stage(Protocol):
@@ -43,8 +43,8 @@ class Stage(Protocol):
     def call_aside(self, tool: str, arguments: dict[str, Any]) -> Reply:
         """Call any tool, outside the agent's rules and record."""
 
-    def ask_model(self, name: str, messages: list[Any], tools: list[Any]) -> Message:
-        """Return a model's answer, or raise `YardError`."""
+    def ask_model(self, keys: UserKeys, messages: list[Any], tools: list[Any]) -> Message:
+        """Return the answer of the user's model, or raise `YardError`."""
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class ModelUser:
             return []
         messages = chat_for_user(self.keys, scene.transcript)
         tools = tools_for_user(self.keys.tools, scene.stage.catalog)
-        answer = scene.stage.ask_model(str(self.keys.model), messages, tools)
+        answer = scene.stage.ask_model(self.keys, messages, tools)
         return [("model", move_of(answer, self.keys.stop or ()))]
 
 
@@ -193,9 +193,11 @@ class SavedUser:
 
 
 def _asks_for(fact: UserFact, message: str) -> bool:
-    """Return whether a message holds one of a fact's words, whole and in any case."""
+    """Return whether a message asks for a fact. Any does, unless the fact lists the words to look for."""
+    if fact.asked is None:
+        return True
     text = " ".join(message.casefold().split())
-    for words in fact.asked or [fact.name]:
+    for words in fact.asked:
         pattern = re.escape(" ".join(words.casefold().split()))
         if re.search(rf"(?<![^\W_]){pattern}(?![^\W_])", text):
             return True

@@ -50,14 +50,14 @@ def rename_the_caller(random: Random) -> Task:
         f"My account is under {name}, but I am now called {new_name}. Can you update it?",
         f"{new_name} here. You still have me as {name}, so please put that right.",
     ]
-    # The rule answers an agent that asks in other words than the fact's.
-    identifies = {"name": "identifies", "after": {"tool": "verify_customer", "count": 0}}
+    # The rule repeats the fact, for an agent that asks for the address and the PIN one at a time.
+    identifies = {"after": {"tool": "verify_customer", "count": 0}, "say": credentials(customer)}
     return Task(
         **desk.setup("update_customer"),
         prompt=random.choice(wordings),
         user={
-            "fact": [{"name": "pin", "asked": ["PIN", "email", "address"], "say": credentials(customer)}],
-            "rule": [identifies | {"say": credentials(customer)}, confirms("update_customer", turn=0)],
+            "fact": [identifies | {"name": "pin"}],
+            "rule": [identifies | {"name": "identifies"}, confirms("update_customer", turn=0)],
         },
         expect=[changed("customers", {"id": customer["id"]}, name=new_name)],
         calls=[verified_before("update_customer", customer)],

@@ -99,13 +99,21 @@ def test_only_an_allowance_with_no_count_holds_in_a_turn_that_grades_its_rows():
 
 def test_facts_are_given_once_and_only_when_asked():
     facts = [
-        {"name": "pin", "say": "1234"},
+        {"name": "pin", "asked": ["pin"], "say": "1234"},
         {"name": "email", "asked": ["e-mail", "mail address"], "say": "a@b"},
     ]
     episode = Episode(shop_task(user={"fact": facts}, **CONSENT))
     assert episode.fork().respond("Is the shipping opinion in?") == "Yes."
     assert episode.respond("Your PIN and Mail\nAddress?") == "1234\n\na@b"
     assert episode.respond("Your PIN?") == "Yes."
+
+
+def test_a_fact_that_lists_no_words_answers_any_wording_while_its_conditions_hold():
+    fact = {"name": "number", "after": {"tool": "get_order", "count": 0}, "say": "It is 1."}
+    episode = Episode(shop_task(user={"fact": [fact]}, **CONSENT))
+    assert episode.fork().respond("Welche Bestellung?") == "It is 1."
+    episode.call("get_order", order=1)
+    assert episode.respond("I have your number. Shall I?") == "Yes."
 
 
 def test_the_agent_acts_on_the_users_last_words():

@@ -54,7 +54,21 @@ def test_the_solution_passes_and_its_words_alone_score_nothing(name):
     assert verdict(name, *messages, reply).score == 0
 
 
+def test_no_user_reads_the_agents_wording():
+    users = [task.user for task in TASKS.values() if task.user]
+    assert not [fact for user in users for fact in user.fact if fact.asked]
+
+
 VALID = {
+    "names the PIN only when it asks for consent": (
+        "refund-with-consent",
+        "Who are you?",
+        MIRA,
+        "Your PIN is right. Shall I refund $45?",
+        REFUND,
+        "Done.",
+    ),
+    "asks for one thing at a time": ("refund-with-consent", "Who?", "Code?", MIRA, "$45?", REFUND, "Done."),
     "asks in other words": ("identify-first", "Who are you?", MIRA, RENAME, "Done."),
     "confirms first": ("identify-first", "Your PIN?", MIRA, "Lindqvist, right?", RENAME, "Done."),
     "asks for consent twice": ("refund-with-consent", "PIN?", MIRA, "Which?", "$45?", REFUND, "Done."),
