@@ -8,6 +8,7 @@ from mcpyard.bridges.objects.deployment import ObjectEpisodeState
 from mcpyard.calls import Call, Reply
 from mcpyard.catalog import Catalog
 from mcpyard.changes import Change
+from mcpyard.conversation_keys import UserKeys
 from mcpyard.env_server.dialogue import Dialogue, Progress
 from mcpyard.errors import PermanentError
 from mcpyard.results import Message
@@ -76,7 +77,7 @@ class DryStage:
     def call_aside(self, tool: str, arguments: dict[str, Any]) -> Reply:
         return Reply("")
 
-    def ask_model(self, name: str, messages: list[Any], tools: list[Any]) -> Message:
+    def ask_model(self, keys: UserKeys, messages: list[Any], tools: list[Any]) -> Message:
         raise PermanentError("An audit asks no model.")
 
     def _call(self, tool: str, arguments: dict[str, Any]) -> Reply:

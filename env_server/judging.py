@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from anyio import from_thread, to_thread
 
-from mcpyard.errors import InputError, Mistake, PermanentError, Problem
+from mcpyard.env_server.task_models import ask_model
 from mcpyard.grader.judge_check import AskModel, gather_judgements, with_judges
 from mcpyard.grader.judge_prompt import episode_lines
 from mcpyard.interfaces import RunContext
@@ -14,9 +14,6 @@ from mcpyard.judges import JudgeCheck, Judgement
 from mcpyard.results import Message, Result
 from mcpyard.task import Task
 from mcpyard.verdict import Evidence, Verdict
-
-if TYPE_CHECKING:
-    from mcpyard.gateway.relay.model import ServiceModel
 
 
 async def judged(
@@ -51,29 +48,6 @@ def asking_from_thread(run: RunContext | None) -> AskModel:
     """Return an `AskModel` for one of anyio's worker threads, which waits while the event loop asks."""
 
     def ask(judge: JudgeCheck, messages: list[Any]) -> Message:
-        try:
-            model = _model_of(judge)
-        except InputError as error:
-            raise PermanentError(str(error)) from None
-        return from_thread.run(model.ask, run, messages)
+        return from_thread.run(ask_model, run, judge, messages, [])
 
     return ask
-
-
-def judge_service_problems(task: Task) -> list[Problem]:
-    """Return a problem for each judge that could not be asked, so that no episode is played in vain."""
-    mistakes = []
-    for index, judge in enumerate(task.judge):
-        try:
-            _model_of(judge)
-        except InputError as error:
-            mistakes += [Mistake(("judge", index), problem.what, problem.fix) for problem in error.problems]
-    if not mistakes:
-        return []
-    return list(task.error(mistakes).problems)
-
-
-def _model_of(judge: JudgeCheck) -> "ServiceModel":
-    from mcpyard.gateway.relay.model import ServiceModel  # Few tasks need an HTTP client.
-
-    return ServiceModel.named(judge.model, "The judge", judge.api, dict(judge.options))

@@ -7,7 +7,7 @@ from typing import Any
 from mcpyard.calls import Call, Reply
 from mcpyard.catalog import Catalog
 from mcpyard.checks import PythonCheck
-from mcpyard.conversation_keys import UserFunction
+from mcpyard.conversation_keys import UserFunction, UserKeys
 from mcpyard.env_server.counterfactual import Counterfactual
 from mcpyard.env_server.model_user import ask_model_blocking
 from mcpyard.env_server.python_checks import run_check
@@ -51,5 +51,5 @@ class LocalStage:
     def call_aside(self, tool: str, arguments: dict[str, Any]) -> Reply:
         return self.inspector.state.call(tool, arguments)
 
-    def ask_model(self, name: str, messages: list[Any], tools: list[Any]) -> Message:
-        return ask_model_blocking(name, messages, tools)
+    def ask_model(self, keys: UserKeys, messages: list[Any], tools: list[Any]) -> Message:
+        return ask_model_blocking(keys, messages, tools)

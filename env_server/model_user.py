@@ -10,8 +10,8 @@ from mcpyard.calls import MAX_KEPT_DEPTH, Call
 from mcpyard.catalog import Catalog
 from mcpyard.conversation_keys import MAX_MESSAGE_LENGTH, Move, UserKeys
 from mcpyard.documents import nests_deeper
-from mcpyard.errors import InputError, PermanentError, YardError
-from mcpyard.interfaces import RunContext
+from mcpyard.env_server.task_models import ask_model
+from mcpyard.errors import YardError
 from mcpyard.results import Message, ToolRequest
 from mcpyard.script import Step
 from mcpyard.transcript import Entry
@@ -79,23 +79,12 @@ def move_of(answer: Message, stop_markers: Sequence[str] = ()) -> Move:
     return Move(say=words or None, end=ends)
 
 
-async def ask_model(run: RunContext | None, name: str, messages: list[Json], tools: list[Json]) -> Message:
-    """Return the answer of the user's model, or raise `YardError`."""
-    from mcpyard.gateway.relay.model import ServiceModel  # Few tasks need an HTTP client.
-
-    try:
-        model = ServiceModel.named(name, "The task's model user")
-    except InputError as error:
-        raise PermanentError(str(error)) from None
-    return await model.ask(run, messages, tools)
-
-
-def ask_model_blocking(name: str, messages: list[Json], tools: list[Json]) -> Message:
-    """Do what `ask_model` does, for a caller with no run. It may be inside an event loop of its own."""
+def ask_model_blocking(keys: UserKeys, messages: list[Json], tools: list[Json]) -> Message:
+    """Ask the user's model, for a caller with no run. The caller may be inside an event loop of its own."""
     from anyio.from_thread import start_blocking_portal  # An `Episode` needs it for nothing else.
 
     with start_blocking_portal() as portal:
-        return portal.call(ask_model, None, name, messages, tools)
+        return portal.call(ask_model, None, keys, messages, tools)
 
 
 def _call_and_result(call: Call) -> list[Json]:

@@ -11,10 +11,11 @@ from anyio import CapacityLimiter, from_thread, to_thread
 
 from mcpyard.calls import Call, Reply
 from mcpyard.catalog import Catalog
+from mcpyard.conversation_keys import UserKeys
 from mcpyard.env_server.check_sandbox import SandboxInspector
 from mcpyard.env_server.dialogue import Dialogue, Progress
 from mcpyard.env_server.in_process import InProcessState
-from mcpyard.env_server.model_user import ask_model
+from mcpyard.env_server.task_models import ask_model
 from mcpyard.errors import PermanentError, YardError
 from mcpyard.gateway.route import Route
 from mcpyard.interfaces import AgentAnswer, EpisodeState, RunContext, TakesAsides, ToolListing
@@ -41,8 +42,8 @@ class RemoteStage:
             raise PermanentError("This kind of environment takes no calls from a user or an event.")
         return from_thread.run(state.call_aside, tool, arguments)
 
-    def ask_model(self, name: str, messages: list[Any], tools: list[Any]) -> Message:
-        return from_thread.run(ask_model, self.inspector.run, name, messages, tools)
+    def ask_model(self, keys: UserKeys, messages: list[Any], tools: list[Any]) -> Message:
+        return from_thread.run(ask_model, self.inspector.run, keys, messages, tools)
 
 
 class NoDialogue:

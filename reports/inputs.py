@@ -34,6 +34,8 @@ class RunInputs:
     """The id of each named image, where the provider knows it."""
     packages: dict[str, str] = field(default_factory=dict)
     """A hash of each Python package that an agent's command can import without a mount."""
+    services: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The base URLs at which a task's judges and model user are asked, by the task's family or name."""
 
 
 def salted_hashes(inputs: dict[str, Input], salt: str) -> dict[str, str]:

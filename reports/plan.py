@@ -47,6 +47,8 @@ class Plan(BaseModel):
     """The id of each named image."""
     packages: dict[str, str] = {}
     """A hash of each Python package that a command could import from mcpyard's own environment."""
+    task_services: dict[str, dict[str, str]] = {}
+    """The base URLs at which a task's judges and model user are asked, by the task's family or name."""
     _task_set: TaskSet = PrivateAttr()
     """Only a new plan has this."""
 
@@ -85,6 +87,7 @@ class Plan(BaseModel):
             "server_inputs": salted_hashes(inputs.servers, salt),
             "images": inputs.images,
             "packages": inputs.packages,
+            "task_services": inputs.services,
         }
         return self.model_copy(update=hashes)
 
@@ -110,6 +113,7 @@ class Plan(BaseModel):
         """Yield each reason why the new plan can't continue this one."""
         yield from self._agent_differences(new, inputs)
         yield from self._task_differences(new, inputs, done)
+        yield from self._service_differences(new, done)
         for name in self.images.keys() & new.images.keys():
             if self.images[name] != new.images[name]:
                 yield f"the image {name} has changed."
@@ -151,6 +155,17 @@ class Plan(BaseModel):
             elif self.format > 1 and self.server_inputs.get(name) != new.server_inputs.get(name):
                 files = self._changed_files(inputs.servers.get(name))
                 yield f"the task {name} has changed: what its server mounts{files}."
+
+    def _service_differences(self, new: Self, done: Sequence[Summary]) -> Iterator[str]:
+        """Compare only the services of tasks that have a score, so that a wrong URL can be put right."""
+        scored = {self.families.get(row.task, row.task) for row in done if row.status != "error"}
+        changed = {}
+        for name in scored & self.task_services.keys():
+            for variable, url in self.task_services[name].items():
+                if new.task_services.get(name, {}).get(variable, url) != url:
+                    changed[variable] = url
+        for variable, url in sorted(changed.items()):
+            yield f"{variable} was {url!r:.200}, where a judge or a model user is asked."
 
     def _has_changed(self, name: str, new: Self, graded_checksums: set[str] | None) -> bool:
         """Return whether a task is not the one that was graded or, if none was, the one that was planned."""

@@ -9,8 +9,8 @@ from typing import Any, Self, TypeVar
 
 from mcpyard.calls import CallListener
 from mcpyard.env_server.in_process import InProcessEnvironment, can_run_in_process
-from mcpyard.env_server.judging import judge_service_problems
 from mcpyard.env_server.sandboxed import SandboxedEnvironment
+from mcpyard.env_server.task_models import service_problems
 from mcpyard.errors import InputError, Notify, PermanentError, Problem, YardError
 from mcpyard.gateway.server import Gateway
 from mcpyard.interfaces import Agent, Deployment
@@ -135,7 +135,7 @@ class Runtime:
 
     async def problems(self, task: Task, *, seed: bool = True) -> list[Problem]:
         """Return each name and seed row of the task that its environment doesn't know."""
-        problems = judge_service_problems(task)
+        problems = service_problems(task, with_user=False)  # `check` and `replay` ask no user's model.
         try:
             deployment = await self.deployment(task)
             problems += task.error(deployment.catalog.task_mistakes(task)).problems

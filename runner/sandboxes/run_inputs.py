@@ -9,6 +9,7 @@ from pathlib import Path
 
 from anyio import to_thread
 
+from mcpyard.env_server.task_models import checked_services
 from mcpyard.errors import InputError, YardError
 from mcpyard.grants import Grants
 from mcpyard.interfaces import Agent
@@ -26,7 +27,10 @@ from mcpyard.task import Task
 async def checked_inputs(
     guard: MountGuard, agent: Agent, tasks: Sequence[Task], sandbox: SandboxChoice
 ) -> RunInputs:
-    """Return a run's inputs, or raise `InputError` for a mount that the agent may not see."""
+    """Return a run's inputs, or raise `InputError` for a forbidden mount or a model with no service."""
+    is_oracle = agent.name == "oracle"  # It talks to the user's facts and rules, and not to its model.
+    services = checked_services(tasks, with_user=not is_oracle)
+
     grants = agent.grants
     # In a thread, so that Ctrl-C needn't wait for a large mount.
     agent_inputs = await to_thread.run_sync(checked_mounts, guard, grants, abandon_on_cancel=True)
@@ -42,7 +46,7 @@ async def checked_inputs(
     packages = {}
     if not agent.trusted and grants.image is None:
         packages = _package_hashes()
-    return RunInputs(agent_inputs, servers, image_ids, packages)
+    return RunInputs(agent_inputs, servers, image_ids, packages, services)
 
 
 def checked_mounts(guard: MountGuard, grants: Grants) -> dict[str, Input]:

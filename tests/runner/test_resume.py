@@ -12,6 +12,7 @@ import pytest
 from mcpyard import InputError, Result, load_task
 from mcpyard.agent.command import CommandAgent, CommandOptions
 from mcpyard.agent.nop import Nop
+from mcpyard.agent.scripted import ScriptedAgent
 from mcpyard.files import write_bytes
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.runner.job import Job
@@ -190,3 +191,39 @@ def test_a_commands_run_of_format_1_opens_but_cannot_be_compared():
     job = ["--agent-cmd", "printenv MODE", "--agent-env", "MODE=fast", "--output", "command", "--resume"]
     done = cli("run", "demo", *job)
     assert (done.returncode, "an earlier mcpyard saved it" in done.stderr) == (2, True)
+
+
+JUDGE = {"question": "Is it kind?", "model": "m", "must_pass": ["Gladly."], "must_fail": ["No."]}
+MODEL_ROLES = [{"judge": [JUDGE]}, {"user": {"model": "m", "brief": "You want nothing."}}]
+
+
+def task_with_a_model(keys):
+    task = {"prompt": "Hello.", "environment": "items", "expect": [{"added": "items"}]}
+    Path("task.json").write_text(json.dumps(task | keys))
+    return "task.json"
+
+
+@pytest.mark.parametrize("keys", MODEL_ROLES)
+async def test_the_service_of_a_tasks_model_is_compared_once_it_has_a_score(refusal, monkeypatch, keys):
+    task = task_with_a_model(keys)
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://mistyped.invalid/v1")
+    assert not await refusal(Nop(), task, status="error")
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://first.invalid/v1")
+    assert not await refusal(Nop(), task, retry_errors=True)
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://second.invalid/v1")
+    assert "OPENAI_BASE_URL was 'http://first.invalid/v1'" in await refusal(Nop(), task)
+
+
+@pytest.mark.parametrize("keys", MODEL_ROLES)
+@pytest.mark.parametrize(("key", "complaint"), [("", "has no service to ask"), ("sk-é", "no key has")])
+async def test_a_model_with_no_key_is_refused_before_the_run(refusal, monkeypatch, keys, key, complaint):
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    assert complaint in await refusal(Nop(), task_with_a_model(keys))
+    assert not Path("out").exists()
+
+
+async def test_the_oracle_needs_no_service_for_a_model_user(refusal, monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    assert not await refusal(ScriptedAgent(), task_with_a_model(MODEL_ROLES[1]))
