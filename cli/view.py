@@ -44,11 +44,16 @@ def main(options: Namespace) -> int:
 
 async def _serve(options: Namespace, prices: Prices | None, display: Display) -> None:
     async with serving_viewer(options.folder, options.port, prices) as url:
-        display.say(url)
-        display.say("Press Ctrl-C to stop.")
-        if sys.stdout.isatty() and _has_desktop():
-            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
+        announce(url, display)
         await asyncio.Event().wait()
+
+
+def announce(url: str, display: Display) -> None:
+    """Print a page's URL, and open it if a person is at a desktop."""
+    display.say(url)
+    display.say("Press Ctrl-C to stop.")
+    if sys.stdout.isatty() and _has_desktop():
+        threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
 
 def _has_desktop() -> bool:

@@ -29,15 +29,19 @@ class OtherSteps:
 
     def before(self, message: Message | None, calls_made: int) -> Iterator[dict[str, Any]]:
         """Yield the steps that came before a model's next message. After its last, give None."""
+        for entry in self.entries_before(message, calls_made):
+            if entry.by != "agent":
+                yield from steps_of_others(entry)
+
+    def entries_before(self, message: Message | None, calls_made: int) -> Iterator[Entry]:
+        """Yield the entries that came before a model's next message, with the agent's own among them."""
         while self._waiting and self._waiting[0].after <= calls_made:
             is_reply = self._waiting[0].by == "agent"
             if is_reply and self._unmatched_replies == 0 and message is not None:
                 break
-            entry = self._waiting.popleft()
-            if is_reply:
+            if is_reply and self._unmatched_replies > 0:
                 self._unmatched_replies -= 1
-            else:
-                yield from steps_of_others(entry)
+            yield self._waiting.popleft()
 
         if message is not None and _speaks_to_user(message):
             self._unmatched_replies += 1

@@ -15,12 +15,22 @@ from mcpyard.reports.interop_results import FILE, InteropReport
 from mcpyard.reports.run_folder import RunFolder, read_record
 from mcpyard.reports.run_index import Summary
 from mcpyard.reports.run_report import RunReport
-from mcpyard.reports.viewer.data import detail, overview
+from mcpyard.reports.viewer.data import overview
+from mcpyard.reports.viewer.episode_data import detail
 
 BATCH = 50
 """How many episodes an export compresses together. The page unpacks only the batches that it shows."""
 
-_SCRIPTS = ("dom.js", "episode.js", "run.js", "matrix.js", "main.js")
+_SCRIPTS = (
+    "dom.js",
+    "format.js",
+    "changes.js",
+    "timeline.js",
+    "episode.js",
+    "run.js",
+    "matrix.js",
+    "main.js",
+)
 
 
 def export_page(path: Path, file: Path, prices: Prices | None = None) -> None:

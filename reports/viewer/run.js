@@ -209,3 +209,27 @@ function drawPlot({ overall, passAtK, passHatK }) {
     ),
   );
 }
+function layout(name, subtitle, tiles, left, panel) {
+  document.title = `${name} · mcpyard`;
+  document.body.append(
+    el("header", el("span.logo", "mcpyard"), el("h1", name), el("p", { title: subtitle }, subtitle)),
+    el("div.tiles", tiles),
+    el("main", el("div.left", left), panel),
+  );
+}
+
+function markChosen(cell) {
+  document.querySelector(".chosen")?.classList.remove("chosen");
+  cell.classList.add("chosen");
+}
+async function loadEpisode(run, { task, attempt, index }) {
+  if (!run.batch) {
+    const response = await fetch(`${encodeURIComponent(task.name)}/${attempt}`);
+    if (!response.ok) throw new Error(await response.text());
+    return response.json();
+  }
+  const packed = atob(document.getElementById(`pack-${Math.floor(index / run.batch)}`).textContent);
+  const bytes = new Blob([Uint8Array.from(packed, (letter) => letter.charCodeAt(0))]);
+  const batch = await new Response(bytes.stream().pipeThrough(new DecompressionStream("gzip"))).json();
+  return batch[index % run.batch];
+}

@@ -18,7 +18,7 @@ from mcpyard.access import Access
 from mcpyard.errors import InputError
 from mcpyard.reports.cost import Prices
 from mcpyard.reports.run_folder import RunFolder
-from mcpyard.reports.viewer.data import detail
+from mcpyard.reports.viewer.episode_data import detail
 from mcpyard.reports.viewer.page import page_for
 
 

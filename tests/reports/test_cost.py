@@ -9,7 +9,7 @@ import pytest
 
 from mcpyard.reports.cost import Prices
 from mcpyard.reports.run_folder import RunFolder
-from mcpyard.reports.viewer.data import detail
+from mcpyard.reports.viewer.episode_data import detail
 from mcpyard.results import Message, Result
 
 from support import cli
