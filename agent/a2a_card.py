@@ -3,6 +3,7 @@
 from typing import Any
 
 from mcpyard import __version__
+from mcpyard.agent.a2a_versions import VERSIONS
 
 MCP_CONFIG_EXTENSION = "urn:agentenv:mcp-config/v1"
 
@@ -15,7 +16,10 @@ def agent_card(url: str) -> dict[str, Any]:
     return {
         "name": "mcpyard-scripted",
         "description": description,
-        "url": url,
+        "supportedInterfaces": [
+            {"url": url, "protocolBinding": "JSONRPC", "protocolVersion": each.number} for each in VERSIONS
+        ],
+        "url": url,  # A client of 0.3 reads this, `protocolVersion` and `preferredTransport`.
         "version": __version__,
         "protocolVersion": "0.3.0",
         "preferredTransport": "JSONRPC",

@@ -1,4 +1,4 @@
-"""The scripted agent as an A2A 0.3 server, with the two extensions that AgentEnv asks for."""
+"""The scripted agent as a server of A2A 1.0 and 0.3, with the two extensions that AgentEnv asks for."""
 
 import asyncio
 import json
@@ -16,6 +16,7 @@ from starlette.types import ASGIApp
 
 from mcpyard import jsonrpc
 from mcpyard.agent.a2a_card import agent_card
+from mcpyard.agent.a2a_versions import VERSIONS, A2aVersion
 from mcpyard.agent.script_player import run_script
 from mcpyard.errors import ScriptError
 from mcpyard.script import Script
@@ -43,16 +44,8 @@ class A2aTask:
     text: str | None = None
     trajectory: list[dict[str, Any]] = field(default_factory=list)
 
-    def as_json(self) -> dict[str, Any]:
-        status: dict[str, Any] = {"state": self.state}
-        if self.text is not None:
-            status["message"] = {
-                "kind": "message",
-                "messageId": f"{self.id}-reply",
-                "role": "agent",
-                "parts": [{"kind": "text", "text": self.text}],
-            }
-        return {"kind": "task", "id": self.id, "contextId": self.context, "status": status}
+    def as_json(self, version: A2aVersion) -> dict[str, Any]:
+        return version.task({"id": self.id, "contextId": self.context}, self.state, self.text)
 
 
 class A2aError(Exception):
@@ -107,28 +100,33 @@ class AgentServer:
 
         request_id = message.get("id") if isinstance(message, dict) else None
         try:
-            task = await self._dispatch(message)
+            result = await self._dispatch(message)
         except A2aError as error:
             return _json(jsonrpc.response(request_id, jsonrpc.error(error.code, str(error))))
-        return _json(jsonrpc.response(request_id, jsonrpc.result(task.as_json())))
+        return _json(jsonrpc.response(request_id, jsonrpc.result(result)))
 
-    async def _dispatch(self, request: Any) -> A2aTask:
-        match request:
-            case {"method": "message/send", "params": {"message": {"parts": list()}} as params}:
-                return await self._send(params)
-            case {"method": "tasks/get", "params": {"id": str(task_id)}}:
-                return self._find(task_id)
-            case {"method": "tasks/cancel", "params": {"id": str(task_id)}}:
-                return self._cancel(task_id)
-            case {"method": "message/send" | "tasks/get" | "tasks/cancel"}:
-                raise A2aError(jsonrpc.INVALID_PARAMS, "Invalid params")
-            case {"method": str()}:
-                raise A2aError(jsonrpc.METHOD_NOT_FOUND, "Method not found")
-        raise A2aError(jsonrpc.INVALID_REQUEST, "Invalid request")
+    async def _dispatch(self, request: Any) -> dict[str, Any]:
+        """Return a request's result, in the version of A2A that has its method."""
+        if not isinstance(request, dict) or not isinstance(request.get("method"), str):
+            raise A2aError(jsonrpc.INVALID_REQUEST, "Invalid request")
+        for version in VERSIONS:
+            if request["method"] in (version.send, version.get, version.cancel):
+                return await self._answer(version, request["method"], request.get("params"))
+        raise A2aError(jsonrpc.METHOD_NOT_FOUND, "Method not found")
 
-    async def _send(self, params: dict[str, Any]) -> A2aTask:
+    async def _answer(self, version: A2aVersion, method: str, params: Any) -> dict[str, Any]:
+        match method, params:
+            case version.send, {"message": {"parts": list()} as message}:
+                task = await self._send(message, wait=version.wants_to_wait(params))
+                return version.wrap(task.as_json(version))
+            case version.get, {"id": str(task_id)}:
+                return self._find(task_id).as_json(version)
+            case version.cancel, {"id": str(task_id)}:
+                return self._cancel(task_id).as_json(version)
+        raise A2aError(jsonrpc.INVALID_PARAMS, "Invalid params")
+
+    async def _send(self, message: dict[str, Any], *, wait: bool) -> A2aTask:
         """Start a task for a message, and wait for it if the client asks to."""
-        message = params["message"]
         try:
             prompt = "\n".join(part["text"] for part in message["parts"] if "text" in part)
         except TypeError as error:
@@ -139,9 +137,8 @@ class AgentServer:
         work = asyncio.create_task(self._play(task, prompt))
         self._tasks[task.id] = task
         self._work[task.id] = work
-        match params:
-            case {"configuration": {"blocking": True}}:
-                await asyncio.wait([work])
+        if wait:
+            await asyncio.wait([work])
         return task
 
     def _find(self, task_id: str) -> A2aTask:

@@ -14,7 +14,7 @@ from mcp import Client, StdioServerParameters
 from mcpyard.agent.script_player import DEFAULT_SCRIPT, run_script
 from mcpyard.errors import ScriptError
 
-from support import PATIENCE, eventually, free_port, is_listening, started
+from support import PATIENCE, eventually, free_port, is_listening, peer, started
 
 pytestmark = pytest.mark.e2e
 
@@ -89,6 +89,31 @@ def test_the_agent_does_the_demo_over_a2a(store):
         assert [step["tool"] for step in steps] == ["items_add_item", "list_items"]
         assert rpc(agent, "/a2a", "tasks/get", id="unknown")["error"]["code"] == -32001
         assert rpc(agent, "/a2a", "tasks/cancel", id=name)["error"]["code"] == -32002
+
+
+SDK_CLIENT = """
+import asyncio, sys
+from a2a.client import create_client
+from a2a.types import GetTaskRequest, Message, Part, Role, SendMessageRequest, TaskState
+
+async def main():
+    async with await create_client(sys.argv[1]) as client:
+        message = Message(message_id="m", role=Role.ROLE_USER, parts=[Part(text="bolt")])
+        [answer] = [each async for each in client.send_message(SendMessageRequest(message=message))]
+        task = await client.get_task(GetTaskRequest(id=answer.task.id))
+    print(TaskState.Name(answer.task.status.state), task.status.message.parts[0].text)
+
+asyncio.run(main())
+"""
+
+
+def test_the_official_sdk_speaks_a2a_1_to_the_agent(store):
+    python = peer("a2a") / "python"
+    with server("mcpyard.agent", "A2A_PORT") as agent:
+        agent.post("/ext/mcp-config", json={"url": str(store.base_url.join("/mcp"))}).raise_for_status()
+        said = subprocess.check_output([python, "-c", SDK_CLIENT, str(agent.base_url)], text=True)
+        assert rpc(agent, "/a2a", "GetTask", id="unknown")["error"]["code"] == -32001
+    assert said.strip() == 'TASK_STATE_COMPLETED {"items": ["bolt"]}'
 
 
 async def test_the_store_speaks_stdio():
