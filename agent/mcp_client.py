@@ -49,7 +49,7 @@ async def connected(
     """
     if timeout is None:
         headers = {**(headers or {}), IMPATIENT_HEADER: "1"}
-    http = httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=False, verify=_tls_context())
+    http = httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=False, verify=tls_context())
     transport = streamable_http_client(
         url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
     )
@@ -171,6 +171,6 @@ def describe_failure(error: BaseException) -> str:
 
 
 @cache
-def _tls_context() -> ssl.SSLContext:
+def tls_context() -> ssl.SSLContext:
     """Return the context that all clients share. Building one costs more than a whole episode."""
     return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

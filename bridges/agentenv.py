@@ -12,7 +12,7 @@ from urllib.parse import urljoin
 import httpx2
 
 from mcpyard import jsonrpc
-from mcpyard.agent.mcp_client import connected_over
+from mcpyard.bridges.connection import connection_over
 from mcpyard.bridges.launch import Launch
 from mcpyard.bridges.mcp_backend import McpBackend, checked_tools
 from mcpyard.bridges.tables import ForeignServerError, Tables, as_table, decode_json
@@ -29,12 +29,12 @@ async def start_agentenv(launch: Launch) -> AsyncIterator[McpBackend]:
         agentenv = AgentEnvClient(http, launch.fill(server.url or "http://127.0.0.1:{port}"))
         transport = partial(over_http, launch.dial, await agentenv.mcp_url())
 
-        async with connected_over(transport) as client:
-            tools = await checked_tools(server, client)
+        async with connection_over(transport) as connection:
+            tools = await checked_tools(server, connection)
             hidden = [name for name, tool in tools.items() if _is_hidden_by_default(tool)]
             await agentenv.seed(_seed_parts(launch))
             yield await McpBackend.seed(
-                launch, process, client, tools, state_api=agentenv.read_state, also_hidden=hidden
+                launch, process, connection, tools, state_api=agentenv.read_state, also_hidden=hidden
             )
 
 

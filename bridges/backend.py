@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import mcp_types as types
-from mcp import Client, MCPError
+from mcp import MCPError
 
 from mcpyard.agent.mcp_client import as_reply
+from mcpyard.bridges.connection import Connection
+from mcpyard.bridges.launch import Launch
 from mcpyard.bridges.tables import ForeignServerError, Tables, decode_json
 from mcpyard.calls import Reply
 from mcpyard.catalog import Catalog
@@ -29,7 +31,7 @@ class ServerInfo:
     name: str
     tools: ToolsByName
     instructions: str | None = None
-    client: Client | None = None
+    connection: Connection | None = None
     """Where its resources and prompts come from, if it has any."""
 
 
@@ -41,7 +43,8 @@ class SeededServer:
     seed_hash: str
     columns: dict[str, list[str]]
     """Each table's columns."""
-    process: Process
+    process: Process | None
+    """None for a server that was already running."""
 
 
 class Backend(Protocol):
@@ -62,13 +65,19 @@ class Backend(Protocol):
 
 
 def check_tool_names(server: ForeignServer, tools: ToolsByName) -> None:
-    """Raise `Mistakes` if `seed.calls`, `state.calls` or `hide` names a tool that the server lacks."""
+    """Raise `Mistakes` for each tool and argument that the server's keys name, and that it lacks."""
     catalog = Catalog("", {}, tools)
     mistakes: list[Mistake] = []
     for key, calls in (("seed", server.seed.calls), ("state", server.state.calls)):
         for mistake in catalog.call_mistakes(calls, "calls"):
             mistakes.append(mistake._replace(where=(key, *mistake.where)))
     mistakes += _unknown_names("tool", server.hide, tools, ("hide",))
+
+    arguments: list[str] = []
+    for tool in tools.values():
+        arguments += tool["inputSchema"].get("properties", {})
+    if arguments:  # Tools need not declare theirs.
+        mistakes += _unknown_names("argument", server.path_arguments, arguments, ("path_arguments",))
     if mistakes:
         raise Mistakes(mistakes)
 
@@ -102,10 +111,10 @@ def _unknown_names(
             yield Mistake((*where, index), f"there is no {noun} {name!r}.", suggest(name, known))
 
 
-async def seed_by_calls(server: ForeignServer, call: ToolCaller) -> None:
+async def seed_by_calls(launch: Launch, call: ToolCaller) -> None:
     """Make the calls of `seed.calls`, or raise `Mistakes`."""
     try:
-        await play_calls(server.seed.calls, call)
+        await play_calls(launch.fill_steps(launch.server.seed.calls), call)
     except ForeignServerError as error:
         what = str(error).rstrip(".") + "."
         raise Mistakes([Mistake(("seed", "calls"), what, "Correct it.")]) from None

@@ -1,35 +1,35 @@
-"""Someone else's server as a deployment: a fresh process, in a fresh sandbox, for each episode."""
+"""Someone else's server as a deployment. Each episode gets a fresh one, or a turn on one that is running."""
 
-import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
-import mcp_types as types
 from mcp import MCPError
 
 from mcpyard.agent.mcp_client import ClientFailure, as_reply
 from mcpyard.bridges.agentenv import start_agentenv
 from mcpyard.bridges.backend import Backend
-from mcpyard.bridges.launch import Launch, launched
+from mcpyard.bridges.foreign_session import LAST_CALL_SECONDS, ForeignSession, StartSession
+from mcpyard.bridges.launch import Launch, launched, server_of
 from mcpyard.bridges.mcp_backend import start_mcp_server
 from mcpyard.bridges.mcp_facade import mcp_facade
+from mcpyard.bridges.running_server import RunningServer
 from mcpyard.bridges.seahaven import start_seahaven
-from mcpyard.bridges.serial_calls import SerialCalls, episode_is_over
 from mcpyard.bridges.tables import ForeignServerError
 from mcpyard.calls import Effect, Reply
 from mcpyard.catalog import Catalog
-from mcpyard.changes import Change
 from mcpyard.clock import awake_timeout
 from mcpyard.errors import Mistake, Mistakes, PermanentError, YardError
 from mcpyard.grader.wording import change_line
 from mcpyard.interfaces import FinalState, RunContext
-from mcpyard.sandboxing import Sandbox, Sandboxes
+from mcpyard.sandboxing import Sandboxes
+from mcpyard.server_access import is_header_text, secrets_in
+from mcpyard.sources import ForeignServer
 from mcpyard.streams import Endpoint
 from mcpyard.task import Task
 from mcpyard.verdict import Finding
-from mcpyard.waiting import race
 
 BACKENDS: dict[str, Callable[[Launch], AbstractAsyncContextManager[Backend]]] = {
     "mcp": start_mcp_server,
@@ -39,10 +39,6 @@ BACKENDS: dict[str, Callable[[Launch], AbstractAsyncContextManager[Backend]]] = 
 """By `protocol`, the function that starts and seeds a server."""
 
 START_SECONDS = 120.0
-LAST_CALL_SECONDS = 30.0
-"""How long the end of an episode waits for a call that is still running."""
-BROKEN_TABLE = "(server)"
-"""A server that the agent broke shows as a row added here, which no task can expect or allow."""
 
 
 class ForeignDeployment:
@@ -55,11 +51,13 @@ class ForeignDeployment:
     @classmethod
     async def discover(cls, run: RunContext, task: Task) -> Self:
         """Start the server once, to learn its tools and tables. Raise `Mistakes` for a wrong name."""
-        async with _started_server(run.sandboxes, task) as (_, backend):
+        async with _turn(run, task), _started_server(run.sandboxes, task) as (_, backend):
             try:
                 unasked_changes = await backend.poll_changes(final=True)
             except ForeignServerError as error:
                 raise YardError(f"The server's state can't be read a second time: {error}.") from error
+            if not unasked_changes:
+                await _check_seed_hash(server_of(task), backend)
 
         if unasked_changes:
             what = f"it changed although nobody called a tool: {change_line(unasked_changes[0])}."
@@ -76,139 +74,139 @@ class ForeignDeployment:
 
     @asynccontextmanager
     async def start(self, task: Task, token: str) -> AsyncIterator["ForeignState"]:
+        async with _turn(self._run, task) as running_server, self._session(task) as session:
+            info = session.backend.seeded.info
+            async with mcp_facade(self._run, token, info, session.call, session.read) as tools:
+                try:
+                    yield ForeignState(session, tools, partial(self._session, task))
+                finally:
+                    if running_server is not None and session.has_unanswered_request:
+                        running_server.has_stuck_call = True
+
+    @asynccontextmanager
+    async def _session(self, task: Task) -> AsyncIterator[ForeignSession]:
+        """Give a session with a server that is in the task's starting state."""
         async with AsyncExitStack() as stack:
             try:
-                starting = _started_server(self._run.sandboxes, task)
-                sandbox, backend = await stack.enter_async_context(starting)
+                launch, backend = await stack.enter_async_context(_started_server(self._run.sandboxes, task))
+                await _check_seed_hash(launch.server, backend)
             except Mistakes as mistakes:
                 raise YardError(f"The server could not be seeded this time: {mistakes}") from None
-
-            session = ForeignSession(sandbox, backend, max(task.limits.seconds, task.limits.call_seconds))
-            facade = mcp_facade(self._run, token, backend.seeded.info, session.call, session.in_use)
-            yield ForeignState(session, await stack.enter_async_context(facade))
+            yield ForeignSession(launch, backend, max(task.limits.seconds, task.limits.call_seconds))
 
 
 @asynccontextmanager
-async def _started_server(sandboxes: Sandboxes, task: Task) -> AsyncIterator[tuple[Sandbox, Backend]]:
-    """Start and seed a server in a new sandbox, or raise `YardError` with the end of its log."""
+async def _turn(run: RunContext, task: Task) -> AsyncIterator[RunningServer | None]:
+    """Wait for the task's server if it is one that is already running, and give that."""
+    address = server_of(task).running_at
+    if address is None:
+        yield None
+        return
+    server = await RunningServer.of(run, address)
+    async with server.turn():
+        yield server
+
+
+@asynccontextmanager
+async def _started_server(sandboxes: Sandboxes, task: Task) -> AsyncIterator[tuple[Launch, Backend]]:
+    """Start and seed a server in a new sandbox. Raise `Mistakes`, or `YardError` with the end of its log."""
+    server = server_of(task)
+    if mistakes := list(_secret_mistakes(server)):
+        raise Mistakes(mistakes)
+    sandboxes.mask.add(secrets_in([*server.headers.values(), *server.env.values()]))
+
     async with launched(sandboxes, task) as launch, AsyncExitStack() as stack:
         try:
             async with awake_timeout(START_SECONDS):
-                backend = await stack.enter_async_context(BACKENDS[launch.server.protocol](launch))
+                if server.seed.command:
+                    await launch.run(server.seed.command)
+                backend = await stack.enter_async_context(BACKENDS[server.protocol](launch))
+        except Mistakes as wrong:
+            if launch.faults:
+                raise YardError(sandboxes.mask(await _start_failure(launch, ""))) from None
+            raise Mistakes(sandboxes.mask(await _with_last_words(launch, wrong.found))) from None
         except (ForeignServerError, ClientFailure, MCPError, OSError, ValueError) as error:
-            await launch.sandbox.stop()  # Its log is complete only then.
             why = str(error) or f"it was not ready after {START_SECONDS:g} seconds"
-            message = f"The server did not start: {why}. {launch.sandbox.last_words}"
-            raise YardError(message.strip()) from error
-        yield launch.sandbox, backend
+            raise YardError(sandboxes.mask(await _start_failure(launch, why))) from error
+        yield launch, backend
 
 
-class ForeignSession:
-    """One episode's calls to a server. They take turns, and the state is read after each for its effect."""
+async def _start_failure(launch: Launch, why: str) -> str:
+    """Return why a server didn't start, with the end of its log. An outage explains all that followed it."""
+    await launch.stop()
+    if launch.faults:
+        why = launch.faults[0]
+    what = "The server did not start"
+    if launch.server.running_at:
+        what = f"The server at {launch.server.running_at} could not be reset"
+    return f"{what}: {why}. {launch.sandbox.last_words}".strip()
 
-    def __init__(self, sandbox: Sandbox, backend: Backend, request_seconds: float) -> None:
-        self.sandbox = sandbox
-        self.backend = backend
-        self.lost = backend.seeded.process.channel.ended
-        self.calls = SerialCalls()
-        self._request_seconds = request_seconds
-        self._was_used = False
-        self._is_hung = False
 
-    @asynccontextmanager
-    async def in_use(self) -> AsyncIterator[None]:
-        """Enclose a request of the agent's. From now on a broken server scores 0, as does one that hangs."""
-        self._was_used = True
-        try:
-            async with awake_timeout(self._request_seconds):
-                yield
-        except TimeoutError:
-            self._is_hung = True
-            self.backend.seeded.process.channel.close()
-            raise MCPError(types.INTERNAL_ERROR, "The server never answered, and was stopped.") from None
+async def _with_last_words(launch: Launch, mistakes: list[Mistake]) -> list[Mistake]:
+    """Add the end of the log to a mistake in `state`, because a command says what is wrong there."""
+    first = mistakes[0]
+    if first.where != ("state",) or not launch.server.state.command:
+        return mistakes
+    await launch.stop()
+    return [first._replace(fix=f"{first.fix} {launch.sandbox.last_words}".strip())]
 
-    async def call(self, number: int | None, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        """Make one of the agent's calls, and record what it changed."""
-        async with self.calls.turn():
-            if self.lost.is_set() or self._is_hung:
-                raise episode_is_over()
 
-            was_cancelled = False
-            try:
-                async with self.in_use():
-                    return await self.backend.call(tool, arguments)
-            except ForeignServerError as error:
-                raise MCPError(types.INTERNAL_ERROR, "The server failed. The call may have run.") from error
-            except asyncio.CancelledError:
-                was_cancelled = True
-                raise
-            finally:
-                # Don't read the state after a cancellation: the server may be hung.
-                changes = [] if was_cancelled or self._is_hung else await self._changes_if_readable()
-                self.calls.record(number, changes)
+def _secret_mistakes(server: ForeignServer) -> Iterator[Mistake]:
+    """Yield each secret that isn't set, or that its header can't carry."""
+    for key, texts in (("headers", server.headers), ("env", server.env)):
+        for entry, text in texts.items():
+            for name, value in secrets_in([text]).items():
+                if not value:
+                    yield Mistake((key, entry), f"the variable {name} is not set.", "Export it first.")
+                elif key == "headers" and not is_header_text(value):
+                    yield Mistake((key, entry), f"{name} is not printable ASCII.", "Check its value.")
 
-    async def finish(self) -> list[Change]:
-        """Take no more calls, and return the net changes.
 
-        A broken server raises `YardError` if the agent never used it, or its provider lost the sandbox.
-        """
-        self.calls.close()
-        problem = await self._read_final_state()
-        if problem is None:
-            return self.backend.changes()
+async def _check_seed_hash(server: ForeignServer, backend: Backend) -> None:
+    """Raise `Mistakes` unless the seeded state has `seed.hash`, which a running server must give.
 
-        await self.sandbox.stop()  # Only then does the provider know why it ended.
-        if self.sandbox.fault:
-            raise YardError(f"The server's sandbox was lost. {self.sandbox.fault}")
-        if not self._was_used:
-            raise YardError(f"The server {problem}, before any call. {self.sandbox.last_words}".strip())
-        breakage = Change.between(BROKEN_TABLE, {}, None, {"problem": f"it {problem}"})
-        return [breakage, *self.backend.changes()]
+    Comparing with this run's first reset would miss what an earlier run has left behind.
+    """
+    found = backend.seeded.seed_hash
+    is_optional = server.seed.hash is None and not server.running_at
+    if is_optional or server.seed.hash == found:
+        return
 
-    async def _changes_if_readable(self) -> list[Change]:
-        with suppress(ForeignServerError):  # Only the final reading has to succeed.
-            return await self.backend.poll_changes()
-        return []
-
-    async def _read_final_state(self) -> str | None:
-        """Read the state for the last time. Return what is wrong with the server if that can't be done."""
-        try:
-            async with awake_timeout(LAST_CALL_SECONDS):
-                await race(self.lost.wait(), self.calls.until_idle())
-        except TimeoutError:
-            self._is_hung = True
-        if self._is_hung:
-            return "never finished a call"
-        if self.lost.is_set():
-            return "stopped"
-
-        try:
-            await self.backend.poll_changes(final=True)
-        except ForeignServerError as error:
-            return f"has an unreadable state: {error}"
-        return None
+    tables = await backend.tables()
+    sizes = ", ".join(f"{name}: {len(table.rows)}" for name, table in tables.items())
+    if server.seed.hash is None:
+        what = f"each reset of a running server is checked against a hash. Its tables' rows are now {sizes}."
+        raise Mistakes(
+            [Mistake(("seed",), what, f'If that is the right start, add `seed.hash = "{found}"`.')]
+        )
+    what = f"the seeded state has another hash, {found}. Its tables' rows are {sizes}."
+    fix = "Make the seed undo all that an agent can do. Change the hash only if you changed the seed."
+    raise Mistakes([Mistake(("seed", "hash"), what, fix)])
 
 
 class ForeignState:
     """The `EpisodeState` of a foreign server."""
 
-    def __init__(self, session: ForeignSession, tools: Endpoint) -> None:
+    def __init__(self, session: ForeignSession, tools: Endpoint, start_again: StartSession) -> None:
         self.tools = replace(tools, patience=LAST_CALL_SECONDS)
         self.seed_hash = session.backend.seeded.seed_hash
         self.facts = session.sandbox.facts
+        if session.server.running_at:
+            self.facts = self.facts | {"running_server": str(session.server.running_at)}
         self.lost = session.lost
         self._session = session
+        self._start_again = start_again
 
     async def effects(self) -> list[Effect]:
         return self._session.calls.take_effects()
 
     async def finish(self) -> FinalState:
-        changes = await self._session.finish()
+        changes = await self._session.finish(self._start_again)
         return FinalState(changes, self._session.calls.take_effects())
 
     async def call_aside(self, tool: str, arguments: dict[str, Any]) -> Reply:
         try:
-            result = await self._session.call(None, tool, arguments)
+            result = await self._session.call(None, tool, arguments, is_aside=True)
         except MCPError as error:
             raise YardError(
                 f"The server failed a call of {tool} for the user or the world: {error}"

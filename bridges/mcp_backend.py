@@ -6,9 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 import mcp_types as types
-from mcp import Client, MCPError
 
-from mcpyard.agent.mcp_client import connected_over, describe_tools
 from mcpyard.bridges.backend import (
     SeededServer,
     ServerInfo,
@@ -17,13 +15,22 @@ from mcpyard.bridges.backend import (
     check_tool_names,
     seed_by_calls,
 )
+from mcpyard.bridges.connection import Connection, connection_over
 from mcpyard.bridges.launch import Launch
 from mcpyard.bridges.state_sources import StateApi, StateSources
-from mcpyard.bridges.tables import ForeignServerError, Tables, changes_between, hash_tables, known_columns
+from mcpyard.bridges.tables import (
+    ForeignServerError,
+    Tables,
+    changes_between,
+    hash_tables,
+    known_columns,
+    merge_tables,
+)
 from mcpyard.bridges.transports import over_http, over_stdio
 from mcpyard.changes import Change
 from mcpyard.errors import Mistake, Mistakes
 from mcpyard.sandboxing import Process
+from mcpyard.server_access import with_secrets
 from mcpyard.sources import ForeignServer
 
 
@@ -31,21 +38,29 @@ class McpBackend:
     """A `Backend` for a server that we hold an MCP session with."""
 
     def __init__(
-        self, server: ForeignServer, client: Client, sources: StateSources, seed: Tables, seeded: SeededServer
+        self,
+        launch: Launch,
+        connection: Connection,
+        sources: StateSources,
+        seed: Tables,
+        seeded: SeededServer,
     ) -> None:
         self.seeded = seeded
-        self._hints = server.tables
-        self._client = client
+        self._launch = launch
+        self._hints = launch.server.tables
+        self._connection = connection
         self._sources = sources
         self._seed = seed
         self._latest = seed
+        self._is_latest_current = True
+        connection.after_renewal = self._check_state_survived
 
     @classmethod
     async def seed(
         cls,
         launch: Launch,
-        process: Process,
-        client: Client,
+        process: Process | None,
+        connection: Connection,
         tools: ToolsByName,
         *,
         state_api: StateApi | None = None,
@@ -53,10 +68,9 @@ class McpBackend:
     ) -> Self:
         """Make the task's seed calls and read the state for the first time, or raise `Mistakes`."""
         server = launch.server
-        call = partial(_call_tool, client)
-        await seed_by_calls(server, call)
+        await seed_by_calls(launch, connection.call_tool)
 
-        sources = StateSources(launch, process, call, state_api)
+        sources = StateSources(launch, process, connection, state_api)
         try:
             seed = await sources.read(first=True)
         except ForeignServerError as error:
@@ -65,21 +79,26 @@ class McpBackend:
 
         hidden = {*server.hide, *also_hidden}
         shown = {name: tool for name, tool in tools.items() if name not in hidden}
+        client = connection.client
         title = client.server_info.name if client.server_info else "server"
         seeded = SeededServer(
-            info=ServerInfo(title, shown, client.instructions, client),
+            info=ServerInfo(title, shown, client.instructions, connection),
             seed_hash=hash_tables(seed, server.tables),
             columns=_columns(server, seed, tools),
             process=process,
         )
-        return cls(server, client, sources, seed, seeded)
+        return cls(launch, connection, sources, seed, seeded)
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-        return await _call_tool(self._client, tool, arguments)
+        try:
+            return await self._connection.call_tool(tool, arguments)
+        finally:
+            self._is_latest_current = False
 
     async def poll_changes(self, *, final: bool = False) -> list[Change]:
         before = self._latest
         self._latest = await self._sources.read(final=final)
+        self._is_latest_current = True
         return changes_between(before, self._latest, self._hints)
 
     def changes(self) -> list[Change]:
@@ -88,37 +107,51 @@ class McpBackend:
     async def tables(self) -> Tables:
         return self._latest
 
+    async def _check_state_survived(self) -> None:
+        """Report a fault unless a new session shows the old one's state. A server may keep it there."""
+        state = self._launch.server.state
+        if not state.calls and not state.resources:
+            return
+
+        if self._is_latest_current:
+            self._is_latest_current = False  # If this session expires too, don't start another check.
+            after = merge_tables(await self._sources.read_session())
+            before = {name: table for name, table in self._latest.items() if name in after}
+            if not changes_between(before, after, self._hints):
+                self._is_latest_current = True
+                return
+        self._launch.faults.append("its session expired, and the state may have gone with it")
+
 
 @asynccontextmanager
 async def start_mcp_server(launch: Launch) -> AsyncIterator[McpBackend]:
-    """Start a server, connect to it over stdio or HTTP, and seed it."""
+    """Start a server unless it is already running, connect to it over stdio or HTTP, and seed it."""
     server = launch.server
-    process = await launch.spawn()
+    headers = {name: with_secrets(value).strip() for name, value in server.headers.items()}
+    over_url = partial(over_http, launch.dial, launch.fill(server.url or ""), headers)
+
     async with AsyncExitStack() as stack:
-        if server.url is None:
+        process = None
+        if server.running_at:
+            transport = partial(over_url, launch.faults.append)
+        elif server.url is None:
+            process = await launch.spawn()
             transport = partial(over_stdio, process.channel)
         else:
+            process = await launch.spawn()
             await stack.enter_async_context(launch.listening(process))
-            transport = partial(over_http, launch.dial, launch.fill(server.url))
+            transport = over_url
 
-        client = await stack.enter_async_context(connected_over(transport))
-        tools = await checked_tools(server, client)
-        yield await McpBackend.seed(launch, process, client, tools)
+        connection = await stack.enter_async_context(connection_over(transport))
+        tools = await checked_tools(server, connection)
+        yield await McpBackend.seed(launch, process, connection, tools)
 
 
-async def checked_tools(server: ForeignServer, client: Client) -> ToolsByName:
+async def checked_tools(server: ForeignServer, connection: Connection) -> ToolsByName:
     """Return all of a server's tools, or raise `Mistakes` if the task names one that isn't there."""
-    tools = {tool["name"]: tool for tool in await describe_tools(client)}
+    tools = {tool["name"]: tool for tool in await connection.tools()}
     check_tool_names(server, tools)
     return tools
-
-
-async def _call_tool(client: Client, tool: str, arguments: dict[str, Any]) -> types.CallToolResult:
-    try:
-        return await client.call_tool(tool, arguments)
-    except (ValueError, RuntimeError) as error:
-        text = f"The server's answer to {tool} was not a result. The call may have run."
-        raise MCPError(types.INTERNAL_ERROR, text) from error
 
 
 def _check_database_exists(server: ForeignServer, seed: Tables) -> None:

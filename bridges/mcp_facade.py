@@ -8,7 +8,7 @@ import secrets
 import socket
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, nullcontext
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from mcpyard.agent.mcp_client import in_own_task
 from mcpyard.asgi_server import serving
 from mcpyard.bridges.backend import ServerInfo
+from mcpyard.bridges.connection import ClientRequest
 from mcpyard.env_server.mcp_server import McpEndpoint, call_number, mcp_server
 from mcpyard.errors import PermanentError
 from mcpyard.interfaces import RunContext
@@ -30,7 +31,8 @@ from mcpyard.streams import Endpoint
 
 NumberedCaller = Callable[[int | None, str, dict[str, Any]], Awaitable[types.CallToolResult]]
 """Its first argument is the gateway's number for the call."""
-AroundRead = Callable[[], AbstractAsyncContextManager[None]]
+Reader = Callable[[ClientRequest[Any]], Awaitable[Any]]
+"""Makes a request for a resource or a prompt."""
 
 KEEP_ALIVE_SECONDS = 10**6
 """Only the gateway connects, and it must never lose a call to a timeout."""
@@ -42,9 +44,9 @@ async def mcp_facade(
     token: str,
     info: ServerInfo,
     call: NumberedCaller,
-    around_read: AroundRead = nullcontext,
+    read: Reader | None = None,
 ) -> AsyncIterator[Endpoint]:
-    """Serve one episode's tools over MCP. `around_read` encloses each request for a resource or a prompt."""
+    """Serve one episode's tools over MCP. With `read`, serve its resources and prompts too."""
     host = await run.shared(FacadeHost, lambda: run.keep_open(_started_host()))
     running_calls: set[asyncio.Future[types.CallToolResult]] = set()
 
@@ -65,7 +67,9 @@ async def mcp_facade(
             raise MCPError(types.INTERNAL_ERROR, "The episode ended first. The call may have run.")
         return calling.result()
 
-    handlers = _forwarding_handlers(info.client, around_read)
+    handlers = {}
+    if info.connection is not None and read is not None:
+        handlers = _forwarding_handlers(info.connection.client.server_capabilities, read)
     server = mcp_server(info.name, info.tools.values(), call_tool, instructions=info.instructions, **handlers)
     app = McpEndpoint(server)
     async with in_own_task(app.running()), host.mounted(app, token) as endpoint:
@@ -77,31 +81,27 @@ async def mcp_facade(
             await asyncio.gather(*running_calls, return_exceptions=True)
 
 
-def _forwarding_handlers(client: Client | None, around_read: AroundRead) -> dict[str, Any]:
+def _forwarding_handlers(capabilities: types.ServerCapabilities, read: Reader) -> dict[str, Any]:
     """Return the SDK's handlers that pass requests for resources and prompts on to a foreign server."""
-    if client is None:
-        return {}
-
-    requests: dict[str, Callable[[Any], Awaitable[Any]]] = {}
-    if client.server_capabilities.resources:
-        requests["on_list_resources"] = partial(_list_page, client.list_resources)
-        requests["on_list_resource_templates"] = partial(_list_page, client.list_resource_templates)
-        requests["on_read_resource"] = lambda params: client.read_resource(params.uri)
-    if client.server_capabilities.prompts:
-        requests["on_list_prompts"] = partial(_list_page, client.list_prompts)
-        requests["on_get_prompt"] = lambda params: client.get_prompt(params.name, params.arguments)
+    requests: dict[str, Callable[[Client, Any], Awaitable[Any]]] = {}
+    if capabilities.resources:
+        requests["on_list_resources"] = partial(_list_page, Client.list_resources)
+        requests["on_list_resource_templates"] = partial(_list_page, Client.list_resource_templates)
+        requests["on_read_resource"] = lambda client, params: client.read_resource(params.uri)
+    if capabilities.prompts:
+        requests["on_list_prompts"] = partial(_list_page, Client.list_prompts)
+        requests["on_get_prompt"] = lambda client, params: client.get_prompt(params.name, params.arguments)
 
     async def forward(name: str, _: ServerRequestContext[Any], params: Any) -> Any:
-        async with around_read():
-            return await requests[name](params)
+        return await read(lambda client: requests[name](client, params))
 
     return {name: partial(forward, name) for name in requests}
 
 
 async def _list_page(
-    list_method: Callable[..., Awaitable[Any]], params: types.PaginatedRequestParams | None
+    list_method: Callable[..., Awaitable[Any]], client: Client, params: types.PaginatedRequestParams | None
 ) -> Any:
-    return await list_method(cursor=params.cursor if params else None)
+    return await list_method(client, cursor=params.cursor if params else None)
 
 
 class FacadeHost:

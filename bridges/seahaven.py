@@ -71,7 +71,7 @@ async def start_seahaven(launch: Launch) -> AsyncIterator[SeahavenBackend]:
 
     tools = {tool["name"]: _as_mcp_tool(tool) for tool in world["tools"]}
     check_tool_names(server, tools)
-    await seed_by_calls(server, partial(_call_tool, driver))
+    await seed_by_calls(launch, partial(_call_tool, driver))
 
     origin_hash = hashlib.sha256(canonical(world["origin"])).hexdigest()
     seed_changes = _net_changes(await driver.ask({"op": "log"}), server.tables)

@@ -13,6 +13,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ FILE_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"
 SCHEMA_QUERY = "SELECT name, type, sql FROM sqlite_master WHERE name NOT GLOB 'sqlite_*'"
 
 
-def read(files: str | None, sqlite: str | None) -> list[dict[str, Any]]:
+def read(files: str | None, sqlite: str | None, exclude: list[str]) -> list[dict[str, Any]]:
     """Return the tables of a database and those of a folder, as separate parts."""
     parts = []
     database_files: set[Path] = set()
@@ -33,7 +34,7 @@ def read(files: str | None, sqlite: str | None) -> list[dict[str, Any]]:
         if os.path.lexists(sqlite):
             parts.append(_database_tables(Path(sqlite)))
     if files:
-        parts.append({"files": _files_table(Path(files), skipped=database_files)})
+        parts.append({"files": _files_table(Path(files), exclude, skipped=database_files)})
     return parts
 
 
@@ -45,19 +46,22 @@ def _limited(rows: Iterator[dict[str, Any]]) -> list[dict[str, Any]]:
     return found
 
 
-def _files_table(folder: Path, skipped: set[Path]) -> dict[str, Any]:
+def _files_table(folder: Path, exclude: list[str], skipped: set[Path]) -> dict[str, Any]:
     if folder.is_symlink():
         raise ValueError("its folder has become a link")
-    rows = _limited(_file_row(path, folder) for path in _walk(folder) if path not in skipped)
+    paths = _walk(folder, folder, exclude)
+    rows = _limited(_file_row(path, folder) for path in paths if path not in skipped)
     return {"rows": rows, "key": ["path"], "columns": FILE_COLUMNS}
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    """Yield all that is under a folder, without following links."""
+def _walk(folder: Path, root: Path, exclude: list[str]) -> Iterator[Path]:
+    """Yield all that is under a folder and not excluded, without following links."""
     for path in sorted(folder.iterdir()):
+        if any(fnmatchcase(str(path.relative_to(root)), pattern) for pattern in exclude):
+            continue
         yield path
         if stat.S_ISDIR(path.lstat().st_mode):
-            yield from _walk(path)
+            yield from _walk(path, root, exclude)
 
 
 def _file_row(path: Path, folder: Path) -> dict[str, Any]:

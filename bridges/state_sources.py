@@ -1,4 +1,4 @@
-"""Read an MCP server's whole state from the places that its task names: calls, files and a database."""
+"""Read an MCP server's whole state from where its task says: calls, resources, a command and files."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -6,8 +6,10 @@ from functools import partial
 from typing import Any
 
 import mcp_types as types
+from mcp import MCPError
 
-from mcpyard.bridges.backend import ToolCaller, play_calls
+from mcpyard.bridges.backend import play_calls
+from mcpyard.bridges.connection import Connection
 from mcpyard.bridges.json_lines import READ_SECONDS, JsonLinesClient, inline_program
 from mcpyard.bridges.launch import Launch
 from mcpyard.bridges.tables import (
@@ -16,6 +18,7 @@ from mcpyard.bridges.tables import (
     StateTable,
     Tables,
     as_table,
+    decode_json,
     merge_tables,
 )
 from mcpyard.changes import as_row
@@ -34,11 +37,15 @@ class StateSources:
     """The places that hold one server's state."""
 
     def __init__(
-        self, launch: Launch, process: Process, call: ToolCaller, state_api: StateApi | None = None
+        self,
+        launch: Launch,
+        process: Process | None,
+        connection: Connection,
+        state_api: StateApi | None = None,
     ) -> None:
         self._launch = launch
         self._process = process
-        self._call = call
+        self._connection = connection
         self._state_api = state_api
         self._state = launch.server.state
         self._file_reader: JsonLinesClient | None = None
@@ -50,7 +57,11 @@ class StateSources:
             async with awake_timeout(READ_SECONDS):
                 if self._state_api is not None:
                     parts += await self._state_api()
-                parts += await self._read_calls(first)
+                parts += await self.read_session(first=first)
+                if self._state.command:
+                    parts.append(await self._read_command())
+                if final and self._launch.server.url:  # Over HTTP, a session can die while its process lives.
+                    await self._connection.check_alive()
         except TimeoutError:
             raise ForeignServerError(f"it gave no answer in {READ_SECONDS:g} seconds") from None
 
@@ -60,8 +71,44 @@ class StateSources:
             parts += await self._read_files()
         return merge_tables(parts)
 
+    async def read_session(self, *, first: bool = False) -> list[Tables]:
+        """Return the parts of the state that are read through the MCP session."""
+        parts = await self._read_calls(first)
+        for name, uri in self._state.resources.items():
+            parts.append({name: as_table(await self._read_resource(uri))})
+        return parts
+
+    async def _read_resource(self, uri: str) -> Any:
+        """Return a resource's value: what its text says if that is JSON, or else the text or the base64."""
+        address = uri.replace("{state}", self._launch.state_folder)
+        try:
+            result = await self._connection.send(lambda client: client.read_resource(address))
+        except MCPError as error:
+            raise ForeignServerError(f"{uri} can't be read: {error}") from None
+        except (ValueError, RuntimeError):
+            raise ForeignServerError(f"the answer for {uri} was not a resource") from None
+
+        match result.contents:
+            case [types.BlobResourceContents(blob=blob)]:
+                return blob
+            case [types.TextResourceContents(text=text)]:
+                with suppress(ValueError):
+                    return decode_json(text)
+                return text
+        raise ForeignServerError(f"{uri} has {len(result.contents)} contents, where one is needed")
+
+    async def _read_command(self) -> Tables:
+        output = await self._launch.run(self._state.command)
+        with suppress(ValueError):
+            match decode_json(output):
+                case dict(fields):
+                    return {name: as_table(value) for name, value in fields.items()}
+        raise ForeignServerError(
+            f"{self._state.command[0]} must print one JSON object, with a field for each table"
+        )
+
     async def _read_calls(self, first: bool) -> list[Tables]:
-        steps = self._state.calls
+        steps = self._launch.fill_steps(self._state.calls)
         results = await play_calls(steps, partial(self._call_for_one_value, first))
 
         parts = []
@@ -79,7 +126,7 @@ class StateSources:
 
         Python's SDK sends an untyped list in that way, so a list of one entry would look like no list.
         """
-        result = await self._call(tool, arguments)
+        result = await self._connection.call_tool(tool, arguments)
         if result.is_error or result.structured_content is not None:
             return result
 
@@ -93,6 +140,7 @@ class StateSources:
 
     async def _stop_server(self) -> None:
         """Stop the server, so that what it writes at exit counts."""
+        assert self._process is not None, "only a server that we start has files"
         patience = HTTP_EXIT_SECONDS if self._launch.server.url else STDIO_EXIT_SECONDS
         with suppress(OSError):  # If the sandbox dies too, reading the files reports that.
             await self._launch.sandbox.hang_up(self._process, patience)
@@ -104,7 +152,11 @@ class StateSources:
             process = await sandbox.spawn(argv, max_line=MAX_STATE_BYTES)
             self._file_reader = JsonLinesClient(process.channel)
 
-        request = {"files": self._path(self._state.files), "sqlite": self._path(self._state.sqlite)}
+        request = {
+            "files": self._path(self._state.files),
+            "sqlite": self._path(self._state.sqlite),
+            "exclude": self._state.exclude,
+        }
         parts = []
         for part in await self._file_reader.ask(request):
             parts.append({name: _table_from_reader(table) for name, table in part.items()})

@@ -1,7 +1,9 @@
 """MCP transports into a sandbox: a process's standard streams, and HTTP on a `Dial`."""
 
-from collections.abc import AsyncIterator, Iterator
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import anyio
@@ -15,6 +17,13 @@ from mcp.shared.message import SessionMessage
 from mcpyard.bridges.tables import MAX_STATE_BYTES, decode_json
 from mcpyard.sandboxing import Pipe
 from mcpyard.streams import Dial, Stream
+
+OutageListener = Callable[[str], None]
+"""Is told of a request that failed for a reason that says nothing about the request."""
+
+OUTAGE_STATUSES = (401, 408, 429, 502, 503, 504)
+DELETE_SECONDS = 5
+"""How long a server has to end a session. No score depends on it."""
 
 
 @asynccontextmanager
@@ -47,18 +56,20 @@ async def over_stdio(pipe: Pipe) -> AsyncIterator[Any]:
 
 
 @asynccontextmanager
-async def over_http(dial: Dial, url: str) -> AsyncIterator[Any]:
+async def over_http(
+    dial: Dial, url: str, headers: Mapping[str, str] | None = None, on_outage: OutageListener | None = None
+) -> AsyncIterator[Any]:
     """Give the SDK's pair of message streams for a URL. One that ends in /sse has the old transport."""
+    new_client = partial(http_client, dial, headers, on_outage)
     if url.rstrip("/").endswith("/sse"):
-        async with sse_client(url, httpx_client_factory=lambda *_, **__: http_client(dial)) as streams:
+        async with sse_client(url, httpx_client_factory=lambda *_, **__: new_client()) as streams:
             yield streams
         return
 
-    async with http_client(dial) as http:
+    async with new_client() as http:
         transport = streamable_http_client(
             url,
             http_client=http,
-            terminate_on_close=False,
             max_sse_event_size=MAX_STATE_BYTES,
             keep_open_on_network_error=True,
         )
@@ -66,11 +77,13 @@ async def over_http(dial: Dial, url: str) -> AsyncIterator[Any]:
             yield streams
 
 
-def http_client(dial: Dial) -> httpx2.AsyncClient:
+def http_client(
+    dial: Dial, headers: Mapping[str, str] | None = None, on_outage: OutageListener | None = None
+) -> httpx2.AsyncClient:
     """Return a client whose requests all go to the server that `dial` reaches, whatever host they name."""
     return httpx2.AsyncClient(
-        transport=_DialTransport(dial),
-        headers={"accept-encoding": "identity"},
+        transport=_DialTransport(dial, on_outage),
+        headers={**(headers or {}), "accept-encoding": "identity"},
         follow_redirects=True,
         trust_env=False,
     )
@@ -79,22 +92,28 @@ def http_client(dial: Dial) -> httpx2.AsyncClient:
 class _DialTransport(httpx2.AsyncBaseTransport):
     """Sends each request on a new connection, so that no call is lost to a server's keep-alive timeout."""
 
-    def __init__(self, dial: Dial) -> None:
+    def __init__(self, dial: Dial, on_outage: OutageListener | None) -> None:
         self._dial = dial
+        self._on_outage = on_outage
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         url = httpcore2.URL(scheme=b"http", host=b"localhost", target=request.url.raw_path)
         body = await request.aread()
         sent = httpcore2.Request(request.method, url, headers=request.headers.raw, content=body)
 
-        with _as_read_error():
-            connection = httpcore2.AsyncHTTP11Connection(url.origin, _DialledStream(await self._dial()))
-            response = await connection.handle_async_request(sent)  # A failure closes the connection.
+        # Only a POST carries a request. A server may refuse or cut the GET stream at any time.
+        on_outage = self._on_outage if request.method == "POST" else None
+        with _as_read_error(on_outage):
+            async with asyncio.timeout(DELETE_SECONDS if request.method == "DELETE" else None):
+                connection = httpcore2.AsyncHTTP11Connection(url.origin, _DialledStream(await self._dial()))
+                response = await connection.handle_async_request(sent)  # A failure closes the connection.
 
+        if on_outage is not None and response.status in OUTAGE_STATUSES:
+            on_outage(f"HTTP {response.status}")
         headers = httpx2.Headers(response.headers)
         is_event_stream = headers.get("content-type", "").startswith("text/event-stream")
         max_bytes = None if is_event_stream else MAX_STATE_BYTES  # The SDK limits each event.
-        stream = _LimitedBody(connection, response, max_bytes)
+        stream = _LimitedBody(connection, response, max_bytes, on_outage)
         return httpx2.Response(response.status, headers=headers, stream=stream)
 
 
@@ -118,15 +137,20 @@ class _LimitedBody(httpx2.AsyncByteStream):
     """A response's body, which fails once it is longer than `max_bytes`."""
 
     def __init__(
-        self, connection: httpcore2.AsyncHTTP11Connection, response: httpcore2.Response, max_bytes: int | None
+        self,
+        connection: httpcore2.AsyncHTTP11Connection,
+        response: httpcore2.Response,
+        max_bytes: int | None,
+        on_outage: OutageListener | None,
     ) -> None:
         self._connection = connection
         self._response = response
         self._max_bytes = max_bytes
+        self._on_outage = on_outage
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
-        with _as_read_error():
+        with _as_read_error(self._on_outage):
             async for piece in self._response.aiter_stream():
                 size += len(piece)
                 if self._max_bytes is not None and size > self._max_bytes:
@@ -138,9 +162,11 @@ class _LimitedBody(httpx2.AsyncByteStream):
 
 
 @contextmanager
-def _as_read_error() -> Iterator[None]:
+def _as_read_error(on_outage: OutageListener | None) -> Iterator[None]:
     """Raise a broken connection as an error of httpx2's, which is what the SDK catches."""
     try:
         yield
     except (OSError, httpcore2.ProtocolError) as error:
+        if on_outage is not None:
+            on_outage(f"the connection broke: {error}")
         raise httpx2.ReadError(f"the connection broke: {error}") from error

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
 from mcpyard.grants import Grants
@@ -23,6 +24,11 @@ def foreign_servers(source: Source) -> list[ForeignServer]:
     return [member for _, member in members(source) if isinstance(member, ForeignServer)]
 
 
+def running_servers(source: Source) -> list[str]:
+    """Return the address of each of a task's servers that is already running."""
+    return [str(server.running_at) for server in foreign_servers(source) if server.running_at]
+
+
 def find_program(word: str, folder: Path) -> str:
     """Return a program's path: from the task's folder if the word has a slash, and from PATH if not."""
     if "/" in word:
@@ -33,16 +39,17 @@ def find_program(word: str, folder: Path) -> str:
 def server_grants(server: ForeignServer, folder: Path) -> Grants:
     """Return the mounts and the image of a server's sandbox.
 
-    Besides the task's `mounts`, a server gets its Seahaven world and, unless it has an image, its program.
+    Besides the task's `mounts`, a server gets its Seahaven world and, unless it has an image, its programs.
     """
     mounts = [folder / name for name in server.mounts]
     if server.world:
         mounts.append(folder / server.world)
     mounts += fixture_folders(server, folder)
     if not server.image:
-        program = find_program(server.command[0].replace(_HERE, str(folder)), folder)
-        mounts += installation(Path(program))
-    return Grants(mounts=tuple(dict.fromkeys(mounts)), image=server.image)
+        for command in server.commands:
+            program = find_program(command[0].replace(_HERE, str(folder)), folder)
+            mounts += installation(Path(program))
+    return Grants(mounts=tuple(dict.fromkeys(mounts)), hosts=tuple(server.hosts), image=server.image)
 
 
 def fixture_folders(source: Source, folder: Path) -> list[Path]:
@@ -79,13 +86,12 @@ def _named_paths(server: ForeignServer) -> list[str]:
     if server.world:
         names.append(server.world)
 
-    for word in (*server.command, *server.env.values()):
+    for word in chain(*server.commands, server.env.values()):
         _, _, path = word.partition(f"{_HERE}/")  # As in "--config={here}/server.json".
         if path:
             names.append(path)
 
-    if server.command and _is_relative_path(server.command[0]):
-        names.append(server.command[0])
+    names += [command[0] for command in server.commands if _is_relative_path(command[0])]
     return names
 
 

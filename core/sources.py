@@ -9,16 +9,17 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, TypeAdapter, model_validator
 
 from mcpyard.documents import StrictModel
-from mcpyard.errors import Mistake, Where, suggest
+from mcpyard.errors import InputError, Mistake, Where, suggest
+from mcpyard.grants import Grants
 from mcpyard.listings import list_seed_folder
 from mcpyard.object_sources import BenchmarkSource, ObjectFile, ObjectSource, object_source_mistakes
 from mcpyard.packages import package_folder
 from mcpyard.script import Script, Step, reference_mistakes
+from mcpyard.server_access import ServerAddress, check_header, is_outside_url, is_sandbox_url
 
 PLACEHOLDER = re.compile(r"(?<!\$)\{([a-z]+)\}")
 PLACEHOLDERS = ("here", "state", "port")
 MAX_SEED_BYTES = 32 * 2**20
-_LOOPBACK_URL = re.compile(r"http://(?:127\.0\.0\.1|localhost):(?:\{port\}|(?P<port>[0-9]{1,5}))(?:/[!-~]*)?")
 
 
 def _check_state_path(path: str) -> str:
@@ -39,19 +40,18 @@ def _check_word(text: str) -> str:
     return text
 
 
-def _check_url(url: str) -> str:
-    """Refuse a URL that is not on the sandbox's own loopback, at a valid port or at `{port}`."""
-    wrong = ValueError("not an address in the sandbox. Write it like http://127.0.0.1:{port}/mcp.")
-    match = _LOOPBACK_URL.fullmatch(url)
-    if match is None:
-        raise wrong
-    if match["port"] is not None and not 0 < int(match["port"]) < 2**16:
-        raise wrong
-    return url
+def _check_host(host: str) -> str:
+    """Refuse what a sandbox can't be allowed to connect to."""
+    try:
+        Grants(hosts=(host,))
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return host
 
 
 StatePath = Annotated[str, AfterValidator(_check_state_path)]
 Word = Annotated[str, AfterValidator(_check_word)]
+HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")]
 
 
 class Seeding(StrictModel):
@@ -61,9 +61,11 @@ class Seeding(StrictModel):
     files: dict[StatePath, str] = Field(
         default={}, description="Files to write in `{state}`, with their text."
     )
+    command: list[Word] = Field(default=[], description="A program to run in `{state}` before the server.")
     data: dict[str, JsonValue] | None = Field(default=None, description="AgentEnv: sent to `data/add`.")
     fixture: str | None = Field(default=None, description="Seahaven: the fixture to start from.")
     calls: list[Step] = []
+    hash: str | None = Field(default=None, description="The hash that the seeded state must have.")
 
 
 class StateSource(StrictModel):
@@ -72,12 +74,17 @@ class StateSource(StrictModel):
     files: StatePath | None = Field(
         default=None, description="A folder in `{state}`, read as the table `files`."
     )
+    exclude: list[StatePath] = Field(default=[], description="Patterns for paths to leave out of `files`.")
     sqlite: StatePath | None = Field(
         default=None, description="A database in `{state}`, read table by table."
     )
     calls: list[Step] = Field(
         default=[], description="Each field of a result is a table, unless `save` names one."
     )
+    resources: dict[str, str] = Field(
+        default={}, description="By table, the URI of a resource that holds it."
+    )
+    command: list[Word] = Field(default=[], description="A program that prints a JSON object of tables.")
 
 
 class TableHints(StrictModel):
@@ -91,22 +98,39 @@ class TableHints(StrictModel):
 
 
 class ForeignServer(StrictModel):
-    """Someone else's environment, started afresh in a sandbox for each episode."""
+    """Someone else's environment, started afresh in a sandbox for each episode, or already running."""
 
     protocol: Literal["mcp", "agentenv", "seahaven"] = "mcp"
     command: list[Word] = []
     image: str | None = Field(default=None, pattern=r"^\w[\w./:@-]*$")
-    url: Annotated[str, AfterValidator(_check_url)] | None = Field(
-        default=None, description="By default, stdio."
+    url: str | None = Field(default=None, description="By default, stdio. Alone, it names a running server.")
+    headers: dict[HeaderName, Annotated[str, AfterValidator(check_header)]] = {}
+    hosts: list[Annotated[str, AfterValidator(_check_host)]] = Field(
+        default=[], description="A running server: what `seed.command` and `state.command` may connect to."
     )
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_]\w*$")], Word] = {}
     mounts: list[str] = Field(default=[], description="Paths, from the task's folder, that it may read.")
     world: str | None = Field(default=None, description="Seahaven: the world's folder.")
     hide: list[str] = Field(default=[], description="Tools that only seed or read the state.")
+    path_arguments: list[str] = Field(
+        default=[], description="Arguments in which the agent and the solution may write `{state}`."
+    )
     seed: Seeding = Seeding()
     state: StateSource = StateSource()
     tables: dict[str, TableHints] = {}
     prefix: str = Field(default="", description="Put before the name of each of its tables.")
+
+    @property
+    def running_at(self) -> ServerAddress | None:
+        """The address of a server that is already running, or None for one that we start."""
+        if self.command or self.image or self.url is None:
+            return None
+        return ServerAddress.of(self.url)
+
+    @property
+    def commands(self) -> list[list[str]]:
+        """Each command that runs in the sandbox."""
+        return [command for command in (self.command, self.seed.command, self.state.command) if command]
 
     @model_validator(mode="after")
     def _fits_its_protocol(self) -> Self:
@@ -119,16 +143,56 @@ class ForeignServer(StrictModel):
             if value is not None and self.protocol != protocol:
                 raise ValueError(f'`{key}` goes only with `protocol = "{protocol}"`.')
 
-        if not self.command and not self.image:
-            raise ValueError("give the `command` that starts the server, or an `image`.")
-        state_can_be_read = self.state.files or self.state.sqlite or self.state.calls
-        if self.protocol == "mcp" and not state_can_be_read:
-            raise ValueError(
-                "say how its state is read, with `state.files`, `state.sqlite` or `state.calls`."
-            )
+        if self.command or self.image:
+            self._check_started()
+        else:
+            self._check_running()
+        self._check_state()
         if self.protocol == "seahaven" and self.world is None:
             raise ValueError("give the `world`: the folder that `seahaven new` made.")
         return self
+
+    def _check_started(self) -> None:
+        """Refuse the keys that don't fit a server that we start."""
+        if self.url is not None and not is_sandbox_url(self.url):
+            raise ValueError(
+                "`url` is not an address in the sandbox. Write it like http://127.0.0.1:{port}/mcp."
+            )
+        if self.headers and (self.url is None or self.protocol != "mcp"):
+            raise ValueError("`headers` goes only with the `url` of a plain MCP server.")
+        if self.hosts:
+            raise ValueError("`hosts` goes only with a running server, because episodes would share them.")
+
+    def _check_running(self) -> None:
+        """Refuse the keys that don't fit a server that is already running."""
+        if self.url is None or self.protocol != "mcp":
+            raise ValueError("give the `command` that starts the server, or an `image`.")
+        if not is_outside_url(self.url):
+            raise ValueError(
+                "with no `command`, `url` names a running server. "
+                "Write it like https://example.com/mcp, and put any secret in `headers`."
+            )
+        if self.state.files or self.state.sqlite or self.path_arguments:
+            raise ValueError(
+                "a running server can't see `{state}`, so `state.files`, `state.sqlite` "
+                "and `path_arguments` don't apply. Remove them, or give a `command`."
+            )
+        if not self.seed.calls and not self.seed.command:
+            raise ValueError("say how the running server is reset, with `seed.calls` or `seed.command`.")
+
+    def _check_state(self) -> None:
+        """Refuse a state that can't be read."""
+        state = self.state
+        has_source = state.files or state.sqlite or state.calls or state.resources or state.command
+        if self.protocol == "mcp" and not has_source:
+            raise ValueError(
+                "say how its state is read, with `state.files`, `state.sqlite`, `state.calls`, "
+                "`state.resources` or `state.command`."
+            )
+        if state.exclude and not state.files:
+            raise ValueError("`state.exclude` goes only with `state.files`.")
+        if self.protocol == "seahaven" and (state.resources or state.command):
+            raise ValueError("a world's state is its change log. Remove `state`.")
 
 
 class OwnEnvironment(StrictModel):
@@ -200,9 +264,13 @@ def source_mistakes(source: Source, folder: Path) -> Iterator[Mistake]:
     """Yield each file, folder and bundled name that a task's `environment` gives and that isn't there."""
     if isinstance(source, ObjectSource):
         yield from object_source_mistakes(source, folder)
+    has_running_server = False
     for where, member in members(source):
         if isinstance(member, ForeignServer):
             yield from _server_mistakes(member, folder, where)
+            if member.running_at and has_running_server:  # Two episodes could each wait for the other's.
+                yield Mistake(where, "a task can have only one running server.", "Give this one a `command`.")
+            has_running_server = has_running_server or member.running_at is not None
         else:
             yield from _own_mistakes(member.use, folder, where)
 

@@ -21,6 +21,7 @@ from mcpyard.jsonrpc import Json
 from mcpyard.results import Result
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
+from mcpyard.server_files import running_servers
 from mcpyard.task import Task
 from mcpyard.waiting import cancel_all, race
 
@@ -69,6 +70,7 @@ async def serve_tasks(
 ) -> list[Result]:
     """Hold an episode of each task open until Ctrl-C, or the end of stdin over stdio. Then grade it."""
     _check_reply_files(tasks, settings)
+    _check_running_servers(tasks)
     if settings.stdio and len(tasks) > 1:
         raise InputError(Problem(f"--stdio serves one task, and these are {len(tasks)}.", "Name one."))
 
@@ -119,6 +121,17 @@ async def _serve_task(
 
     listener.result(result)
     return result
+
+
+def _check_running_servers(tasks: Sequence[Task]) -> None:
+    """Refuse two tasks on one running server. The second would wait for ever."""
+    taken = set()
+    for task in tasks:
+        for address in running_servers(task.environment):
+            if address in taken:
+                what = f"The server at {address} takes one episode at a time."
+                raise InputError(Problem(what, "Serve only one of its tasks."))
+            taken.add(address)
 
 
 def _check_reply_files(tasks: Sequence[Task], settings: ServeSettings) -> None:

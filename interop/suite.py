@@ -10,6 +10,7 @@ from mcpyard.interop.client_runner import JOBS, ClientCommand, ClientRunner
 from mcpyard.interop.era import Era
 from mcpyard.interop.revisions import LEGACY, MODERN, REVISIONS
 from mcpyard.interop.scenario import Scenario
+from mcpyard.interop.scenarios import PLAIN
 from mcpyard.interop.steps import answer
 from mcpyard.reports.interop_results import ClientReport, ScenarioResult
 from mcpyard.runner.runtime import Runtime
@@ -47,13 +48,21 @@ class Suite:
                 runs[scenario.name] = asyncio.create_task(self._result(scenario))
 
             for scenario in scenarios:
-                result = await runs[scenario.name]
-                self.report.scenarios.append(result)
-                self.report.revisions = self._spoken_revisions()
-                self.report.seconds = round(time.monotonic() - began, 3)
-                yield result
+                yield self._reported(await runs[scenario.name], began)
+
+            # A driver that crashes at its start lists no features, and must not pass by skipping everything.
+            is_all_skipped = all(result.verdict == "skipped" for result in self.report.scenarios)
+            if is_all_skipped and not self._eras[0].is_spoken:
+                yield self._reported(await self._result(PLAIN), began)
         finally:
             await asyncio.gather(cancel_all(runs.values()), *(era.close() for era in self._eras))
+
+    def _reported(self, result: ScenarioResult, began: float) -> ScenarioResult:
+        """Add a result to the report, and return it."""
+        self.report.scenarios.append(result)
+        self.report.revisions = self._spoken_revisions()
+        self.report.seconds = round(time.monotonic() - began, 3)
+        return result
 
     async def _begin(self) -> None:
         """Run `plain` in the first era, and learn from it who the client is and which era is the other."""
@@ -90,6 +99,8 @@ class Suite:
 
         if not runs:
             reason = f"The client speaks {self._eras[0].revision}, which lacks this."
+            if self._client.revisions:
+                reason = "No chosen revision has this."
             return make_result(scenario, "skipped", [reason], self.report.revision)
         return combine({revision: await run for revision, run in runs.items()})
 

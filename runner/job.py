@@ -23,6 +23,7 @@ from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.runner.sandboxes.mount_guard import MountGuard
 from mcpyard.runner.sandboxes.provider import Provider
 from mcpyard.runner.sandboxes.run_inputs import checked_inputs
+from mcpyard.server_files import running_servers
 from mcpyard.task import Task
 from mcpyard.task_set import TaskSet
 from mcpyard.task_sources import Entry, made
@@ -81,6 +82,8 @@ class Job:
         """Run each episode that the output folder still lacks, and return that folder."""
         self._check_options()
         tasks = TaskSet.of(self.tasks)
+        if self.ray is not None and any(running_servers(task.environment) for task in tasks.representatives):
+            raise InputError(Problem("A running server takes one episode at a time.", "Drop --ray."))
         guard = MountGuard(tasks.to_hide, self.output or RUNS)
         inputs = await checked_inputs(guard, self.agent, tasks.representatives, self.sandbox)
         wanted = Plan.of(tasks, self.agent.name, self.agent.identity(), self.attempts)

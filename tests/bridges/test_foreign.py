@@ -1,5 +1,7 @@
 """Someone else's server as a task's environment, on a server of our own making that can misbehave."""
 
+import os
+import signal
 import sys
 from pathlib import Path
 
@@ -9,7 +11,7 @@ from mcp.client.sse import sse_client
 
 from mcpyard import InputError, Task, load_task
 from mcpyard.agent.nop import Nop
-from mcpyard.bridges import foreign
+from mcpyard.bridges import foreign, foreign_session
 from mcpyard.bridges.openenv.served_tasks import ServedTasks
 from mcpyard.bridges.openenv.session import TrainerSession
 from mcpyard.runner.episode import run_episode
@@ -85,6 +87,52 @@ async def test_a_sandbox_that_is_killed_from_outside_is_an_error_even_after_a_ca
     assert "killed from outside" in result.reasons[0]
 
 
+async def test_a_server_that_dies_by_itself_after_a_call_is_an_error():
+    async with opened(task_with()) as episode:
+        await episode.call(*SOLVE)
+        os.kill(episode.state._session.backend.seeded.process.pid, signal.SIGKILL)
+        await within(PATIENCE, episode.state.lost.wait())
+        result = await episode.finish()
+    assert (result.status, result.retryable) == ("error", True)
+    assert "don't do that to a fresh one" in result.reasons[0]
+
+
+async def test_a_schema_without_a_type_is_mended_and_an_invalid_one_is_named():
+    async with opened(task_with(LEDGER | {"env": {"SCHEMA": "{}"}})) as episode:
+        assert (await episode.listing()).tools[-1]["inputSchema"] == {"type": "object"}
+    async with Runtime(Providers.plain_processes()) as runtime:
+        result = await run_episode(runtime, task_with(LEDGER | {"env": {"SCHEMA": '{"required": 1}'}}), Nop())
+    assert (result.status, result.retryable) == ("error", False)
+    assert "tool 'corrupt' is not valid MCP, at `inputSchema.required`" in result.reasons[0]
+
+
+async def test_the_state_comes_from_a_command_and_a_resource_without_the_excluded_paths():
+    count = "import json, os; print(json.dumps(dict(names=os.listdir('kept'))))"
+    server = LEDGER | {
+        "seed": {"command": ["mkdir", "kept", "{state}/cache"]},
+        "state": {
+            "command": [sys.executable, "-S", "-c", count],
+            "resources": {"memo": "note://1"},
+            "files": ".",
+            "exclude": ["cache", "*.log", "ledger.db*"],
+        },
+    }
+    writes = [("write", {"path": path, "text": ""}) for path in ("cache/a", "kept/b.log", "memo")]
+    result = await played(task_with(server, expect=[]), *writes)
+    assert [(change.table, change.kind) for change in result.changes] == [
+        ("files", "added"),
+        ("memo", "changed"),
+        ("names", "added"),
+    ]
+
+
+async def test_the_state_folder_is_filled_into_the_tasks_calls_and_only_the_agents_path_arguments():
+    seed = {"calls": [{"tool": "write", "arguments": {"path": "{state}/a", "text": "<p>{state}</p>"}}]}
+    server = LEDGER | {"seed": seed, "path_arguments": ["path"]}
+    result = await played(task_with(server, expect=[]), ("write", {"path": "{state}/a", "text": "{state}"}))
+    assert [(c.before["text"], c.after["text"]) for c in result.changes] == [("<p>{state}</p>", "{state}")]
+
+
 async def test_an_empty_cursor_does_not_end_the_list_of_tools():
     async with opened(task_with(LEDGER | {"env": {"CURSOR": ""}})) as episode:
         names = [tool["name"] for tool in (await episode.listing()).tools]
@@ -107,6 +155,7 @@ async def test_a_crash_through_a_resource_is_the_agents_too():
 
 async def test_a_trainer_gets_its_reward_after_a_call_that_never_ends(monkeypatch):
     monkeypatch.setattr(foreign, "LAST_CALL_SECONDS", 0.1)
+    monkeypatch.setattr(foreign_session, "LAST_CALL_SECONDS", 0.1)
     monkeypatch.setattr("mcpyard.bridges.openenv.session.CALL_SECONDS", 2)
     monkeypatch.setattr("mcpyard.bridges.state_sources.READ_SECONDS", 10 * PATIENCE)
     async with Runtime(Providers.plain_processes()) as runtime:
@@ -130,6 +179,7 @@ async def test_a_call_is_ended_at_the_tasks_limit_for_a_client_that_would_wait_f
 @pytest.mark.parametrize("mode", ["auto", "legacy", "sse"])
 async def test_a_call_that_never_ends_scores_0(monkeypatch, capfd, mode):
     monkeypatch.setattr(foreign, "LAST_CALL_SECONDS", 0.1)
+    monkeypatch.setattr(foreign_session, "LAST_CALL_SECONDS", 0.1)
 
     async def visit(client):
         await client.call_tool(*SOLVE)
@@ -165,6 +215,9 @@ async def test_a_server_that_does_not_start_is_an_error(keys, words):
         ({"state": {"sqlite": "leger.db"}}, "no such file"),
         ({"state": {"files": "nope"}}, "it can't be read"),
         ({"state": {"calls": [{"tool": "now"}]}}, "changed although nobody called a tool"),
+        ({"state": {"command": ["sh", "-c", "echo no psql >&2; exit 3"]}}, "status 3. Correct it. no psql"),
+        ({"state": {"command": ["echo", "[]"]}}, "must print one JSON object"),
+        ({"seed": {"hash": "0"}}, "seed.hash: the seeded state has another hash"),
         ({"tables": {"note": {"key": ["id"]}}}, "Did you mean 'notes'?"),
         ({"tables": {"notes": {"ignore": ["bdy"]}}}, "Did you mean 'body'?"),
     ],

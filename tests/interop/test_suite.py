@@ -73,6 +73,13 @@ async def test_the_clients_own_revision_is_cited_and_what_that_lacks_is_skipped(
     assert results["sse-priming"].reasons == ["The client speaks 2025-06-18, which lacks this."]
 
 
+async def test_a_driver_that_crashes_does_not_pass_by_skipping_every_chosen_scenario(run):
+    results = await run(["false"], ["oauth", "stdio"])
+    assert [result.verdict for result in results.values()] == ["skipped", "skipped", "failed"]
+    assert "sent no request" in results["plain"].reasons[0]
+    assert list(await run(small(OLD), ["oauth"])) == ["oauth"]
+
+
 @pytest.mark.parametrize("script", ["true", 'for _ in 1 2 3; do echo \'{"error": "no"}\'; done'])
 async def test_a_client_that_does_nothing_passes_nothing(run, script):
     results = await run(["sh", "-c", script])

@@ -13,8 +13,11 @@ from urllib.parse import urlsplit
 from mcp import MCPError
 
 from mcpyard.agent import model_loop
-from mcpyard.agent.mcp_client import ClientFailure, connected, connected_over, list_tools
+from mcpyard.agent.mcp_client import ClientFailure, connected, list_tools
+from mcpyard.bridges.connection import connection_over
+from mcpyard.bridges.tables import ForeignServerError
 from mcpyard.bridges.transports import over_http, over_stdio
+from mcpyard.errors import PermanentError
 
 URL = sys.argv[-1]
 
@@ -27,21 +30,31 @@ def as_json(result):
     return result.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
 
-async def follow(steps, client):
+async def follow(steps, list_names, call_tool):
     """Take the steps with the SDK's client as we have set it up."""
     for step in steps:
         try:
             if step["op"] == "list":
-                print_line({"tools": [tool.name for tool in await list_tools(client)]})
+                print_line({"tools": await list_names()})
             else:
-                print_line({"result": as_json(await client.call_tool(step["tool"], step["arguments"]))})
-        except (MCPError, ClientFailure, RuntimeError, ValueError) as error:
+                print_line({"result": as_json(await call_tool(step["tool"], step["arguments"]))})
+        except (
+            MCPError,
+            ClientFailure,
+            ForeignServerError,
+            PermanentError,
+            RuntimeError,
+            ValueError,
+        ) as error:
             print_line({"error": str(error)})
 
 
 async def scripted(steps):
+    async def list_names():
+        return [tool.name for tool in await list_tools(client)]
+
     async with connected(URL, "mcpyard-scripted") as client:
-        await follow(steps, client)
+        await follow(steps, list_names, client.call_tool)
 
 
 @asynccontextmanager
@@ -63,8 +76,12 @@ async def bridge(steps):
     transport = partial(over_http, partial(asyncio.open_connection, address.hostname, address.port), URL)
     if "MCPYARD_SERVER" in os.environ:
         transport = partial(over_child, json.loads(os.environ["MCPYARD_SERVER"]))
-    async with connected_over(transport) as client:
-        await follow(steps, client)
+
+    async def list_names():
+        return [tool["name"] for tool in await connection.tools()]
+
+    async with connection_over(transport) as connection:
+        await follow(steps, list_names, connection.call_tool)
 
 
 class PlannedModel:

@@ -47,6 +47,8 @@ TOOLS = {
 def list_tools(params):
     """Give one page or, if the variable CURSOR is set, two with that cursor between them."""
     tools = [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]
+    if "SCHEMA" in os.environ:
+        tools[-1]["inputSchema"] = json.loads(os.environ["SCHEMA"])
     if "CURSOR" not in os.environ:
         return {"tools": tools}
     if "cursor" in params:
@@ -64,7 +66,8 @@ def answer(method, params):
     if method == "resources/read":
         if "crash" in params["uri"]:
             crash()
-        return {"contents": [{"uri": params["uri"], "text": "hello"}]}
+        text = Path("memo").read_text() if Path("memo").exists() else "hello"
+        return {"contents": [{"uri": params["uri"], "text": text}]}
     if params["name"] == "entries":
         return {"content": [{"type": "text", "text": "{}"}] * 2}
     try:
