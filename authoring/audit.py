@@ -12,6 +12,7 @@ from mcpyard.authoring.holes import CheckReport, with_acceptances
 from mcpyard.authoring.mutants import Mutant, MutantGroup, Requirement
 from mcpyard.authoring.playing import play_script, script_of
 from mcpyard.authoring.solution import PlayedSolution
+from mcpyard.benchmark import JUDGE_LEFT_OUT
 from mcpyard.bridges.objects.deployment import ObjectEpisodeState
 from mcpyard.errors import YardError
 from mcpyard.grader.traces import Findings, Trace, TracedChange
@@ -119,6 +120,8 @@ class Audit:
             if kind is None:
                 self._count(group, trial)
                 continue
+            if kind is FindingKind.NOTHING_PASSES and JUDGE_LEFT_OUT in self.solution.task.tags:
+                kind = FindingKind.LEFT_TO_JUDGE
             if kind.shows_each_place or kind not in found:
                 self._findings.append(
                     self._finding(group.name, kind, mutant, await self._confirm(mutant, trial))

@@ -19,6 +19,7 @@ class FindingKind(StrEnum):
     GRADER_CRASHES = "grader-crashes"
     SAME_WORK_FAILS = "same-work-fails"
     PAIRED_LISTS = "paired-lists"
+    LEFT_TO_JUDGE = "left-to-judge"
     MISSING_WRITE = "missing-write"
     WRONG_ARGUMENT = "wrong-argument"
     STORED_ORDER = "stored-order"
@@ -47,6 +48,7 @@ _DEFECTS = {
     FindingKind.PAIRED_LISTS: "the same pairs in another order make the tool store other values.",
 }
 _NOTES = {
+    FindingKind.LEFT_TO_JUDGE: "only the benchmark's model judge, which is left out, could fail this.",
     FindingKind.MISSING_WRITE: "it is a defect if the task asks for the write that is missing.",
     FindingKind.WRONG_ARGUMENT: "it is a defect if the task fixes this value, and not if it is free text.",
     FindingKind.STORED_ORDER: "only the order in a stored list differs. It is a defect unless that matters.",

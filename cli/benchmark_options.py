@@ -1,8 +1,11 @@
 """The arguments for someone else's benchmark."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from mcpyard.benchmark import JUDGE_LEFT_OUT
+from mcpyard.cli.display import Display
 from mcpyard.cli.sandbox_options import sandbox_choice
 from mcpyard.errors import InputError, Problem
 from mcpyard.object_sources import benchmark_adapters
@@ -38,7 +41,16 @@ def task_arguments(options: Namespace) -> list[Task | str]:
     arguments: list[Task | str] = []
     for name in options.tasks:
         if name in benchmarks:
-            arguments += load_benchmark(name, options.python, sandbox=sandbox, user_model=options.user_model)
+            tasks = load_benchmark(name, options.python, sandbox=sandbox, user_model=options.user_model)
+            _warn_of_judge(name, tasks)
+            arguments += tasks
         else:
             arguments.append(name)
     return arguments
+
+
+def _warn_of_judge(name: str, tasks: list[Task]) -> None:
+    count = sum(JUDGE_LEFT_OUT in task.tags for task in tasks)
+    if count:
+        what = f"{name}: the part of the score that a model judges is left out."
+        Display(file=sys.stderr).warn(f"{what} Tasks tagged {JUDGE_LEFT_OUT}: {count}.")

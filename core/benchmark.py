@@ -12,6 +12,9 @@ from mcpyard.objects import ObjectEnvironment
 
 Party = Literal["agent", "user"]
 
+JUDGE_LEFT_OUT = "judge-left-out"
+"""The tag of a task whose `grade` lacks a part that the benchmark has a model judge."""
+
 
 @dataclass(frozen=True)
 class Action:

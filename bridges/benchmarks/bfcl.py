@@ -59,6 +59,8 @@ class Bfcl(Benchmark):
             turns.append([[_as_code(action)] for action in actions])
 
         check = import_module(f"{_CHECKER}.multi_turn_checker").multi_turn_checker
+        for class_name in self._entries[task.id]["involved_classes"]:
+            _renew_defaults(class_name)
         variables = vars(import_module(f"{_CHECKER}.multi_turn_utils"))
         try:
             verdict = check(turns, expected, self._entries[task.id], CATEGORY, _MODEL)
@@ -79,6 +81,22 @@ def _config() -> Any:
 
 def _api_class(name: str) -> Any:
     return getattr(import_module(_config().CLASS_FILE_PATH_MAPPING[name]), name)
+
+
+@cache
+def _mutable_defaults(class_name: str) -> dict[Any, Any]:
+    """Return a copy of the defaults of each method that has a list or a dict among them, as first seen."""
+    found = {}
+    for _, method in inspect.getmembers(_api_class(class_name), inspect.isfunction):
+        if any(isinstance(value, list | dict) for value in method.__defaults__ or ()):
+            found[method] = copy.deepcopy(method.__defaults__)
+    return found
+
+
+def _renew_defaults(class_name: str) -> None:
+    """Give the methods new defaults. `post_tweet` stores its own, and all episodes would share that list."""
+    for method, defaults in _mutable_defaults(class_name).items():
+        method.__defaults__ = copy.deepcopy(defaults)
 
 
 def _instances(entry: dict[str, Any]) -> dict[str, Any]:
@@ -117,6 +135,7 @@ def _schema(theirs: dict[str, Any]) -> dict[str, Any]:
 
 def _run(class_name: str, method: str, instances: dict[str, Any], arguments: dict[str, Any]) -> str:
     """Call a method, and return the text that their harness would show."""
+    _renew_defaults(class_name)
     try:
         result = getattr(instances[class_name], method)(**arguments)
     except Exception as error:

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from mcpyard.benchmark import (
+    JUDGE_LEFT_OUT,
     Action,
     Attempt,
     Benchmark,
@@ -73,7 +74,7 @@ class Tau2(Benchmark):
                 any(basis.name == "NL_ASSERTION" for basis in criteria.reward_basis)
                 and criteria.nl_assertions
             ):
-                tags.append("judge-left-out")
+                tags.append(JUDGE_LEFT_OUT)
             yield BenchmarkTask(name, [BenchmarkTurn(GREETING, calls, reply)], self._user(task), tags)
 
     def start(self, task: BenchmarkTask) -> ObjectEnvironment:

@@ -8,7 +8,11 @@ import pytest
 from agreement import compare
 from model_stand_in import in_order, says, stand_in
 
+from mcpyard.authoring.playing import play_script
 from mcpyard.bridges.objects.loading import load_benchmark
+from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.choice import Providers
+from mcpyard.script import Script, Step
 
 from support import cli, json_lines, mcpyard, need_bwrap, peer, serving
 
@@ -110,6 +114,17 @@ def test_bfcl_needs_each_turns_work_in_that_turn_and_evaluates_no_name(python, t
     assert steps[1]["tool"] == "mkdir"
     steps[1] = {"tool": "mkdir", "arguments": {"dir_name='temp')#": 0}, "may_fail": True}
     assert score(steps) == (0, 0)
+
+
+async def test_a_mention_in_one_bfcl_episode_reaches_no_other(python):
+    [task] = load_benchmark("bfcl:multi_turn_base:multi_turn_base_5", python)
+    mention = Step(tool="mention", arguments={"tweet_id": 0, "mentioned_usernames": ["eve"]})
+    async with Runtime(Providers.plain_processes()) as runtime:
+        before = await play_script(runtime, task, task.script)
+        meddling = await play_script(runtime, task, Script(calls=[*task.script.calls, mention]))
+        after = await play_script(runtime, task, task.script)
+    assert meddling.calls[-1].changes
+    assert (after.state_hash, after.scores) == (before.state_hash, {"strict": 1})
 
 
 def test_serve_offers_a_benchmarks_task(python):

@@ -54,8 +54,10 @@ class Loose(Benchmark):
     packages = ["tomllib"]
 
     def tasks(self):
+        turns = [BenchmarkTurn("Cancel A.", [Action("cancel", {"order": "A"})])]
         for name in ("loose", "idle", "broken"):
-            yield BenchmarkTask(name, [BenchmarkTurn("Cancel A.", [Action("cancel", {"order": "A"})])])
+            yield BenchmarkTask(name, turns)
+        yield BenchmarkTask("judged", turns, tags=["judge-left-out"])
 
     def start(self, task):
         return environment
@@ -64,7 +66,8 @@ class Loose(Benchmark):
         if task.id == "broken" or attempt.reply == "crash":
             raise KeyError("oops")
         done = attempt.state["orders"]["A"]["status"] == "cancelled"
-        return Grade(float(done or task.id == "idle"), scores={"brief": len(attempt.actions) == 1})
+        passes = done or task.id in ("idle", "judged")
+        return Grade(float(passes), scores={"brief": len(attempt.actions) == 1})
 """
 
 
@@ -161,9 +164,19 @@ def test_a_benchmark_gives_the_score_with_the_strict_verdict_beside_it(loose):
 @pytest.mark.e2e
 def test_an_audit_keeps_defects_from_notes_and_its_findings_replay(loose):
     done = cli(
-        "check", "loose:all:loose", "loose:all:idle", "--sandbox", "process", "--findings", "found", "--json"
+        "check",
+        "loose:all:loose",
+        "loose:all:idle",
+        "loose:all:judged",
+        "--sandbox",
+        "process",
+        "--findings",
+        "found",
+        "--json",
     )
-    sound, idle = json_lines(done.stdout)
+    sound, idle, judged = json_lines(done.stdout)
+    assert (judged["status"], judged["notes"][0]["kind"]) == ("passed", "left-to-judge")
+    assert "the part of the score that a model judges is left out" in done.stderr
     assert (sound["status"], [note["kind"] for note in sound["notes"]]) == ("passed", ["extra-write"])
     assert (idle["status"], [hole["kind"] for hole in idle["holes"]]) == ("failed", ["nothing-passes"])
 
