@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from mcpyard.gateway.relay.openai_usage import OpenAiUsage
 from mcpyard.gateway.relay.wire_format import (
     END_OF_STREAM,
     Json,
@@ -46,23 +47,10 @@ class _Choice(BaseModel):
     error: Any = None
 
 
-class _ChatTokenDetails(BaseModel):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
-
-
-class _ChatUsage(BaseModel):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    prompt_tokens_details: _ChatTokenDetails | None = None
-    completion_tokens_details: _ChatTokenDetails | None = None
-
-
 class _Chunk(BaseModel):
     model: str | None = None
     choices: list[_Choice] | None = None
-    usage: _ChatUsage | None = None
+    usage: OpenAiUsage | None = None
 
 
 class _Completion(_Chunk):
@@ -124,7 +112,7 @@ class ChatCompletions:
     def read_answer(self, body: Json, position: int) -> ModelAnswer:
         completion = _Completion.model_validate(body)
         choice = completion.choices[0]
-        message = _counted(completion.usage or _ChatUsage())
+        message = (completion.usage or OpenAiUsage()).empty_message()
         message.model = completion.model or ""
         message.cut_short = choice.finish_reason == "length"
 
@@ -138,19 +126,6 @@ class ChatCompletions:
         if not message.text and not message.requests and choice.finish_reason is None:
             raise ValueError("it is empty, and has no finish reason")
         return answer
-
-
-def _counted(usage: _ChatUsage) -> Message:
-    """Return an empty message that has these counts."""
-    read = usage.prompt_tokens_details or _ChatTokenDetails()
-    written = usage.completion_tokens_details or _ChatTokenDetails()
-    return Message(
-        input_tokens=usage.prompt_tokens,
-        output_tokens=usage.completion_tokens,
-        cached_tokens=read.cached_tokens or 0,
-        cache_write_tokens=read.cache_write_tokens or 0,
-        reasoning_tokens=written.reasoning_tokens or 0,
-    )
 
 
 def _read_message(said: _AssistantMessage, message: Message, position: int) -> ModelAnswer:

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from mcpyard.gateway.relay.openai_usage import OpenAiUsage
 from mcpyard.gateway.relay.wire_format import (
     Json,
     ModelAnswer,
@@ -12,24 +13,11 @@ from mcpyard.gateway.relay.wire_format import (
     function_definition,
     text_of,
 )
-from mcpyard.results import Message, ToolRequest
+from mcpyard.results import ToolRequest
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _CALLS = ("function_call", "custom_tool_call")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
-
-
-class _ResponsesTokenDetails(BaseModel):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
-
-
-class _ResponsesUsage(BaseModel):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    input_tokens_details: _ResponsesTokenDetails | None = None
-    output_tokens_details: _ResponsesTokenDetails | None = None
 
 
 class _Item(BaseModel):
@@ -51,7 +39,7 @@ class _ResponsesBody(BaseModel):
     status: str | None = None
     incomplete_details: Json | None = None
     output: list[_Item]
-    usage: _ResponsesUsage | None = None
+    usage: OpenAiUsage | None = None
 
 
 class _ResponsesRequest(BaseModel):
@@ -104,7 +92,7 @@ class Responses:
 
     def read_answer(self, body: Json, position: int) -> ModelAnswer:
         response = _ResponsesBody.model_validate(body)
-        message = _counted(response.usage or _ResponsesUsage())
+        message = (response.usage or OpenAiUsage()).empty_message()
         message.model = response.model or ""
         reason = (response.incomplete_details or {}).get("reason")
         message.cut_short = reason == "max_output_tokens"
@@ -122,19 +110,6 @@ class Responses:
         message.reasoning = "\n".join(filter(None, thoughts))
         message.text = _final_text(response.output)
         return ModelAnswer(message, {"items": body["output"]})
-
-
-def _counted(usage: _ResponsesUsage) -> Message:
-    """Return an empty message that has these counts."""
-    read = usage.input_tokens_details or _ResponsesTokenDetails()
-    written = usage.output_tokens_details or _ResponsesTokenDetails()
-    return Message(
-        input_tokens=usage.input_tokens,
-        output_tokens=usage.output_tokens,
-        cached_tokens=read.cached_tokens or 0,
-        cache_write_tokens=read.cache_write_tokens or 0,
-        reasoning_tokens=written.reasoning_tokens or 0,
-    )
 
 
 def _final_text(output: list[_Item]) -> str:

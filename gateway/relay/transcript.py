@@ -24,7 +24,7 @@ class Transcript:
         self._calls = calls
         self._exchanges: list[_Exchanged] = []
         self._waiting: list[Message] = []
-        """The messages with a call whose result the model hasn't been told."""
+        """The messages whose calls are not all answered yet."""
         self._linked_calls: set[int] = set()
 
     def note_request(self, request: ModelRequest) -> Prompt:
@@ -85,10 +85,9 @@ class Transcript:
                 continue
             if not earlier.message.input_tokens or not message.input_tokens:
                 return False
-            has_grown = request.model == earlier.request.model and len(request.body) > len(
-                earlier.request.body
-            )
-            return has_grown and message.input_tokens <= earlier.message.input_tokens
+            is_same_model = request.model == earlier.request.model
+            has_grown = len(request.body) > len(earlier.request.body)
+            return is_same_model and has_grown and message.input_tokens <= earlier.message.input_tokens
         return False
 
 

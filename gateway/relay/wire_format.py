@@ -32,7 +32,7 @@ class ModelAnswer:
 
     message: Message
     extra: Json = field(default_factory=dict)
-    """Keys for the answer's place in a history. They hold what the service wants back, such as reasoning."""
+    """What the service wants back in the next request, such as reasoning, as keys of the history's entry."""
     abnormal_stop: str = ""
     """Why the model stopped, if neither it nor its limit on tokens ended the answer."""
     error: Any = None
@@ -67,7 +67,7 @@ class WireFormat(Protocol):
         """Return the body that a streamed answer would have had if it were not streamed."""
 
     def read_answer(self, body: Json, position: int) -> ModelAnswer:
-        """Read an answer. The position tells it from the episode's others, for calls that lack an id."""
+        """Read an answer. `position` is unique in the run, and goes into the id of a call that has none."""
 
 
 class OpenModel(BaseModel, extra="allow"):
