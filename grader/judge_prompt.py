@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from mcpyard.judges import ExampleLine, YesOrNo
-from mcpyard.transcript import timeline
+from mcpyard.transcript import agent_messages, timeline
 from mcpyard.verdict import Evidence
 
 Line = dict[str, Any]
@@ -35,9 +35,11 @@ def episode_lines(prompt: str, evidence: Evidence) -> list[Line]:
         elif entry.text is not None:
             lines.append(_message_line(entry.by, entry.text))
 
-    if evidence.transcript:
-        return lines
-    return [_message_line("user", prompt), *lines, _message_line("agent", evidence.reply)]
+    if not evidence.transcript:
+        lines.insert(0, _message_line("user", prompt))
+    if not agent_messages(evidence.transcript):  # The other checks then read this reply too.
+        lines.append(_message_line("agent", evidence.reply))
+    return lines
 
 
 def example_lines(prompt: str, example: Iterable[ExampleLine]) -> list[Line]:

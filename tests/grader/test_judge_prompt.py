@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from mcpyard import Episode
 from mcpyard.calls import Call
 from mcpyard.grader.judge_prompt import episode_lines, judge_messages, read_answer
+from mcpyard.transcript import Entry
 from mcpyard.verdict import Evidence
 
 PIECES = [
@@ -74,3 +75,8 @@ def test_a_judge_sees_messages_and_everybodys_calls_in_order_but_no_result():
 )
 def test_only_the_first_word_is_the_answer(text, answer):
     assert read_answer(text) == answer
+
+
+def test_a_judge_sees_the_reply_of_an_agent_that_was_stopped_in_a_conversation():
+    evidence = Evidence([], [], "I removed it.", transcript=[Entry("user", 0, 0, "Hello.", cause="prompt")])
+    assert [line["message"] for line in episode_lines("Hello.", evidence)] == ["Hello.", "I removed it."]
