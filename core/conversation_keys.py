@@ -1,9 +1,18 @@
 """What a task may say about its conversation: turns, the user, and events."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any, Self
 
-from pydantic import AwareDatetime, BeforeValidator, Field, JsonValue, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    field_validator,
+    model_validator,
+)
 
 from mcpyard.checks import Allowance, CallCheck, Expectation, PythonCheck, ReplyCheck, Scored, SqlCheck
 from mcpyard.documents import StrictModel
@@ -14,7 +23,16 @@ MAX_ENTRIES = 200
 """The most turns, events, facts or rules that a task may have."""
 
 Speech = Annotated[str, Field(min_length=1, max_length=MAX_MESSAGE_LENGTH, pattern=r"^[^\x00]*$")]
-Label = Annotated[str, Field(pattern=r"^\w[\w .-]{0,63}$")]
+
+
+def _checked_label(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .-]{0,63}", name):
+        fix = "Start it with a letter or a digit, and use at most 64 of those, spaces, dots and dashes."
+        raise ValueError(f"{name!r:.80} won't do as a name. {fix}")
+    return name
+
+
+Label = Annotated[str, AfterValidator(_checked_label)]
 
 
 def parse_time(value: Any) -> Any:

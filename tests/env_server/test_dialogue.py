@@ -116,6 +116,12 @@ def test_a_fact_that_lists_no_words_answers_any_wording_while_its_conditions_hol
     assert episode.respond("I have your number. Shall I?") == "Yes."
 
 
+@pytest.mark.parametrize("name", ["", "pin!", "x" * 65])
+def test_a_wrong_name_is_explained_in_words(name):
+    with pytest.raises(InputError, match="Start it with a letter or a digit"):
+        shop_task(user={"fact": [{"name": name, "say": "1"}]})
+
+
 def test_the_agent_acts_on_the_users_last_words():
     rules = [
         {"name": "nudge", "after": {"tool": "get_order", "count": 0}, "say": "Look it up.", "times": 2},
