@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 from mcpyard.calls import Call
+from mcpyard.env_server.task_models import checked_services
 from mcpyard.errors import InputError, Problem, YardError
 from mcpyard.faults import Fault
 from mcpyard.gateway.server import Gateway
@@ -70,6 +71,7 @@ async def serve_tasks(
 ) -> list[Result]:
     """Hold an episode of each task open until Ctrl-C, or the end of stdin over stdio. Then grade it."""
     _check_reply_files(tasks, settings)
+    checked_services(tasks)
     _check_running_servers(tasks)
     if settings.stdio and len(tasks) > 1:
         raise InputError(Problem(f"--stdio serves one task, and these are {len(tasks)}.", "Name one."))
