@@ -1,9 +1,11 @@
 """`--max-seconds`, for an agent of any kind."""
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
+from mcpyard.errors import InputError, Problem
 from mcpyard.interfaces import Agent, Conversation, OpenEpisode, RunContext
 from mcpyard.task import Task
 
@@ -32,3 +34,12 @@ class TimeLimitedAgent:
     def start(self, episode: OpenEpisode) -> AbstractAsyncContextManager[Conversation]:
         episode.time_limit = self._seconds
         return self._agent.start(episode)
+
+
+def time_limited(agent: Agent, seconds: float | None) -> Agent:
+    """Return the agent with this time limit. With None, it keeps each task's own."""
+    if seconds is None:
+        return agent
+    if not 0 < seconds < math.inf:
+        raise InputError(Problem(f"max_seconds can't be {seconds}.", "Give a finite number above 0."))
+    return TimeLimitedAgent(agent, seconds)

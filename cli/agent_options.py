@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from mcpyard.agent.command import CommandAgent, CommandOptions
 from mcpyard.agent.model_options import DEFAULT_TURNS, MODEL_APIS, ModelOptions
 from mcpyard.agent.registry import NAMES, harness_agent, is_harness, named_agent
-from mcpyard.agent.time_limit import TimeLimitedAgent
+from mcpyard.agent.time_limit import time_limited
 from mcpyard.cli.options import positive
 from mcpyard.errors import InputError, Problem
 from mcpyard.gateway.relay.providers import PROVIDERS
@@ -50,10 +50,7 @@ def add_agent(parser: ArgumentParser) -> None:
 
 def choose_agent(options: Namespace) -> Agent:
     """Return the agent that the options name."""
-    agent = _agent(options)
-    if options.max_seconds is None:
-        return agent
-    return TimeLimitedAgent(agent, options.max_seconds)
+    return time_limited(_agent(options), options.max_seconds)
 
 
 def _agent(options: Namespace) -> Agent:

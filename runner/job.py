@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from mcpyard.agent.registry import named_agent
+from mcpyard.agent.time_limit import time_limited
 from mcpyard.calls import CallListener
 from mcpyard.errors import InputError, Problem
 from mcpyard.files import RUNS
@@ -42,15 +43,18 @@ def run_job(
     attempts: int = 1,
     jobs: int = 1,
     retries: int = 2,
+    max_seconds: float | None = None,
     sandbox: str | Provider | None = None,
     output: str | os.PathLike[str] | None = None,
     resume: bool = False,
     retry_errors: bool = False,
 ) -> RunFolder:
     """Do what `mcpyard run` does, with the options of the same names, and return the run's folder."""
+    if isinstance(agent, str):
+        agent = named_agent(agent)
     job = Job(
         tasks=TaskSet.of(tasks),
-        agent=named_agent(agent) if isinstance(agent, str) else agent,
+        agent=time_limited(agent, max_seconds),
         attempts=attempts,
         jobs=jobs,
         retries=retries,

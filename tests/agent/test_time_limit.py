@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from mcpyard import InputError, run_job
 from mcpyard.agent.command import CommandAgent, CommandOptions
 from mcpyard.agent.time_limit import TimeLimitedAgent
 
@@ -29,3 +30,15 @@ def test_no_secret_travels_with_it(monkeypatch):
     agent = TimeLimitedAgent(CommandAgent("true", CommandOptions(variables=["TOKEN"])), 5)
     assert b"made-up-secret" not in pickle.dumps(agent)
     assert pickle.loads(pickle.dumps(agent)).identity() == agent.identity()
+
+
+@pytest.mark.e2e
+def test_run_job_takes_it_too():
+    [result] = run_job(["demo"], CommandAgent("sleep 600"), max_seconds=0.2, sandbox="process").results()
+    assert result.ending == "timed_out"
+
+
+@pytest.mark.parametrize("seconds", [0, -1, float("nan")])
+def test_run_job_refuses_a_limit_that_is_no_time(seconds):
+    with pytest.raises(InputError, match="above 0"):
+        run_job(["demo"], max_seconds=seconds)
