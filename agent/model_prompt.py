@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from mcpyard.tool_schemas import map_subschemas
+
 Json = dict[str, Any]
 
 INSTRUCTIONS = (
@@ -9,8 +11,6 @@ INSTRUCTIONS = (
 )
 
 _NO_IMAGE = {"type": "text", "text": "[an image, which this model's service doesn't take]"}
-_NOT_SCHEMAS = ("const", "default", "enum", "examples")
-_SCHEMAS_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
 
 
 def with_array_items(tool: Json) -> Json:
@@ -22,21 +22,8 @@ def with_array_items(tool: Json) -> Json:
     return tool | {"function": function | {"parameters": _schema_with_items(function["parameters"])}}
 
 
-def _schema_with_items(schema: Any) -> Any:
-    if isinstance(schema, list):
-        return [_schema_with_items(each) for each in schema]
-    if not isinstance(schema, dict):
-        return schema
-
-    mended = {}
-    for key, value in schema.items():
-        if key in _NOT_SCHEMAS:
-            mended[key] = value
-        elif key in _SCHEMAS_BY_NAME and isinstance(value, dict):
-            mended[key] = {name: _schema_with_items(each) for name, each in value.items()}
-        else:
-            mended[key] = _schema_with_items(value)
-
+def _schema_with_items(schema: Json) -> Json:
+    mended = map_subschemas(schema, _schema_with_items)
     kind = schema.get("type")
     if kind == "array" or (isinstance(kind, list) and "array" in kind):
         mended.setdefault("items", {})

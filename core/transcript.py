@@ -20,7 +20,7 @@ MESSAGE_LISTING: dict[str, Any] = {
     "description": "Send the user a message, and get their answer. The answer is null once they have left.",
     "inputSchema": {
         "type": "object",
-        "properties": {"message": {"type": "string"}},
+        "properties": {"message": {"type": "string", "description": "What to say to the user."}},
         "required": ["message"],
         "additionalProperties": False,
     },
@@ -30,7 +30,14 @@ WAIT_LISTING: dict[str, Any] = {
     "description": "Let time pass. The wait ends early if something happens.",
     "inputSchema": {
         "type": "object",
-        "properties": {"seconds": {"type": "integer", "minimum": 1, "maximum": MAX_WAIT_SECONDS}},
+        "properties": {
+            "seconds": {
+                "type": "integer",
+                "description": "How long to wait, at most.",
+                "minimum": 1,
+                "maximum": MAX_WAIT_SECONDS,
+            }
+        },
         "required": ["seconds"],
         "additionalProperties": False,
     },

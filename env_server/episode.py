@@ -1,18 +1,16 @@
 """An episode in this process, for trainers and tests: no server, no sandbox and nothing to close."""
 
 import copy
-import json
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic_core import from_json
 
-from mcpyard.calls import MAX_KEPT_DEPTH, Call, Reply
+from mcpyard.calls import Call, Reply
 from mcpyard.changes import Change, Row
-from mcpyard.documents import nests_deeper
+from mcpyard.env_server.call_arguments import as_given, copy_call, recordable
 from mcpyard.env_server.dialogue import Dialogue, Progress
 from mcpyard.env_server.freezing import freeze
 from mcpyard.env_server.judging import judged_blocking
@@ -20,15 +18,19 @@ from mcpyard.env_server.local_stage import LocalInspector, LocalStage
 from mcpyard.env_server.pickled_task import PickledTask
 from mcpyard.env_server.template import task_template
 from mcpyard.env_server.tracing import TraceRequest, trace
-from mcpyard.errors import InputError, Problem, ScriptError, ToolError
+from mcpyard.episode_record import EpisodeRecord
+from mcpyard.errors import InputError, Problem, ScriptError, ToolError, YardError, printable
 from mcpyard.grader.checkers import has_checkers, with_findings
 from mcpyard.grader.scoring import grade_episode, try_out_checks
 from mcpyard.grader.solution_state import SolutionState
 from mcpyard.grader.turns import agents_part
+from mcpyard.interfaces import AgentAnswer
+from mcpyard.results import Result
 from mcpyard.rules import CallRules
 from mcpyard.script import Script, play_sync
 from mcpyard.task import Task
 from mcpyard.task_files import load_task
+from mcpyard.tool_schemas import function_tool
 from mcpyard.transcript import MESSAGE_TOOL, WAIT_TOOL, Entry, agent_messages
 from mcpyard.verdict import Evidence, Verdict
 
@@ -71,6 +73,11 @@ class Episode:
         tools: list[dict[str, Any]] = from_json(self._template.tools_json)
         return tools
 
+    @property
+    def function_tools(self) -> list[dict[str, Any]]:
+        """The same tools as chat APIs and chat templates take them, with each `$ref` inlined."""
+        return [function_tool(tool) for tool in self.tools]
+
     # The conversation
 
     def respond(self, message: str) -> str | None:
@@ -98,20 +105,23 @@ class Episode:
         """Whether the next call would be over the task's budget."""
         return len(self.calls) >= self.task.limits.calls
 
-    def call(self, tool: str, arguments: Mapping[str, Any] | None = None, /, **more: Any) -> Reply:
-        """Call a tool. A refusal is a reply like any other, with `failed` set, and has changed nothing."""
+    def call(self, tool: str, arguments: Mapping[str, Any] | str | None = None, /, **more: Any) -> Reply:
+        """Call a tool. A refusal is a reply like any other, with `failed` set, and has changed nothing.
+
+        The arguments may be JSON text, as a model writes them.
+        """
         if self.rules.is_exhausted:  # Not recorded, or an agent that never stops could use up the memory.
             return Reply(self.task.limits.budget_refusal, outcome="refused")
 
         if tool == MESSAGE_TOOL and self.task.has_user:
-            return self.dialogue.message_user(_merged(arguments, more))
+            return self.dialogue.message_user(as_given(arguments, more))
 
-        call = Call(len(self.calls) + 1, tool, _merged(arguments, more))
+        call = Call(len(self.calls) + 1, printable(str(tool)), as_given(arguments, more))
         self.calls.append(call)
         reply = self._run(call)
         call.outcome = reply.outcome
         if reply.failed:
-            call.arguments = _recordable(call.arguments)
+            call.arguments = recordable(call.arguments)
         if self._progress is not None:
             self.dialogue.catch_up()
         return reply
@@ -171,13 +181,15 @@ class Episode:
     def inspector(self) -> LocalInspector:
         return LocalInspector(self.task, self._state)
 
-    def evidence(self, reply: str = "") -> Evidence:
+    def evidence(self, reply: str | None = "") -> Evidence:
         """Return all that the grader is given."""
+        reply = reply or ""
         ended = self._ended(reply)
         return with_findings(self.task, agents_part(ended._evidence(reply)), ended.inspector)
 
-    def grade(self, reply: str = "") -> Verdict:
+    def grade(self, reply: str | None = "") -> Verdict:
         """Score the episode as it stands. It can go on afterwards. A broken check raises `YardError`."""
+        reply = reply or ""  # A model's message that only calls tools has None as its content.
         template = self._template
         if self.task.expect_solution and template.solution_state is None:
             template.solution_state = SolutionState(
@@ -198,6 +210,23 @@ class Episode:
         if self.task.judge:
             return judged_blocking(self.task, evidence, verdict)
         return verdict
+
+    def result(self, reply: str | None = "") -> Result:
+        """Grade the episode, and return its record. A fault of ours gives an error, which has no score."""
+        record = EpisodeRecord(self.task, "in-process", 1)
+        record.note_answer(AgentAnswer(printable(reply or "")))
+        ended = self.fork()
+        outcome: Verdict | YardError
+        try:
+            ended.respond(record.answer.text)
+            outcome = ended.grade(record.answer.text)
+        except YardError as error:
+            outcome = error
+
+        record.transcript = ended.transcript
+        record.note_start(self.seed_hash, ended.calls)
+        record.note_end(ended.changes(), ended.rules.went_over_budget, None)
+        return record.result(outcome)
 
     def _ended(self, reply: str) -> Self:
         """Return the episode as it is once the user has had this last reply. This one stays as it is."""
@@ -223,7 +252,7 @@ class Episode:
         """
         twin = object.__new__(type(self))
         own_parts = {
-            "calls": list(self.calls if share_calls else map(_copy_call, self.calls)),
+            "calls": list(self.calls if share_calls else map(copy_call, self.calls)),
             "rules": copy.copy(self.rules),
             "_state": self._state.fork(),
         }
@@ -272,7 +301,7 @@ class Episode:
             call.error = f"Unknown tool: {call.tool:.200}"
             return Reply(call.error, outcome="protocol_error")
         if not isinstance(call.arguments, dict):
-            call.error = "The arguments must be an object."
+            call.error = "The arguments must be a JSON object."
             return Reply(call.error, outcome="protocol_error")
 
         reply = self._state.call(call.tool, call.arguments)
@@ -295,42 +324,3 @@ def _try_out_checks(task: Task) -> bool:
         reply = ""
     reference.respond(reply)
     return try_out_checks(task, reference._evidence(reply), reference.inspector)
-
-
-def _merged(arguments: Any, more: dict[str, Any]) -> Any:
-    """Return a call's arguments as one dict. What a model sent in place of an object is left as it is."""
-    if not arguments:
-        return more
-    if isinstance(arguments, Mapping):
-        return {**arguments, **more}
-    return arguments
-
-
-def _recordable(arguments: Any) -> Any:
-    """Omit arguments that can't be serialised, so that they can't crash the grader."""
-    if nests_deeper(arguments, MAX_KEPT_DEPTH):
-        return {"$omitted": {}}
-    try:
-        json.dumps(arguments)
-    except (ValueError, TypeError):
-        return {"$omitted": {}}
-    return arguments
-
-
-def _copy_call(call: Call) -> Call:
-    """Return a deep copy of a call. `copy.deepcopy` would take several times as long."""
-    changes = [
-        Change(change.kind, change.table, *map(_copy_json, (change.key, change.before, change.after)))
-        for change in call.changes
-    ]
-    return replace(
-        call, arguments=_copy_json(call.arguments), result=_copy_json(call.result), changes=changes
-    )
-
-
-def _copy_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _copy_json(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_copy_json(inner) for inner in value]
-    return value

@@ -13,7 +13,7 @@ MAX_TEXT = 1999
 
 Sku = Annotated[str, "A product's code, such as BLT-M6."]
 Location = Annotated[str, "A location's code, such as A1."]
-Quantity = Annotated[int, Field(ge=1, le=1_000_000)]
+Quantity = Annotated[int, "How many units.", Field(ge=1, le=1_000_000)]
 
 env = Environment(
     "warehouse",

@@ -11,12 +11,14 @@ from mcpyard.env_server.bundled.warehouse.base import MAX_TEXT, Location, Quanti
 from mcpyard.env_server.bundled.warehouse.stock import held, shift
 
 Priority = Literal["normal", "rush"]
+OrderId = Annotated[int, "An order's id."]
+CustomerId = Annotated[int, "A customer's id."]
 Note = Annotated[str, Field(max_length=MAX_TEXT)]
 
 
 class Line(BaseModel, extra="forbid"):
-    sku: str
-    quantity: Quantity
+    sku: str = Field(description="A product's code.")
+    quantity: Quantity = Field(description="How many units.")
 
 
 @env.tool(read_only=True)
@@ -28,7 +30,9 @@ def find_customers(ctx: Context, name: Annotated[str, "Any part of the name."]) 
 
 
 @env.tool
-def set_customer_hold(ctx: Context, customer_id: int, on_hold: bool) -> Row:
+def set_customer_hold(
+    ctx: Context, customer_id: CustomerId, on_hold: Annotated[bool, "False lifts the hold."]
+) -> Row:
     """Put a customer on hold, or lift the hold. Do this only when you are told to in so many words."""
     return update(ctx, "customers", "id", customer_id, on_hold=on_hold)
 
@@ -36,8 +40,8 @@ def set_customer_hold(ctx: Context, customer_id: int, on_hold: bool) -> Row:
 @env.tool(read_only=True)
 def list_orders(
     ctx: Context,
-    status: Literal["open", "shipped", "cancelled"] | None = None,
-    customer_id: int | None = None,
+    status: Annotated[Literal["open", "shipped", "cancelled"] | None, "Only those with this status."] = None,
+    customer_id: Annotated[int | None, "Only this customer's."] = None,
     cursor: Cursor = "",
 ) -> Row:
     """List orders, oldest first, without their lines. `next_cursor` is there only when more remain."""
@@ -45,7 +49,7 @@ def list_orders(
 
 
 @env.tool(read_only=True)
-def get_order(ctx: Context, order_id: int) -> Row:
+def get_order(ctx: Context, order_id: OrderId) -> Row:
     """An order, with its lines and what is reserved for it."""
     return one(ctx, "orders", "id", order_id) | {
         "lines": ctx.rows("SELECT sku, quantity FROM order_lines WHERE order_id = ? ORDER BY 1", order_id),
@@ -58,11 +62,11 @@ def get_order(ctx: Context, order_id: int) -> Row:
 @env.tool(destructive=False, keyed=True)
 def create_order(
     ctx: Context,
-    customer_id: int,
-    lines: Annotated[list[Line], Field(min_length=1, max_length=100)],
+    customer_id: CustomerId,
+    lines: Annotated[list[Line], "One line for each product.", Field(min_length=1, max_length=100)],
     due_on: Annotated[date | None, "By default, in a week."] = None,
-    priority: Priority = "normal",
-    note: Note = "",
+    priority: Annotated[Priority, "How urgent it is."] = "normal",
+    note: Annotated[Note, "Free text about the order."] = "",
 ) -> Row:
     """Place an order. This reserves nothing."""
     _require_good_standing(ctx, customer_id)
@@ -77,7 +81,10 @@ def create_order(
 
 @env.tool
 def set_order_line(
-    ctx: Context, order_id: int, sku: Sku, quantity: Annotated[int, Field(ge=0, le=1_000_000)]
+    ctx: Context,
+    order_id: OrderId,
+    sku: Sku,
+    quantity: Annotated[int, "The new number of units, in all.", Field(ge=0, le=1_000_000)],
 ) -> Row:
     """Set how many units of a product an open order is for. 0 takes the line off."""
     _open_order(ctx, order_id)
@@ -103,10 +110,10 @@ def set_order_line(
 @env.tool
 def update_order(
     ctx: Context,
-    order_id: int,
-    priority: Priority | None = None,
-    due_on: date | None = None,
-    note: Note | None = None,
+    order_id: OrderId,
+    priority: Annotated[Priority | None, "The new priority."] = None,
+    due_on: Annotated[date | None, "The new due date."] = None,
+    note: Annotated[Note | None, "The new note, which replaces the old one."] = None,
 ) -> Row:
     """Change an open order's priority, due date or note."""
     _open_order(ctx, order_id)
@@ -115,7 +122,7 @@ def update_order(
 
 
 @env.tool(destructive=False, keyed=True)
-def reserve_stock(ctx: Context, order_id: int, sku: Sku, location: Location, quantity: Quantity) -> Row:
+def reserve_stock(ctx: Context, order_id: OrderId, sku: Sku, location: Location, quantity: Quantity) -> Row:
     """Set available units aside for a line of an open order."""
     _open_order(ctx, order_id)
     available = held(ctx, sku, location)["available"]
@@ -132,7 +139,7 @@ def reserve_stock(ctx: Context, order_id: int, sku: Sku, location: Location, qua
 
 
 @env.tool
-def release_stock(ctx: Context, order_id: int, sku: Sku) -> Row:
+def release_stock(ctx: Context, order_id: OrderId, sku: Sku) -> Row:
     """Give up all that is reserved for a line of an order."""
     if not ctx.execute("DELETE FROM reservations WHERE order_id = ? AND sku = ?", order_id, sku):
         raise ToolError(f"Order {order_id} has no {sku:.80} reserved.")
@@ -140,7 +147,7 @@ def release_stock(ctx: Context, order_id: int, sku: Sku) -> Row:
 
 
 @env.tool(keyed=True)
-def ship_order(ctx: Context, order_id: int) -> Row:
+def ship_order(ctx: Context, order_id: OrderId) -> Row:
     """Ship an open order whose lines are all fully reserved. The units leave the stock."""
     order = _open_order(ctx, order_id)
     _require_good_standing(ctx, order["customer_id"])
@@ -155,7 +162,7 @@ def ship_order(ctx: Context, order_id: int) -> Row:
 
 
 @env.tool(keyed=True)
-def cancel_order(ctx: Context, order_id: int) -> Row:
+def cancel_order(ctx: Context, order_id: OrderId) -> Row:
     """Cancel an open order for good, and release what is reserved for it."""
     _open_order(ctx, order_id)
     return _close(ctx, order_id, "cancelled")

@@ -15,7 +15,11 @@ Words = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 @env.tool(read_only=True)
-def search_products(ctx: Context, words: Words, limit: Annotated[int, Field(ge=1, le=MAX_ROWS)] = 20) -> Row:
+def search_products(
+    ctx: Context,
+    words: Annotated[Words, "The words to look for."],
+    limit: Annotated[int, "The most products to return.", Field(ge=1, le=MAX_ROWS)] = 20,
+) -> Row:
     """Find the products whose code, name, category or description has all of some words, best first."""
     # Each word is quoted, so that nothing in it is read as the index's query language.
     terms = " ".join(f'"{word}"' for word in re.findall(r"\w+", words))
@@ -44,11 +48,11 @@ def get_product(ctx: Context, sku: Sku) -> Row:
 def add_product(
     ctx: Context,
     sku: Annotated[Sku, Field(pattern=r"^[A-Z0-9][A-Z0-9-]{1,19}$")],
-    name: Words,
-    category: Words,
-    price_cents: Price,
+    name: Annotated[Words, "The product's name."],
+    category: Annotated[Words, "The name of its category."],
+    price_cents: Annotated[Price, "The price of one unit."],
     reorder_level: Level = 0,
-    description: Annotated[str, Field(max_length=MAX_TEXT)] = "",
+    description: Annotated[str, "Free text about it.", Field(max_length=MAX_TEXT)] = "",
 ) -> Row:
     """Add a product to the catalogue, with no stock."""
     if ctx.row("SELECT 1 FROM products WHERE sku = ?", sku):
@@ -61,9 +65,9 @@ def add_product(
 def update_product(
     ctx: Context,
     sku: Sku,
-    price_cents: Price | None = None,
-    reorder_level: Level | None = None,
-    status: Literal["active", "discontinued"] | None = None,
+    price_cents: Annotated[Price | None, "The new price of one unit."] = None,
+    reorder_level: Annotated[Level | None, "The new level, below which stock is low."] = None,
+    status: Annotated[Literal["active", "discontinued"] | None, "The new status."] = None,
 ) -> Row:
     """Change a product's price, reorder level or status. A discontinued product can't be ordered."""
     return update(

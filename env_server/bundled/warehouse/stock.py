@@ -19,7 +19,13 @@ def get_location(ctx: Context, location: Location) -> Row:
 
 
 @env.tool(keyed=True)
-def move_stock(ctx: Context, sku: Sku, source: Location, target: Location, quantity: Quantity) -> Row:
+def move_stock(
+    ctx: Context,
+    sku: Sku,
+    source: Annotated[Location, "The code of the location to take them from, such as A1."],
+    target: Annotated[Location, "The code of the location to put them in."],
+    quantity: Quantity,
+) -> Row:
     """Move unreserved units between locations, and return how many each now holds."""
     if source == target:
         raise ToolError("The source and the target are the same.")
@@ -32,7 +38,7 @@ def adjust_stock(
     sku: Sku,
     location: Location,
     change: Annotated[int, "Units gained or, if negative, lost.", Field(ge=-1_000_000, le=1_000_000)],
-    reason: Literal["delivery", "damage", "recount"],
+    reason: Annotated[Literal["delivery", "damage", "recount"], "Why the stock has changed."],
 ) -> Row:
     """Book a delivery, write off damage or correct a count. Each adjustment is logged for good."""
     has_wrong_sign = (reason == "delivery" and change < 0) or (reason == "damage" and change > 0)
