@@ -33,6 +33,7 @@ fuzz: install
 # Other projects' software that tests run against, each in a virtual environment of its own.
 # To move one on, edit its file, empty its constraints and run `make constraints`.
 # A first line of `# python: 3.12` asks conda-forge for that Python, which needs micromamba.
+# A line of `# pip: NAME` has pip install that first. Unlike uv, it heeds PIP_FIND_LINKS, which may hold a CPU build.
 # A line of `# no-deps` installs only the packages that the file names.
 peers: $(patsubst tests/peers/%.txt,.peers/%/.installed,$(wildcard tests/peers/*.txt))
 
@@ -41,6 +42,7 @@ peers: $(patsubst tests/peers/%.txt,.peers/%/.installed,$(wildcard tests/peers/*
 	version=$$(sed -n '1s/^# python: //p' $<); \
 	if [ -n "$$version" ]; then micromamba create -qy -p $(CURDIR)/$(@D) -c conda-forge python=$$version; \
 	else $(PYTHON) -m venv --without-pip $(@D); fi
+	sed -n 's/^# pip: //p' $< | xargs -r $(BIN)/pip --python $(@D)/bin/python install --quiet --no-deps --no-compile
 	$(BIN)/uv pip install --quiet --no-config --compile-bytecode --python $(@D)/bin/python -r $< -c $(word 2,$^) \
 	    $$(grep -qx '# no-deps' $< && echo --no-deps)
 	@touch $@
@@ -48,7 +50,7 @@ peers: $(patsubst tests/peers/%.txt,.peers/%/.installed,$(wildcard tests/peers/*
 constraints: install extras peers
 	{ echo '# The versions that the tests run on. Renew with `make constraints`.'; $(BIN)/pip freeze --exclude-editable; } > constraints.txt
 	for peer in $(notdir $(basename $(wildcard tests/peers/*.txt))); do \
-	    $(BIN)/uv pip freeze --quiet --python .peers/$$peer/bin/python | grep == > tests/peers/constraints/$$peer.txt; done
+	    $(BIN)/uv pip freeze --quiet --python .peers/$$peer/bin/python | grep == | sed 's/+cpu$$//' > tests/peers/constraints/$$peer.txt; done
 
 .venv/.dependencies: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "mcpyard needs Python 3.11 or later. Try: make PYTHON=python3.12")'

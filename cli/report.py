@@ -11,7 +11,7 @@ from mcpyard.cli.options import add_json, add_prices
 from mcpyard.cli.text import brief, inert
 from mcpyard.reports.comparison import Comparison, compare
 from mcpyard.reports.cost import Prices
-from mcpyard.reports.exports import export_runs
+from mcpyard.reports.exports import export_runs, write_export
 from mcpyard.reports.intervals import Interval
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.reports.run_report import RunReport
@@ -25,6 +25,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument("other", type=Path, nargs="?", metavar="DIR", help="a later run to compare it with")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="write a row for each episode")
     parser.add_argument("--junit", type=Path, metavar="FILE", help="write a test case for each episode")
+    parser.add_argument(
+        "--sft", type=Path, metavar="FILE", help="write messages, tools and reward for each episode"
+    )
     add_prices(parser)
     add_json(parser)
 
@@ -34,6 +37,8 @@ def main(options: Namespace) -> int:
     prices = Prices.read(options.prices) if options.prices else None
     folders = [RunFolder.open(path) for path in (options.folder, options.other) if path]
     export_runs(folders, csv_file=options.csv, junit_file=options.junit)
+    if options.sft:
+        _write_sft(display, folders, options.sft)
 
     runs = [RunReport.of(folder, prices) for folder in folders]
     for run in runs:
@@ -46,6 +51,15 @@ def main(options: Namespace) -> int:
     comparison = compare(first.rows, second.rows, first.unrun, second.unrun, first.families | second.families)
     _show_comparison(display, comparison, first, second)
     return 0
+
+
+def _write_sft(display: Display, folders: list[RunFolder], file: Path) -> None:
+    from mcpyard.bridges.trainers.sft import SftExport  # It loads environments, which no other report needs.
+
+    export = SftExport()
+    write_export(file, export.lines(folders), *(folder.path for folder in folders))
+    for reason, count in export.left_out.items():
+        display.warn(f"Left out of {file}, {counted(count, 'episode')}: {reason}.")
 
 
 def _show_run(display: Display, run: RunReport) -> None:

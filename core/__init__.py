@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from mcpyard.env_server.starting_state import starting_state
     from mcpyard.errors import InputError, McpyardError, ScriptError, ToolError, YardError
     from mcpyard.families import family
+    from mcpyard.reports.run_recorder import RunRecorder
     from mcpyard.results import Result
     from mcpyard.runner.job import run_job
     from mcpyard.task import Task
@@ -33,6 +34,7 @@ __all__ = [
     "McpyardError",
     "Reply",
     "Result",
+    "RunRecorder",
     "ScriptError",
     "Task",
     "TaskSet",
@@ -46,6 +48,8 @@ __all__ = [
     "starting_state",
 ]
 # A sandbox holds only some of the subpackages, and `import *` must work there too.
+if not TYPE_CHECKING and find_spec("mcpyard.reports") is None:
+    __all__.remove("RunRecorder")
 if not TYPE_CHECKING and find_spec("mcpyard.runner") is None:
     __all__.remove("Episode")
     __all__.remove("run_job")
@@ -64,6 +68,7 @@ _HOMES = {
     "McpyardError": "errors",
     "Reply": "calls",
     "Result": "results",
+    "RunRecorder": "reports.run_recorder",
     "ScriptError": "errors",
     "Task": "task",
     "TaskSet": "task_set",

@@ -49,6 +49,13 @@ class TaskSet(Sequence[Task]):
         """Return the tasks as a set. One that is a set already makes no instance for it."""
         return tasks if isinstance(tasks, TaskSet) else cls(tasks)
 
+    @classmethod
+    def chosen(cls, tasks: TaskArgument | Iterable[TaskArgument], split: str | None) -> "TaskSet":
+        """Return the set that a function's `tasks` and `split` name. The tasks may be a set already."""
+        if isinstance(tasks, TaskSet) and split is None:
+            return tasks
+        return cls(tasks, split=split)
+
     def __len__(self) -> int:
         return len(self.entries)
 

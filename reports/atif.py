@@ -119,7 +119,7 @@ def _model_step(message: Message, result: Result) -> Json:
     observations = []
     for request in message.requests:
         call = result.calls[request.call - 1] if request.call else None
-        tool_calls.append(_tool_call(request.id, request.tool, _arguments(request)))
+        tool_calls.append(_tool_call(request.id, request.tool, request_arguments(request)))
         observations.append(_observed(request.id, request.answer, call))
     return step | {"tool_calls": tool_calls, "observation": {"results": observations}}
 
@@ -129,7 +129,7 @@ def _other_tokens(reasoning: int, cache_write: int) -> Json:
     return {"reasoning_tokens": reasoning, "cache_creation_input_tokens": cache_write}
 
 
-def _arguments(request: ToolRequest) -> Any:
+def request_arguments(request: ToolRequest) -> Any:
     """Return a request's arguments parsed, or as the model wrote them if they are malformed."""
     try:
         arguments = from_json(request.arguments or "{}", allow_inf_nan=False)

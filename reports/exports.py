@@ -32,7 +32,7 @@ def export_runs(folders: Sequence[RunFolder], *, csv_file: Path | None, junit_fi
         write_export(junit_file, junit_report(folders), *runs)
 
 
-def write_export(path: Path, data: bytes, *runs: Path) -> None:
+def write_export(path: Path, data: bytes | Iterable[bytes], *runs: Path) -> None:
     """Write a file that the user named, unless it is part of the record of one of the `runs`.
 
     The write is not atomic, because the user may name a pipe or a link.
@@ -40,9 +40,11 @@ def write_export(path: Path, data: bytes, *runs: Path) -> None:
     if any(is_part_of_record(path, run) for run in runs):
         raise InputError(Problem("is part of the run's record.", "Name another file.", str(path)))
 
+    parts = [data] if isinstance(data, bytes) else data
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(data)
+        with path.open("wb") as file:
+            file.writelines(parts)
     except OSError as error:
         problem = Problem(f"can't be written: {error.strerror}.", "Name another.", str(path))
         raise InputError(problem) from None

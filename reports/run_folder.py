@@ -70,6 +70,10 @@ class RunFolder:
             self._index.close()
             os.close(descriptor)
 
+    def close(self) -> None:
+        """Release the index. The folder can still be used."""
+        self._index.close()
+
     def place(self, task: str, attempt: int) -> Path:
         """Return the folder of one episode."""
         if self._is_demo:
@@ -106,6 +110,10 @@ class RunFolder:
     def set_aside(self, result: Result) -> None:
         """Keep a try that ended in an error, without making it the episode's result."""
         write_json(_next_earlier_file(self.place(result.task, result.attempt)), result)
+
+    def has(self, task: str, attempt: int) -> bool:
+        """Return whether an episode has a result."""
+        return (self.place(task, attempt) / _RESULT).is_file()
 
     def load(self, task: str, attempt: int) -> Result:
         """Return one episode's result, or raise `InputError`."""

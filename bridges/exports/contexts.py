@@ -68,8 +68,12 @@ def write_graded_environment(
     portable = portable_task(task)
     command = [program.module, f"./{portable.task_file}", *arguments]
     write_context(folder, recipe, images, portable.files, command)
+    write_subpackages(folder, program.subpackages)
 
-    code = {name: path.read_bytes() for name, path in package_files(program.subpackages).items()}
+
+def write_subpackages(folder: Path, subpackages: Sequence[str]) -> None:
+    """Add some subpackages of mcpyard to a build context."""
+    code = {name: path.read_bytes() for name, path in package_files(subpackages).items()}
     write_files(folder / "mcpyard", code)
 
 

@@ -1,20 +1,36 @@
 """Export tasks in another harness's format, after checking that they would work there."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from mcpyard.bridges.exports.agentenv import export_agentenv
 from mcpyard.bridges.exports.harbor import export_harbor
+from mcpyard.bridges.exports.openenv import export_openenv
 from mcpyard.env_server.episode import Episode
 from mcpyard.errors import InputError, Mistake, Problem, ScriptError
 from mcpyard.files import new_folder, undone_if_refused, writing
-from mcpyard.runner.sandboxes.config import load_config
+from mcpyard.runner.sandboxes.config import Images, load_config
 from mcpyard.task import Task
-
-FORMATS = {"agentenv": export_agentenv, "harbor": export_harbor}
-"""By name, the function that adds one task to an export's folder."""
+from mcpyard.task_set import TaskSet
 
 
-def export_tasks(format_name: str, tasks: list[Task], output: Path) -> None:
+def _one_by_one(
+    export: Callable[[Task, Path, Images], None], tasks: TaskSet, folder: Path, images: Images
+) -> None:
+    for task in tasks:
+        export(task, folder, images)
+
+
+FORMATS: dict[str, Callable[[TaskSet, Path, Images], None]] = {
+    "agentenv": partial(_one_by_one, export_agentenv),
+    "harbor": partial(_one_by_one, export_harbor),
+    "openenv": export_openenv,
+}
+"""By name, the function that writes some tasks to an export's folder."""
+
+
+def export_tasks(format_name: str, tasks: Sequence[Task], output: Path) -> None:
     """Write the tasks to a new folder. Raise `InputError`, and leave no folder, if any would not work."""
     images = load_config().images
 
@@ -29,8 +45,7 @@ def export_tasks(format_name: str, tasks: list[Task], output: Path) -> None:
 
     folder = new_folder(output, "export")
     with undone_if_refused(folder), writing(folder):
-        for task in tasks:
-            FORMATS[format_name](task, folder, images)
+        FORMATS[format_name](TaskSet.of(tasks), folder, images)
 
 
 def _check_exportable(task: Task) -> None:

@@ -6,17 +6,20 @@ import resource
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcpyard import asgi_server
 from mcpyard.access import SECRET_VARIABLE, Access, is_loopback
 from mcpyard.bridges.openenv.app import openenv_app
+from mcpyard.bridges.openenv.limits import SessionLimits
 from mcpyard.bridges.openenv.served_tasks import ServedTasks
 from mcpyard.bridges.openenv.session import END_TURN
-from mcpyard.bridges.openenv.sessions import SessionLimits, SessionPool
+from mcpyard.bridges.openenv.sessions import SessionPool
 from mcpyard.deadline import interrupt_slow_tools
 from mcpyard.env_server.pages import use_utc
 from mcpyard.errors import InputError, Mistake, Notify, Problem
+from mcpyard.reports.run_recorder import RunRecorder
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.task import Task
@@ -43,9 +46,11 @@ async def serving_openenv(
     *,
     host: str = "127.0.0.1",
     port: int = 0,
+    access: Access | None = None,
+    output: Path | None = None,
 ) -> AsyncIterator[OpenEnvServer]:
-    """Check the tasks, and serve them all for as long as the context lasts."""
-    access = _access_rules(host)
+    """Check the tasks, and serve them all for as long as the context lasts. Save episodes to `output`."""
+    access = access or _access_rules(host)
     notify_once = lru_cache(1024)(notify)  # Thousands of episodes may meet the same bug.
 
     checked = TaskSet.of(tasks).representatives
@@ -53,7 +58,10 @@ async def serving_openenv(
         await runtime.prepare(checked)
         await _refuse_tools_named_end_turn(runtime, checked)
 
-        sessions = SessionPool(runtime, ServedTasks(tasks), limits, notify_once)
+        recorder = None
+        if output is not None:
+            recorder = RunRecorder(output)
+        sessions = SessionPool(runtime, ServedTasks(tasks), limits, notify_once, recorder)
         app = openenv_app(sessions, access)
         listener = asgi_server.listen(host, port)
         async with sessions.expiring(), asgi_server.serving(app, listener, **_uvicorn_settings(limits)):

@@ -4,11 +4,15 @@ import secrets
 from contextlib import AsyncExitStack, suppress
 from typing import Any, NamedTuple
 
+from anyio import to_thread
+
 from mcpyard.bridges.openenv.refusal import RefusedMessage
 from mcpyard.bridges.openenv.served_tasks import ServedTasks
 from mcpyard.bridges.openenv.steps import Step, call_step, final_step, message_step, reset_step
 from mcpyard.errors import InputError, Notify, YardError
-from mcpyard.interfaces import ToolListing
+from mcpyard.interfaces import AgentAnswer, ToolListing
+from mcpyard.reports.run_recorder import RunRecorder
+from mcpyard.results import Result
 from mcpyard.runner.running_episode import RunningEpisode
 from mcpyard.runner.runtime import Runtime
 from mcpyard.task import Task
@@ -40,11 +44,20 @@ class _CurrentEpisode(NamedTuple):
 class TrainerSession:
     """The episodes that one client drives. Its methods must not run concurrently."""
 
-    def __init__(self, runtime: Runtime, tasks: ServedTasks, notify: Notify, *, needs_reset: bool) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        tasks: ServedTasks,
+        notify: Notify,
+        *,
+        needs_reset: bool,
+        recorder: RunRecorder | None = None,
+    ) -> None:
         """Unless the session `needs_reset`, its first call starts an episode of the first task."""
         self._runtime = runtime
         self._tasks = tasks
         self._notify = notify
+        self._recorder = recorder
         self._needs_reset = needs_reset
         self._current: _CurrentEpisode | None = None
         self._task: Task | None = None
@@ -107,6 +120,9 @@ class TrainerSession:
         episode = current.episode
         self._step_count += 1
 
+        if tool == END_TURN["name"] and arguments.get("stop") is True:  # The trainer has cut the model off.
+            episode.record(episode.prompt, AgentAnswer("", "stopped"))
+            return await self._finish(episode, tool)
         if tool == END_TURN["name"]:
             return await self._end_turn(current, arguments.get("response"))
         if tool == MESSAGE_TOOL and episode.task.has_user:
@@ -176,11 +192,30 @@ class TrainerSession:
         return current
 
     async def _finish(self, episode: RunningEpisode, tool: str) -> Step:
+        if self._recorder is None:
+            step = await self._grade(episode, tool)
+        else:
+            step = await self._grade_and_save(episode, tool, self._recorder)
+        await self.drop_episode("The episode has ended. Call reset.")
+        return step
+
+    async def _grade(self, episode: RunningEpisode, tool: str) -> Step:
+        """Return the last step. A verdict costs less than a whole result."""
         try:
             verdict = await episode.final_verdict()
         except YardError as error:
-            verdict = None
-            [reason] = episode.error_result(error).reasons
-            self._notify(f"{episode.task.name}: {reason}")
-        await self.drop_episode("The episode has ended. Call reset.")
-        return final_step(tool, verdict)
+            return self._last_step(tool, episode.error_result(error))
+        return final_step(tool, "passed" if verdict.passed else "failed", verdict.score)
+
+    async def _grade_and_save(self, episode: RunningEpisode, tool: str, recorder: RunRecorder) -> Step:
+        result = await episode.finish()
+        try:
+            await to_thread.run_sync(recorder.save, episode.task, result)
+        except (InputError, YardError) as error:  # The reward is right all the same.
+            self._notify(f"An episode was not saved: {error}")
+        return self._last_step(tool, result)
+
+    def _last_step(self, tool: str, result: Result) -> Step:
+        if result.status == "error":
+            self._notify(f"{result.task}: {result.reasons[0]}")
+        return final_step(tool, result.status, result.score)

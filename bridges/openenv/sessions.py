@@ -2,29 +2,20 @@
 
 import asyncio
 import secrets
-import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
 from typing import Any
 
+from mcpyard.bridges.openenv.limits import SessionLimits
 from mcpyard.bridges.openenv.refusal import RefusedMessage
 from mcpyard.bridges.openenv.served_tasks import ServedTasks
 from mcpyard.bridges.openenv.session import TrainerSession
 from mcpyard.errors import Notify
+from mcpyard.reports.run_recorder import RunRecorder
 from mcpyard.runner.runtime import Runtime
 
 _CLOSED = "The session is closed."
 _MAX_SWEEP_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class SessionLimits:
-    """How many sessions may be open, and for how long an idle one keeps its episode."""
-
-    max_sessions: int
-    idle_seconds: float
-    clock: Callable[[], float] = time.monotonic
 
 
 class SessionSlot:
@@ -103,8 +94,16 @@ class SessionSlot:
 class SessionPool:
     """Creates, finds and closes sessions."""
 
-    def __init__(self, runtime: Runtime, tasks: ServedTasks, limits: SessionLimits, notify: Notify) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        tasks: ServedTasks,
+        limits: SessionLimits,
+        notify: Notify,
+        recorder: RunRecorder | None = None,
+    ) -> None:
         self.tasks = tasks
+        self._recorder = recorder
         self._runtime = runtime
         self._limits = limits
         self._notify = notify
@@ -116,7 +115,9 @@ class SessionPool:
             message = f"All {self._limits.max_sessions} sessions are in use. Close some."
             raise RefusedMessage(message, "CAPACITY_REACHED")
 
-        session = TrainerSession(self._runtime, self.tasks, self._notify, needs_reset=needs_reset)
+        session = TrainerSession(
+            self._runtime, self.tasks, self._notify, needs_reset=needs_reset, recorder=self._recorder
+        )
         slot = SessionSlot(session, self._limits)
         self._slots[slot.id] = slot
         return slot

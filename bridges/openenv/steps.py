@@ -4,8 +4,8 @@ from typing import Any
 
 from mcpyard.calls import Reply
 from mcpyard.interfaces import ToolListing
+from mcpyard.results import Status
 from mcpyard.task import Task
-from mcpyard.verdict import Verdict
 
 Step = dict[str, Any]
 
@@ -44,18 +44,12 @@ def message_step(tool: str, message: str) -> Step:
     return _step(observation | {"metadata": metadata}, metadata=metadata)
 
 
-def final_step(tool: str, verdict: Verdict | None) -> Step:
+def final_step(tool: str, status: Status, reward: float | None) -> Step:
     """Return the step with the reward. The reasons would give the expectations away, so it has none.
 
-    An episode that could not be graded has no verdict.
+    An episode that could not be graded has no reward.
     """
-    if verdict is None:
-        reward = None
-        metadata = {"status": "error"}
-    else:
-        reward = verdict.score
-        metadata = {"status": "passed" if verdict.passed else "failed"}
-
+    metadata = {"status": status}
     tool_result = _tool_result("The episode has ended.", {"reward": reward, "done": True})
     observation = {"tool_name": tool, "result": tool_result, "error": None, "metadata": metadata}
     return _step(observation, reward=reward, done=True, metadata=metadata)

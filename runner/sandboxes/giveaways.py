@@ -36,6 +36,7 @@ _RECORD_KEYS = (
 _EXPORT_STARTS = re.compile(
     rb"run,task,attempt,status,score,"
     rb'|<\?xml [^>]*>\s*<testsuites name="mcpyard"'
+    rb'|\{"task":"[^"]*","attempt":[0-9]+,"reward":[^,]*,"messages":'  # report --sft.
     rb"|<!doctype html>.*<title>mcpyard</title>"
     rb'|schema_version = .*\nmcpyard_checksum = "'  # Harbor's task.toml.
     rb'|environment_name = "mcpyard"\n\Z',  # AgentEnv's env.toml.

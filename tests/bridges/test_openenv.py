@@ -18,8 +18,8 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect
 
+from mcpyard.bridges.openenv.limits import SessionLimits
 from mcpyard.bridges.openenv.server import serving_openenv
-from mcpyard.bridges.openenv.sessions import SessionLimits
 from mcpyard.errors import InputError
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.task_files import load_tasks

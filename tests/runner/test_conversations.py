@@ -23,8 +23,8 @@ from mcpyard.agent.scripted import ScriptedAgent
 from mcpyard.authoring.conversations import repeat_agent
 from mcpyard.authoring.pytest_server import background_runtime
 from mcpyard.bridges.exports.formats import export_tasks
+from mcpyard.bridges.openenv.limits import SessionLimits
 from mcpyard.bridges.openenv.server import serving_openenv
-from mcpyard.bridges.openenv.sessions import SessionLimits
 from mcpyard.changes import state_hash
 from mcpyard.env_server.running_dialogue import RemoteStage
 from mcpyard.reports.atif import trajectory

@@ -146,12 +146,12 @@ def test_a_run_and_each_part_of_it_is_refused():
 
 def test_each_export_is_refused():
     shutil.copytree(ROOT / "tests/run_format_1", "run")
-    cli("report", "run", "--csv", "csv/a", "--junit", "junit/a")
+    cli("report", "run", "--csv", "csv/a", "--junit", "junit/a", "--sft", "sft/a")
     cli("view", "run", "--output", "page/a")
     cli("export", "harbor", "demo", "--output", "harbor")
     cli("export", "agentenv", "demo", "--output", "agentenv")
     parts = ("harbor/demo/solution/solve.py", "agentenv/agents/demo")
-    for mount in ("csv", "junit", "page", "harbor", "agentenv", *parts):
+    for mount in ("csv", "junit", "sft", "page", "harbor", "agentenv", *parts):
         assert "an export" in refusal(mount), mount
 
 

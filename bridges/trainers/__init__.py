@@ -1,0 +1,1 @@
+"""Our tasks in the trainers and evaluators that play them in their own process."""
