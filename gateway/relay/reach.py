@@ -68,6 +68,8 @@ def _check_history(part: Any) -> None:
     for name, value in part.items():
         if name == "tools":
             _check_tools(value)
+        elif name == "definition":  # Anthropic's way to add one tool in the middle of a conversation.
+            _check_tools([value])
         elif name in _FETCHED_FIELDS and isinstance(value, str):
             _check_inline(value)
         elif name not in (*_TOOL_DATA_FIELDS, *_CITATION_FIELDS):

@@ -46,6 +46,7 @@ REFUSED = [
     ("responses", {"prompt": {"id": "stored"}}),
     ("anthropic", {"tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]}),
     ("anthropic", {"tools": [{"type": "code_execution_20250825", "name": "code_execution"}]}),
+    ("anthropic", {"messages": user({"type": "tool_addition", "tool": {"definition": SEARCH}})}),
     ("anthropic", {"mcp_servers": [{"type": "url", "url": URL}]}),
     ("anthropic", {"messages": user({"type": "tool_result", "content": [IMAGE_BY_URL]})}),
 ]
