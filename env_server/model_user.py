@@ -84,7 +84,8 @@ def ask_model_blocking(keys: UserKeys, messages: list[Json], tools: list[Json]) 
     from anyio.from_thread import start_blocking_portal  # An `Episode` needs it for nothing else.
 
     with start_blocking_portal() as portal:
-        return portal.call(ask_model, None, keys, messages, tools)
+        answer: Message = portal.call(ask_model, None, keys, messages, tools)
+    return answer
 
 
 def _call_and_result(call: Call) -> list[Json]:

@@ -18,6 +18,7 @@ from mcpyard.bridges.openenv.session import END_TURN
 from mcpyard.bridges.openenv.sessions import SessionPool
 from mcpyard.deadline import interrupt_slow_tools
 from mcpyard.env_server.pages import use_utc
+from mcpyard.env_server.task_models import checked_services
 from mcpyard.errors import InputError, Mistake, Notify, Problem
 from mcpyard.reports.run_recorder import RunRecorder
 from mcpyard.runner.runtime import Runtime
@@ -54,6 +55,7 @@ async def serving_openenv(
     notify_once = lru_cache(1024)(notify)  # Thousands of episodes may meet the same bug.
 
     checked = TaskSet.of(tasks).representatives
+    checked_services(checked)
     async with await Runtime.without_agents(checked, sandbox, notify) as runtime:
         await runtime.prepare(checked)
         await _refuse_tools_named_end_turn(runtime, checked)

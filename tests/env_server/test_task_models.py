@@ -9,7 +9,7 @@ from support import mcpyard
 
 
 @pytest.mark.e2e
-@pytest.mark.parametrize("wire", [[]])
+@pytest.mark.parametrize("wire", [[], ["--openenv"]])
 def test_serve_refuses_a_model_user_with_no_service(wire):
     keys = {"prompt": "Hi.", "environment": "items", "expect": [{"added": "items"}]}
     Path("task.json").write_text(json.dumps(keys | {"user": {"model": "m", "brief": "Be brief."}}))
