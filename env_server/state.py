@@ -166,18 +166,23 @@ class State:
             raise ToolError(f"Unknown tool: {name}")
 
         timer = Timer(self._limits.call_seconds, "the tool")
-        parsed, key = timer.run(partial(tool.parse, arguments))  # A validator is the author's code too.
-        if key in self._keyed_calls:
-            return self._repeat(self._keyed_calls[key], name, arguments)
-        if key:
-            arguments = copy.deepcopy(arguments)  # The tool may change the lists that it is given.
-
-        work = partial(self._run, tool, parsed)
-        reply, changes = self._store.transact(work, read_only=tool.read_only, timer=timer)
+        work = partial(self._answer, name, tool, arguments)
+        (reply, keyed_calls), changes = self._store.transact(work, read_only=tool.read_only, timer=timer)
         reply.changes = changes
-        if key:
-            self._keyed_calls[key] = KeyedCall(name, arguments, reply.text)
+        self._keyed_calls.update(keyed_calls)
         return reply
+
+    def _answer(self, name: str, tool: Tool, arguments: dict[str, Any]) -> tuple[Reply, dict[str, KeyedCall]]:
+        """Return a call's reply, and the idempotency key that it uses up if it commits."""
+        parsed, key = tool.parse(arguments)  # A validator is the author's code too, so it is timed.
+        if not key:
+            return self._run(tool, parsed), {}
+        if key in self._keyed_calls:
+            return self._repeat(self._keyed_calls[key], name, arguments), {}
+
+        as_given = copy.deepcopy(arguments)  # The tool may change the lists that it is given.
+        reply = self._run(tool, parsed)
+        return reply, {key: KeyedCall(name, as_given, reply.text)}
 
     def _repeat(self, first: KeyedCall, name: str, arguments: dict[str, Any]) -> Reply:
         """Answer a call whose idempotency key has been used before."""

@@ -15,7 +15,7 @@ from mcpyard.grader.candidates import Candidates
 from mcpyard.grader.greedy import pair_greedily
 from mcpyard.grader.row_index import RowIndex
 from mcpyard.grader.searching import SearchTooLong, WorkLimit
-from mcpyard.grader.sharing import Merit, RowMatching, share_out
+from mcpyard.grader.sharing import Merit, RowMatching, is_undisputed, share_out, share_out_undisputed
 from mcpyard.grader.symmetry import interchangeable
 from mcpyard.task_keys import TaskKeys
 
@@ -29,6 +29,9 @@ REFINING_STEPS = 500_000
 def read_changes(task: TaskKeys, changes: Sequence[Change]) -> RowMatching:
     """Return the matching that gives the best score. If all give 0, return one that shows what is wrong."""
     index = RowIndex(task, changes)
+    if not index.parents and is_undisputed(index):
+        return share_out_undisputed(index)
+
     work = WorkLimit(MAX_STEPS)
     if not index.parents:
         return share_out(index, index.fitting, {}, work)

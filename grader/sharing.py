@@ -51,12 +51,40 @@ def share_out(
     flow = _fullest_flow(index, change_fits, first=[])
     if _unmet_rivals(index, flow):
         flow = _fullest_flow(index, change_fits, first=_weightiest_set(index, change_fits, flow, work))
+    return RowMatching(flow.takers(), change_fits, named, _merit(index, flow.taken))
 
+
+def is_undisputed(index: RowIndex) -> bool:
+    """Return whether no change fits two rules, which is so in most episodes."""
+    seen: set[int] = set()
+    for changes in index.fitting:
+        if not seen.isdisjoint(changes):
+            return False
+        seen |= changes
+    return True
+
+
+def share_out_undisputed(index: RowIndex) -> RowMatching:
+    """Return what `share_out` would if there is no ref and no dispute: each rule takes its first changes."""
+    takers: list[int | None] = [None] * len(index.changes)
+    change_fits: list[Fits] = [()] * len(index.changes)
+    taken = [0] * len(index.rules)
+    for rule, changes in enumerate(index.fitting):
+        for change in sorted(changes):
+            change_fits[change] = (rule,)
+            if taken[rule] < index.most[rule]:
+                takers[change] = rule
+                taken[rule] += 1
+    return RowMatching(takers, change_fits, {}, _merit(index, taken))
+
+
+def _merit(index: RowIndex, taken: list[int]) -> Merit:
+    """Return the merit of a matching in which each rule has taken so many changes."""
     weight_met = 0
     for rule, weight in enumerate(index.weights):
-        if flow.taken[rule] >= index.least[rule]:
+        if taken[rule] >= index.least[rule]:
             weight_met += weight
-    return RowMatching(flow.takers(), change_fits, named, Merit(sum(flow.taken), weight_met))
+    return Merit(sum(taken), weight_met)
 
 
 def _named_rows(index: RowIndex, paired: Mapping[int, int | None]) -> Named:

@@ -10,8 +10,8 @@ from starlette import status
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route, Router, WebSocketRoute
-from starlette.types import ASGIApp
+from starlette.routing import BaseRoute, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocket, WebSocketDisconnect, WebSocketState
 
 from mcpyard.access import Access, AccessMiddleware
@@ -42,9 +42,14 @@ def openenv_app(sessions: SessionPool, access: Access) -> ASGIApp:
         exception_handlers={404: _no_such_page, ClientDisconnect: _incomplete_body},
         max_body_size=sessions.tasks.max_request_bytes,
     )
-    # The WebSocket needs none of the HTTP middleware, which each of its messages would pass through.
-    websocket_route = WebSocketRoute("/ws", partial(_serve_websocket, sessions))
-    app = Router([websocket_route], redirect_slashes=False, default=http_app)
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        # The WebSocket needs none of the middleware, which each of its messages would pass through.
+        if scope["type"] == "websocket" and scope["path"] == "/ws":
+            await _serve_websocket(sessions, WebSocket(scope, receive, send))
+        else:
+            await http_app(scope, receive, send)
+
     return AccessMiddleware(app, access, is_public=lambda path: path == "/health")
 
 
@@ -94,7 +99,10 @@ def _json_response(value: Any, status_code: int = 200) -> Response:
 
 async def _serve_websocket(sessions: SessionPool, websocket: WebSocket) -> None:
     """Serve a new session, which ends with the WebSocket, or join one that was created over HTTP."""
-    session_id = websocket.query_params.get("session_id")
+    session_id = None
+    if websocket.scope["query_string"]:
+        session_id = websocket.query_params.get("session_id")
+
     with suppress(WebSocketDisconnect):
         await websocket.accept()
         try:

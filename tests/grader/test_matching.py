@@ -10,6 +10,9 @@ from mcpyard import Change, Episode, Task
 from mcpyard.errors import PermanentError
 from mcpyard.grader import matching
 from mcpyard.grader.grading import grade
+from mcpyard.grader.row_index import RowIndex
+from mcpyard.grader.searching import WorkLimit
+from mcpyard.grader.sharing import is_undisputed, share_out, share_out_undisputed
 from mcpyard.verdict import Evidence
 
 REF_COLUMNS = ("a", "b")
@@ -152,6 +155,20 @@ def compare_with_brute_force(seed):
 def test_the_score_is_that_of_a_brute_force_pairing():
     scores = [compare_with_brute_force(seed) for seed in range(200)]
     assert min(scores.count(0), scores.count(1), sum(0 < score < 1 for score in scores)) >= 10
+
+
+def test_undisputed_changes_are_shared_as_the_flow_would_share_them():
+    compared = 0
+    for seed in range(100):
+        chance = random.Random(seed)
+        rules = [rule | {"refs": {}} for rule in random_rules(chance)[:3]]
+        rows = random_rows(chance, rules)
+        changes = [Change.between(row["table"], {"id": row["id"]}, None, row) for row in rows]
+        index = RowIndex(as_task(rules, True), changes)
+        if is_undisputed(index):
+            compared += 1
+            assert share_out_undisputed(index) == share_out(index, index.fitting, {}, WorkLimit(10**6)), seed
+    assert 10 <= compared <= 90
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=lambda shape: shape.__name__)
