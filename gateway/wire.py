@@ -1,4 +1,4 @@
-"""HTTP/1.1 on a pair of streams, for both sides of the proxy. h11 does the parsing.
+"""HTTP/1.1 on a pair of streams, for both sides of the proxy.
 
 A general client costs more CPU than the tool call that it carries, and a general server can neither sit
 on a sandbox's tunnel nor cut a connection on purpose. Messages are always framed anew on the way out.
@@ -6,36 +6,24 @@ on a sandbox's tunnel nor cut a connection on purpose. Messages are always frame
 
 import asyncio
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from http.client import responses
 
-import h11
-
+from mcpyard.gateway.wire_parser import MAX_HEAD_BYTES as MAX_HEAD_BYTES
+from mcpyard.gateway.wire_parser import Headers as Headers
+from mcpyard.gateway.wire_parser import HttpError as HttpError
+from mcpyard.gateway.wire_parser import MessageParser, encode_head
 from mcpyard.streams import Writer
 
 ARRIVAL_SECONDS = 10.0
 """A request must be whole this long after its first byte."""
-MAX_HEAD_BYTES = 2**16
 
 LAST_CHUNK = b"0\r\n\r\n"
 CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 
-_READ_BYTES = 2**16
-_HEAD_TOO_LARGE = "The headers are larger than 64 KiB."
 _HOP_BY_HOP_HEADERS = frozenset(
     {"connection", "content-length", "expect", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
 )
-
-Headers = list[tuple[str, str]]
-
-
-class HttpError(Exception):
-    """A message that breaks HTTP or a limit, with the status that says so."""
-
-    def __init__(self, status: int, reason: str) -> None:
-        super().__init__(reason)
-        self.status = status
-
 
 BROKEN = (OSError, EOFError, HttpError)
 """What reading from a peer can raise."""
@@ -82,76 +70,69 @@ class HttpResponse(HttpMessage):
 class BodyReader:
     """Reads the body of the message whose head was parsed last."""
 
-    def __init__(self, reader: asyncio.StreamReader, parser: h11.Connection, declared_bytes: int) -> None:
-        self._reader = reader
+    def __init__(self, parser: MessageParser, declared_bytes: int, *, ends_at_eof: bool = False) -> None:
         self._parser = parser
         self._declared_bytes = declared_bytes
+        self._ends_at_eof = ends_at_eof
 
     async def stream(self) -> AsyncIterator[bytes]:
         """Yield the body's bytes as they arrive. Trailers are dropped."""
-        while True:
-            event = await _next_event(self._reader, self._parser)
-            if not isinstance(event, h11.Data):
-                return
-            yield bytes(event.data)
+        while piece := await self._next_piece():
+            yield piece
 
     async def read(self, limit: int) -> bytes:
         """Return the whole body, or raise `HttpError` as soon as it is known to be over the limit."""
-        too_large = f"The body is larger than {limit} bytes."
         if self._declared_bytes > limit:
-            raise HttpError(413, too_large)
+            raise _too_large(limit)
 
         body = bytearray()
-        async for piece in self.stream():
+        while piece := await self._next_piece():
             body += piece
             if len(body) > limit:
-                raise HttpError(413, too_large)
+                raise _too_large(limit)
         return bytes(body)
+
+    async def _next_piece(self) -> bytes:
+        try:
+            return await self._parser.next_piece()
+        except EOFError:
+            if self._ends_at_eof:
+                return b""
+            raise
 
 
 class RequestReader:
     """Reads the requests that arrive on one connection: for each, `read_head` and then `read_body`."""
 
     def __init__(self, reader: asyncio.StreamReader) -> None:
-        self._reader = reader
-        self._parser = _new_parser(h11.SERVER)
+        self._parser = MessageParser(reader, reads_requests=True)
 
     async def wait_for_request(self) -> bool:
         """Wait for the first bytes of the next request. Return False if the client has closed instead."""
-        buffered, _ = self._parser.trailing_data
-        if buffered:
-            return True
-
-        data = await self._reader.read(_READ_BYTES)
-        self._parser.receive_data(data)
-        return bool(data)
+        try:
+            while self._parser.is_idle:
+                await self._parser.receive()
+        except EOFError:
+            return False
+        return True
 
     async def read_head(self) -> HttpRequest:
         """Return the next request without its body, so that the caller can choose the body's limit."""
-        head = await _next_event(self._reader, self._parser)
-        assert isinstance(head, h11.Request)
-
-        is_http_1 = head.http_version in (b"1.0", b"1.1")
-        is_usual_method = head.method.isalpha() and head.method.isupper()
-        if not (is_http_1 and is_usual_method and head.target.startswith(b"/")):
+        head = await self._parser.next_head()
+        is_http_1 = head.version in ("1.0", "1.1")
+        if not (is_http_1 and head.method.isalpha() and head.target.startswith("/")):
             raise HttpError(400, "Not an HTTP/1.1 request.")
 
-        message = HttpMessage(_decoded_headers(head))
-        asks_to_close = "close" in message.header("connection").lower()
-        keep_alive = head.http_version == b"1.1" and not asks_to_close
-        path, _, query = head.target.decode("ascii").partition("?")
-        return HttpRequest(message.headers, head.method.decode("ascii"), path, query, keep_alive=keep_alive)
+        path, _, query = head.target.partition("?")
+        keep_alive = head.version == "1.1" and head.keep_alive
+        request = HttpRequest(head.headers, head.method, path, query, keep_alive=keep_alive)
+        _check_transfer_encoding(request)
+        return request
 
-    async def read_body(self, request: HttpRequest, limit: int) -> HttpRequest:
+    async def read_body(self, head: HttpRequest, limit: int) -> HttpRequest:
         """Return the request that `read_head` gave, with its body."""
-        body = await BodyReader(self._reader, self._parser, _declared_bytes(request)).read(limit)
-
-        # h11 pauses until it has sent a response itself. Ours go past it, so each request gets a new parser.
-        buffered, _ = self._parser.trailing_data
-        self._parser = _new_parser(h11.SERVER)
-        if buffered:
-            self._parser.receive_data(buffered)
-        return replace(request, body=body)
+        body = await BodyReader(self._parser, _declared_bytes(head)).read(limit)
+        return HttpRequest(head.headers, head.method, head.path, head.query, body, head.keep_alive)
 
 
 class ClientConnection:
@@ -160,92 +141,59 @@ class ClientConnection:
     def __init__(self, reader: asyncio.StreamReader, writer: Writer) -> None:
         self._reader = reader
         self._writer = writer
-        self._parser = _new_parser(h11.CLIENT)
+        self._parser = MessageParser(reader, reads_requests=False)
+        self._is_kept_alive = False
 
     @property
     def is_reusable(self) -> bool:
         """Whether the last response was read to its end, and the server has kept the connection open."""
-        is_idle = self._parser.our_state is h11.DONE and self._parser.their_state is h11.DONE
-        surplus, _ = self._parser.trailing_data
-        return is_idle and not surplus and not self._reader.at_eof() and not self._writer.is_closing()
+        is_idle = self._is_kept_alive and self._parser.is_idle
+        return is_idle and not self._reader.at_eof() and not self._writer.is_closing()
 
     async def request(self, method: str, target: str, headers: Headers, body: bytes) -> HttpResponse:
         """Send a request, and return the response as soon as its head has come."""
-        if self._parser.our_state is h11.DONE:
-            self._parser.start_next_cycle()
-        self._send(method, target, headers, body)
+        self._is_kept_alive = False
+        self._writer.write(_encode_request(method, target, headers, body))
 
-        head = await _next_event(self._reader, self._parser)
-        while not isinstance(head, h11.Response):  # An interim response, such as 100 Continue.
-            head = await _next_event(self._reader, self._parser)
+        head = await self._parser.next_head()
+        while head.status < 200:  # An interim response, such as 100 Continue.
+            await self._parser.next_piece()
+            head = await self._parser.next_head()
 
-        message = HttpMessage(_decoded_headers(head))
-        has_no_body = head.status_code in (204, 304)
+        message = HttpMessage(head.headers)
+        _check_transfer_encoding(message)
+        self._is_kept_alive = head.keep_alive
+        has_no_body = head.status in (204, 304)
         declared_bytes = 0 if has_no_body else _declared_bytes(message)
-        body_reader = BodyReader(self._reader, self._parser, declared_bytes)
-        return HttpResponse(message.headers, head.status_code, body_reader)
+        is_framed = message.header("content-length") or message.header("transfer-encoding")
+        body_reader = BodyReader(self._parser, declared_bytes, ends_at_eof=not is_framed)
+        return HttpResponse(head.headers, head.status, body_reader)
 
     def close(self) -> None:
         self._writer.close()
 
-    def _send(self, method: str, target: str, headers: Headers, body: bytes) -> None:
-        fields = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in _end_to_end(headers)]
-        fields.append((b"content-length", b"%d" % len(body)))
 
-        data = self._parser.send(h11.Request(method=method, target=target, headers=fields))
-        data += self._parser.send(h11.Data(body))
-        data += self._parser.send(h11.EndOfMessage())
-        self._writer.write(data)
-
-
-def _new_parser(role: type[h11.CLIENT] | type[h11.SERVER]) -> h11.Connection:
-    return h11.Connection(role, max_incomplete_event_size=MAX_HEAD_BYTES)
+def _encode_request(method: str, target: str, headers: Headers, body: bytes) -> bytes:
+    fields = [*_end_to_end(headers), ("content-length", str(len(body)))]
+    head = encode_head(f"{method} {target} HTTP/1.1", fields)
+    line_count = len(fields) + 2
+    if head.count(b"\r") != line_count or head.count(b"\n") != line_count:
+        raise HttpError(400, "A header holds a line break.")
+    return head + body
 
 
-async def _next_event(reader: asyncio.StreamReader, parser: h11.Connection) -> h11.Event:
-    """Read until h11 has an event. Raise `EOFError` if the peer leaves, and `HttpError` if it breaks HTTP."""
-    peer_has_closed = False
-    while True:
-        try:
-            event = parser.next_event()
-        except h11.RemoteProtocolError as error:
-            if peer_has_closed:
-                raise EOFError from None
-            raise _http_error(error) from None
-
-        if isinstance(event, h11.ConnectionClosed):
-            raise EOFError
-        if isinstance(event, h11.Event):
-            return event
-
-        data = await reader.read(_READ_BYTES)
-        peer_has_closed = not data
-        parser.receive_data(data)
-
-
-def _http_error(error: h11.RemoteProtocolError) -> HttpError:
-    if error.error_status_hint == 431:
-        return HttpError(431, _HEAD_TOO_LARGE)
-    return HttpError(error.error_status_hint, f"Not valid HTTP/1.1: {error!s:.200}.")
-
-
-def _decoded_headers(head: h11.Request | h11.Response) -> Headers:
-    """Return the headers as text. h11 limits only a head that is incomplete, so the size is checked here."""
-    fields = head.headers.raw_items()
-    size = sum(len(name) + len(value) + len(": \r\n") for name, value in fields)
-    if isinstance(head, h11.Request):
-        size += len(head.target)
-    if size > MAX_HEAD_BYTES:
-        raise HttpError(431, _HEAD_TOO_LARGE)
-
-    return [(name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in fields]
+def _check_transfer_encoding(message: HttpMessage) -> None:
+    if message.header("transfer-encoding").lower() not in ("", "chunked"):
+        raise HttpError(501, "The only transfer encoding is chunked.")
 
 
 def _declared_bytes(message: HttpMessage) -> int:
-    """Return the body's length as the headers give it, or 0 if they don't. h11 has checked its form."""
-    if message.header("transfer-encoding"):
-        return 0
-    return int(message.header("content-length") or 0)
+    """Return the body's length as the headers give it, or 0 if they don't. The parser has checked it."""
+    return int(message.header("content-length").lstrip("0") or 0)  # `int` refuses thousands of digits.
+
+
+def _too_large(limit: int) -> HttpError:
+    return HttpError(413, f"The body is larger than {limit} bytes.")
 
 
 # Writing responses. These keep no state, so that a fault can stop anywhere, and so that one exchange can
@@ -265,9 +213,7 @@ def encode_response(status: int, headers: Headers, body: bytes | None, *, last: 
     if last:
         fields.append(("connection", "close"))
 
-    head = f"HTTP/1.1 {status} {responses.get(status, '')}\r\n"
-    head += "".join([f"{name}: {value}\r\n" for name, value in fields])
-    return head.encode("latin-1") + b"\r\n" + (body or b"")
+    return encode_head(f"HTTP/1.1 {status} {responses.get(status, '')}", fields) + (body or b"")
 
 
 def encode_chunk(data: bytes) -> bytes:
