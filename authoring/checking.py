@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 from mcpyard.authoring.check_workers import CheckPlan, check_in_workers
 from mcpyard.authoring.draft_files import write_draft
-from mcpyard.authoring.draft_parts import draft_parts
+from mcpyard.authoring.draft_parts import DraftPart, draft_parts
 from mcpyard.authoring.drafting import as_toml, draft_entries
 from mcpyard.authoring.holes import CheckReport
 from mcpyard.authoring.playing import play_script
@@ -95,15 +95,19 @@ async def draft_tasks(
         raise InputError(*problems)
 
 
-async def _draft_task(runtime: Runtime, task: Task, write: bool) -> str:
+async def parts_to_draft(runtime: Runtime, task: Task) -> list[DraftPart]:
+    """Play a task's solution and return its changes by turn. Raise `InputError` if it stops or crashes."""
     result = await play_script(runtime, task, task.script or Script())
     if result.bugs:
         what = f"a tool crashed:\n{result.bugs[0].rstrip()}\n"
         raise task.error([Mistake(("solution",), what, "Correct the tool.")])
     if result.ending_detail:
         raise task.error([Mistake(("solution",), result.ending_detail, "")])
+    return await draft_parts(runtime, task, result)
 
-    parts = await draft_parts(runtime, task, result)
+
+async def _draft_task(runtime: Runtime, task: Task, write: bool) -> str:
+    parts = await parts_to_draft(runtime, task)
     if write:
         drafts = write_draft(task, parts)
     else:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from mcpyard.authoring.draft_parts import DraftPart
-from mcpyard.authoring.drafting import as_inline_table, as_toml, draft_entries
+from mcpyard.authoring.drafting import as_toml, as_toml_value, draft_entries
 from mcpyard.documents import Document
 from mcpyard.errors import InputError, Mistake, Problem, Where, YardError
 from mcpyard.files import write_bytes
@@ -168,7 +168,7 @@ def _toml_insertions(text: str, entries: list[Entry], where: Where) -> Iterator[
         for match in _TURN_HEADER.finditer(text):
             yield match.start(), as_toml(entries, where) + "\n"
 
-    items = "".join(f"\n    {as_inline_table(entry)}," for entry in entries)
+    items = "".join(f"\n    {as_toml_value(entry)}," for entry in entries)
     for match in _EXPECT_LIST.finditer(text):
         yield match.end(), items + _break_after(text, match.end())
 

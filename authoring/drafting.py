@@ -61,9 +61,9 @@ def as_toml(entries: list[Entry], part: Where = ()) -> str:
     return "\n".join(tables)
 
 
-def as_inline_table(entry: Entry) -> str:
-    """Return an expectation as one line of TOML."""
-    return show_wanted(entry, _toml)
+def as_toml_value(value: Any) -> str:
+    """Return a JSON value with no null in it, such as an expectation, as one line of TOML."""
+    return show_wanted(value, _toml)
 
 
 def _toml(value: Any) -> str:

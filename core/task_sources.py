@@ -128,6 +128,11 @@ def _in_folder(folder: Path) -> Sequence[Found]:
     return task_files_in(folder)
 
 
+def is_task_file_name(name: str) -> bool:
+    """Return whether a TOML file of this name can be a task of its folder."""
+    return name not in (*_NOT_TASKS, SUITE_FILE)
+
+
 def task_files_in(folder: Path) -> list[Document | Path]:
     """Return every TOML file in a folder, except suites, those of other tools and a task's seed."""
     visible = (path for path in folder.glob("[!.]*") if path.name not in _NOT_TASKS)
