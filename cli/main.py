@@ -18,6 +18,7 @@ COMMANDS = {
     "run": "run an agent on tasks, and grade each episode",
     "serve": "serve tasks to your own MCP client, and grade what it did",
     "new": "start a new environment and task in a folder",
+    "play": "play the agent in the browser, and save that as a task",
     "check": "find a task's mistakes, and the wrong runs that its grader would pass",
     "lock": "pin a suite's tasks with a hash of each",
     "replay": "play saved episodes again, and show the first difference",
