@@ -41,7 +41,7 @@ class RunningServer:
         async def make() -> RunningServer:
             return cls(str(address))
 
-        return await run.shared((cls, str(address)), make)
+        return await run.shared(("running server", str(address)), make)
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:

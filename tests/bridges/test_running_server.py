@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+import ssl
+import subprocess
 import sys
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from mcpyard import InputError
 from mcpyard.agent.nop import Nop
 from mcpyard.bridges import running_server
 from mcpyard.bridges.tables import as_table, hash_tables
-from mcpyard.errors import PermanentError
+from mcpyard.errors import PermanentError, YardError
 from mcpyard.runner.episode import run_episode
 from mcpyard.runner.job import Job
 from mcpyard.runner.runtime import Runtime
@@ -117,6 +119,21 @@ async def test_a_secret_that_is_missing_or_refused_is_named_and_not_shown(server
     async with Runtime(Providers.plain_processes()) as runtime:
         result = await run_episode(runtime, task_on(server), Nop())
     assert (result.status, "HTTP 401" in result.reasons[0]) == ("error", True)
+
+
+async def test_https_needs_a_certificate_that_the_machine_trusts(monkeypatch):
+    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -keyout key.pem -out cert.pem"
+    subprocess.run([*make.split(), "-addext", "subjectAltName=IP:127.0.0.1"], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain("cert.pem", "key.pem")
+    monkeypatch.setenv("MCPYARD_SECRET_NOTES", TOKEN)
+
+    with notes_server(tls) as server:
+        task = task_on(server, {"url": server.url.replace("http:", "https:")})
+        with pytest.raises(YardError, match="CERTIFICATE_VERIFY_FAILED"):
+            await played(task, ADD)
+        monkeypatch.setenv("SSL_CERT_FILE", str(Path("cert.pem").absolute()))
+        assert (await played(task, ADD)).status == "passed"
 
 
 async def test_an_expired_session_is_renewed_and_the_call_runs_once(server):

@@ -89,8 +89,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def notes_server():
+def notes_server(tls=None):
     with NotesServer() as server:
+        if tls is not None:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
             yield server
