@@ -1,6 +1,7 @@
 """The example tasks, on the real servers: the solution passes, and wrong agents fail."""
 
 import json
+import os
 import shutil
 import subprocess
 import tomllib
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import engines
-from support import PATIENCE, ROOT, cli, json_lines, mcpyard, need_bwrap, peer
+from support import PATIENCE, ROOT, cli, json_lines, mcpyard, need, need_bwrap, peer
 
 pytestmark = pytest.mark.e2e
 
@@ -20,7 +21,7 @@ def example(name, **replacements):
         ROOT / "examples" / Path(name).parent,
         ".",
         dirs_exist_ok=True,
-        ignore=lambda *_: ["node_modules", ".venv"],
+        ignore=lambda *_: ["node_modules", ".venv", "cluster.tar"],
     )
     text = Path(f"{Path(name).name}.toml").read_text()
     for old, new in replacements.items():
@@ -64,6 +65,36 @@ def test_the_filesystem_server():
     reasons = statuses(task, copies=[copy], litters=[*task["solution"], call("create_directory", path=".x")])
     assert ("inbox/1041.txt" in reasons["copies"], ".x" in reasons["litters"]) == (True, True)
     checked = mcpyard("check", "right.json", timeout=3 * PATIENCE)
+    assert checked.returncode == 0, checked
+
+
+def test_the_git_server():
+    task = example("git/commit", **{".venv/bin": peer("servers")})
+    commit = task["solution"][-1]
+
+    def adding(*files):
+        return [call("git_add", repo_path="{state}", files=files), commit]
+
+    reasons = statuses(task, wrong_file=adding("notes.txt"), both=adding("."))
+    assert ("notes.txt" in reasons["wrong_file"], "notes.txt" in reasons["both"]) == (True, True)
+    checked = mcpyard("check", "right.json", timeout=10 * PATIENCE)
+    assert checked.returncode == 0, checked
+
+
+def test_a_server_on_postgres():
+    task = example("postgres/refund", **{".venv/bin": peer("servers")})
+    need_bwrap()
+    need(any(Path("/usr/lib/postgresql").glob("*/bin/initdb")), "Debian's postgresql is not installed")
+    not_root = ["unshare", "--map-user=nobody"] if os.geteuid() == 0 else []  # initdb refuses root.
+    subprocess.run([*not_root, "sh", "database.sh", "prepare"], check=True, timeout=PATIENCE)
+
+    reasons = statuses(
+        task,
+        wrong_row=[call("execute_query", query="UPDATE orders SET status = 'refunded' WHERE id = 1")],
+        builds=[*task["solution"], call("execute_query", query="CREATE TABLE backup ()")],
+    )
+    assert ("id = 1" in reasons["wrong_row"], "backup" in reasons["builds"]) == (True, True)
+    checked = mcpyard("check", "right.json", timeout=10 * PATIENCE)
     assert checked.returncode == 0, checked
 
 
