@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mcpyard import Episode, InputError, load_task
+from mcpyard import Episode, InputError, TaskSet, load_task
 from mcpyard.authoring.play.server import MAX_REQUEST_BYTES, serving_console
 from mcpyard.authoring.play.start import load_start
 from mcpyard.authoring.play.task_file import task_document
@@ -239,3 +239,11 @@ async def test_no_model_is_asked_as_the_user_or_as_a_judge():
     async with console_of("chat.json") as console:
         assert (await console.ask("view", *moves))["episode"]["status"] == "passed"
         assert tomllib.loads((await console.ask("check", *moves))["text"])["user"] == user
+
+
+def test_a_new_task_goes_beside_a_family_and_keeps_generated_rows(notes):
+    instance = TaskSet("notes/note_families.py").names[0]
+    start = load_start(f"notes/note_families.py:{instance}")
+    assert start.folder.resolve() == Path("notes").resolve()
+    assert start.setup_keys()["environment"] == "notes.py"
+    assert load_start("warehouse", generate=5).setup_keys()["generate"] == {"size": 5}
