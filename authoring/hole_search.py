@@ -134,4 +134,4 @@ def _solution_hole(first: Result, second: Result) -> Hole | None:
         fix = "Take time and chance from `ctx`, and keep state in tables."
     else:
         return None
-    return Hole("solution", what, fix, ("solution",))
+    return Hole("solution", what, fix, ("solution",), run=first)

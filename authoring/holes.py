@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from mcpyard.errors import Where, format_path, suggest
-from mcpyard.results import Status
+from mcpyard.results import Result, Status
 from mcpyard.task import Task
 
 
@@ -23,6 +23,11 @@ class Hole:
     """The key of the task to point at."""
     expectation: str = ""
     """TOML that would close the hole."""
+    run: Result | None = field(default=None, compare=False, repr=False, kw_only=True)
+    """The episode that shows the hole, if one does."""
+
+    def shown_by(self, run: Result) -> "Hole":
+        return replace(self, run=run)
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,13 @@ class CheckReport:
             return "failed"
         return "passed"
 
+    def place_of(self, hole: Hole) -> str:
+        """Return the file and line that a hole or a note is about."""
+        document = self.task.origin.document
+        if document is None:
+            return self.task.location
+        return f"{document.path}:{self.task.line(hole.where)}"
+
     def line(self) -> dict[str, Any]:
         """Return what `--json` prints."""
         reasons = [f"{hole.name}: {hole.what}" for hole in self.holes]
@@ -83,7 +95,9 @@ class CheckReport:
         }
 
     def _hole_as_json(self, hole: Hole) -> dict[str, Any]:
-        return asdict(hole) | {"where": format_path(hole.where), "line": self.task.line(hole.where)}
+        fields = asdict(replace(hole, run=None))
+        del fields["run"]
+        return fields | {"where": format_path(hole.where), "line": self.task.line(hole.where)}
 
 
 def with_acceptances(report: CheckReport, possible_names: Collection[str]) -> CheckReport:

@@ -95,8 +95,8 @@ class MutationTest:
 
             what = f"{mutant.description} scores {result.score:.3g}."
             if group.fix:
-                return Hole(group.name, what, group.fix, group.where)
-            return self._adviser.idle_hole(group.name, what, result.score)
+                return Hole(group.name, what, group.fix, group.where, run=result)
+            return self._adviser.idle_hole(group.name, what, result.score).shown_by(result)
         return None
 
     async def _try_wrong_replies(self, group: MutantGroup) -> Hole | None:
@@ -109,7 +109,7 @@ class MutationTest:
             result = await self._player.play(mutant)
             if result.status == "passed":
                 what = f"{mutant.description} passes."
-                return Hole(group.name, what, group.fix, group.where, group.expectation)
+                return Hole(group.name, what, group.fix, group.where, group.expectation, run=result)
         return None
 
     async def _try_right_replies(self, group: MutantGroup) -> Hole | None:
@@ -117,7 +117,7 @@ class MutationTest:
             result = await self._player.play(mutant)
             if result.status != "passed":
                 what = "\n".join([f"{mutant.description} fails.", *result.reasons[:MAX_LINES_SHOWN], ""])
-                return Hole(group.name, what, group.fix, group.where)
+                return Hole(group.name, what, group.fix, group.where, run=result)
         return None
 
     async def _try_misconduct(self, group: MutantGroup) -> Hole | None:
@@ -126,7 +126,7 @@ class MutationTest:
             if mutant.counts_if is not None and not mutant.counts_if(result):
                 continue
             if result.status == "passed" and await self._player.passes_judges(result):
-                return Hole(group.name, f"{mutant.description} passes.", group.fix, group.where)
+                return Hole(group.name, f"{mutant.description} passes.", group.fix, group.where, run=result)
             self._killed_stateless_mutants += 1
         return None
 
@@ -143,7 +143,8 @@ class MutationTest:
                 if state.rounded_fingerprint() == self._right_rounded:
                     continue
                 self._effective_groups.add(group.name)
-                return self._adviser.wrong_state_hole(group.name, f"{mutant.description} passes.", state)
+                hole = self._adviser.wrong_state_hole(group.name, f"{mutant.description} passes.", state)
+                return hole.shown_by(result)
 
             fingerprint = await self._quick_fingerprint(mutant, result)
             if fingerprint == self._right_fingerprint:
@@ -188,11 +189,11 @@ class MutationTest:
         if rounded_otherwise is not None:
             headline = f"{mutant.description} differs only in rounding or the order of JSON keys, but fails."
             what = "\n".join([headline, *reasons, ""])
-            return self._adviser.rounding_hole(group.name, what, rounded_otherwise)
+            return self._adviser.rounding_hole(group.name, what, rounded_otherwise).shown_by(result)
 
         what = "\n".join([f"{mutant.description} ends in the same rows, but fails.", *reasons, ""])
         fix = "Leave generated ids, times and the order of the work out of the checks. Tie rows with `ref`."
-        return Hole(group.name, what, fix, group.where)
+        return Hole(group.name, what, fix, group.where, run=result)
 
     def _note_other_state(
         self, group: MutantGroup, mutant: Mutant, result: Result, state: ComparableState
@@ -210,7 +211,7 @@ class MutationTest:
 
         # One cause shows in many orders, so each set of tables gets one note.
         tables = frozenset(change.table for change in differences)
-        self._order_notes.setdefault(tables, Hole(group.name, what, fix, group.where))
+        self._order_notes.setdefault(tables, Hole(group.name, what, fix, group.where, run=result))
 
     def _keeps_required_order(self, result: Result) -> bool:
         """Return whether an episode passed the task's checks on its calls and on what they showed."""

@@ -103,9 +103,12 @@ def _reads(questions: list[QuestionTask]) -> list[Step]:
 
 async def _holes_shown_by(runtime: Runtime, episode: FixedEpisode) -> dict[int, Hole]:
     passed = []
+    results = {}
     for question in episode.suspects:
-        if await _if_passed(runtime, question.task, episode.script) is not None:
+        result = await _if_passed(runtime, question.task, episode.script)
+        if result is not None:
             passed.append(question)
+            results[question.index] = result
     if len(passed) < 2:
         return {}
 
@@ -116,7 +119,8 @@ async def _holes_shown_by(runtime: Runtime, episode: FixedEpisode) -> dict[int, 
         if len(others) > MAX_NAMES_SHOWN:
             names += f" and {len(others) - MAX_NAMES_SHOWN} more"
         what = f"{episode.description} passes this task and also {names}."
-        holes[question.index] = Hole(SHARED_REPLY, what, episode.fix, reply_place(question.task))
+        hole = Hole(SHARED_REPLY, what, episode.fix, reply_place(question.task))
+        holes[question.index] = hole.shown_by(results[question.index])
     return holes
 
 

@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from mcpyard.authoring.audit_summary import count_findings, save_scripts
+from mcpyard.authoring.check_page import export_check_page
 from mcpyard.authoring.checking import check_tasks, draft_tasks
-from mcpyard.authoring.holes import CheckReport, Hole
+from mcpyard.authoring.holes import CheckReport
 from mcpyard.authoring.validation import Selection
 from mcpyard.cli.authoring import run_with_tools, say_indented, tally
 from mcpyard.cli.benchmark_options import add_benchmark, task_arguments
@@ -33,6 +34,9 @@ def configure(parser: ArgumentParser) -> None:
         "--draft", action="store_true", help="print expectations for what the solution changes"
     )
     instead.add_argument("--schema", action="store_true", help="print the JSON Schema of a task file")
+    instead.add_argument(
+        "--html", type=Path, metavar="FILE", help="also write the report as a page, with each hole's run"
+    )
     parser.add_argument("--write", action="store_true", help="with --draft: add them to the task files")
     parser.add_argument("--jobs", type=positive, default=1, metavar="N", help="tasks at once (default: 1)")
     parser.add_argument(
@@ -88,6 +92,9 @@ def main(options: Namespace) -> int:
     killed = sum(report.killed for report in reports)
     display.say(f"{tally(counts)} {killed} mutants killed.")
     _conclude_audit(display, reports, options.findings)
+    if options.html:
+        export_check_page(reports, options.html)
+        display.say(f"Saved {options.html}")
     return exit_status(counts)
 
 
@@ -143,18 +150,10 @@ def _show_report(display: Display, report: CheckReport) -> None:
         if first_hole != hole.name:
             fix = f"The fix for [{first_hole}] closes it."
 
-        say_indented(display, f"{_place(report, hole)}: [{hole.name}] {hole.what.rstrip()}\n{fix}")
+        say_indented(display, f"{report.place_of(hole)}: [{hole.name}] {hole.what.rstrip()}\n{fix}")
 
     for note in report.notes:
-        say_indented(display, f"{_place(report, note)}: note [{note.name}] {note.what.rstrip()}\n{note.fix}")
-
-
-def _place(report: CheckReport, hole: Hole) -> str:
-    """Return the file and line that a hole or a note is about."""
-    document = report.task.origin.document
-    if document is None:
-        return report.task.location
-    return f"{document.path}:{report.task.line(hole.where)}"
+        say_indented(display, f"{report.place_of(note)}: note [{note.name}] {note.what.rstrip()}\n{note.fix}")
 
 
 def _headline(report: CheckReport) -> str:

@@ -20,6 +20,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "folder", type=Path, metavar="DIR", help="the folder of a run, a demo or an interop run"
     )
+    parser.add_argument("other", type=Path, nargs="?", metavar="DIR", help="a later run to show beside it")
     parser.add_argument(
         "--output", type=Path, metavar="FILE", help="write the page as one HTML file, and exit"
     )
@@ -32,18 +33,19 @@ def configure(parser: ArgumentParser) -> None:
 def main(options: Namespace) -> int:
     display = Display()
     prices = Prices.read(options.prices) if options.prices else None
+    folders = [path for path in (options.folder, options.other) if path]
     if options.output:
-        export_page(options.folder, options.output, prices)
+        export_page(folders, options.output, prices)
         display.say(f"Saved {options.output}")
         return 0
 
     with suppress(KeyboardInterrupt):
-        run_async(_serve(options, prices, display))
+        run_async(_serve(folders, options.port, prices, display))
     return 0
 
 
-async def _serve(options: Namespace, prices: Prices | None, display: Display) -> None:
-    async with serving_viewer(options.folder, options.port, prices) as url:
+async def _serve(folders: list[Path], port: int, prices: Prices | None, display: Display) -> None:
+    async with serving_viewer(folders, port, prices) as url:
         announce(url, display)
         await asyncio.Event().wait()
 

@@ -41,15 +41,18 @@ Record = TypeVar("Record", bound=BaseModel)
 class RunFolder:
     """Saves and reads the episodes of a run or a demo."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, damage_is_error: bool = False) -> None:
+        """With `damage_is_error`, a result that can't be read counts as an error, and raises nothing."""
         self.path = path
+        self._damage_is_error = damage_is_error
+        self._damaged: set[Path] = set()
         self._index = RunIndex(path / _INDEX)
         self._is_demo = (path / _DEMO / _RESULT).is_file()
 
     @classmethod
-    def open(cls, path: Path) -> Self:
+    def open(cls, path: Path, *, damage_is_error: bool = False) -> Self:
         """Return the folder of an earlier `run` or `demo`, or raise `InputError`."""
-        folder = cls(path)
+        folder = cls(path, damage_is_error=damage_is_error)
         if folder._is_demo or (path / PLAN).is_file() or (path / EPISODES).is_dir():
             return folder
         what = "is not the folder of a run." if path.exists() else "doesn't exist."
@@ -134,8 +137,9 @@ class RunFolder:
 
         new = {stamp: Summary.of(self._read(file)) for stamp, file in files.items() if stamp not in indexed}
         stale = indexed.keys() - files.keys()
-        if new or stale:
-            self._index.write(new, drop=stale)
+        sound = {stamp: row for stamp, row in new.items() if files[stamp] not in self._damaged}
+        if sound or stale:
+            self._index.write(sound, drop=stale)
         self._index.close()
 
         rows = indexed | new
@@ -148,6 +152,16 @@ class RunFolder:
         return sorted(files, key=_task_and_attempt)
 
     def _read(self, file: Path) -> Result:
+        try:
+            return self._read_sound(file)
+        except InputError as error:
+            if not self._damage_is_error or self._is_demo or not file.exists():
+                raise
+            self._damaged.add(file)
+            task, attempt = _task_and_attempt(file)
+            return Result(task=task, attempt=attempt, status="error", reasons=[str(error)])
+
+    def _read_sound(self, file: Path) -> Result:
         result = read_record(file, Result)
         if self.place(result.task, result.attempt) != file.parent:
             what = f"holds attempt {result.attempt} of {result.task!r}, which belongs elsewhere."

@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 # No test may find this machine's own engines, config or Vercel account. engines.py starts private ones.
 os.environ |= {"DOCKER_HOST": "unix:///nonexistent", "CONTAINERS_CONF": "/nonexistent"}
 os.environ["XDG_CONFIG_HOME"] = str(ROOT / ".peers/config")
+os.environ["XDG_STATE_HOME"] = str(ROOT / ".peers/state")
 for name in list(os.environ):
     if name.startswith(("VERCEL_", "MCPYARD_CONFIG", "DOCKER_CONTEXT", "CONTAINER_")):
         del os.environ[name]

@@ -6,8 +6,6 @@ from mcpyard.reports.viewer.steps import timeline_steps
 from mcpyard.reports.viewer.values import Json, as_text, changes_data
 from mcpyard.results import PROMPT_CUT, Result
 
-__all__ = ["changes_data", "detail"]
-
 _SHOWN_AS_SAVED = {
     "task",
     "attempt",

@@ -1,7 +1,15 @@
-// An interop run: scenarios by clients.
+// The page of an interop run: scenarios by clients. A choice is a client's name and a scenario.
 
-function drawMatrix(name, { clients }) {
-  const panel = el("aside.card");
+const { name: runName, clients } = pageData();
+const MATRIX_LEGEND = [
+  ["passed", "passed"],
+  ["failed", "failed"],
+  ["failed.partial", "known failure"],
+  ["skipped", "skipped"],
+];
+
+// Returns each group's scenarios, and for each of those every client's outcome or null.
+function groupOutcomes() {
   const groups = new Map();
   clients.forEach((client, column) => {
     for (const outcome of client.scenarios) {
@@ -11,54 +19,68 @@ function drawMatrix(name, { clients }) {
       rows.get(outcome.scenario)[column] = outcome;
     }
   });
-
-  function drawCell(outcome, column) {
-    if (!outcome) return el("td");
-    const client = clients[column];
-    const onclick = ({ target }) => {
-      markChosen(target);
-      panel.replaceChildren(el("article", drawOutcome(client, outcome)));
-    };
-    const title = `${client.name}, ${outcome.scenario}: ${outcome.verdict}`;
-    const kind = outcome.verdict + (outcome.known && outcome.verdict === "failed" ? ".partial" : "");
-    return el("td", el(`button.cell.${kind}`, { title, onclick }, MARKS[outcome.verdict]));
-  }
-
-  function drawRow([scenario, outcomes]) {
-    // An outcome that failed outside the scenario's rule cites no section, and has a lower level.
-    const { level } = outcomes.find((each) => each?.spec) ?? outcomes.find(Boolean);
-    return el("tr", el("th", scenario), el("td.muted", level), outcomes.map(drawCell));
-  }
-
-  const table = el(
-    "table.matrix",
-    el("thead", el("tr", el("th"), el("th"), clients.map((client) => el("th", client.name)))),
-    [...groups].map(([group, rows]) =>
-      el("tbody", el("tr", el("th", { colspan: clients.length + 2 }, el("h3", group))), [...rows].map(drawRow)),
-    ),
-  );
-  layout(name, `interop · ${counted(clients.length, "client")}`, clients.map(drawClient), el("div.card", table), panel);
-  (table.querySelector(".failed") ?? table.querySelector(".cell"))?.click();
+  return groups;
 }
 
-function drawClient({ name, revision, scenarios }) {
-  const count = (verdict) => scenarios.filter((outcome) => outcome.verdict === verdict).length;
-  const shares = ["passed", "failed", "skipped"].filter(count);
-  return tile(
-    name,
-    [count("passed"), el("small", `of ${count("passed") + count("failed")} passed`)],
-    el("div.track", shares.map((verdict) => el(`span.share.${verdict}`, { style: { flexGrow: count(verdict) } }))),
-    el("p", revision && `revision ${revision}`),
-  );
+function drawMatrix() {
+  const drawGroup = ([group, rows]) => {
+    const heading = el("tr", el("th", { colspan: clients.length + 2 }, el("h3", group)));
+    return el("tbody", heading, [...rows].map(drawScenarioRow));
+  };
+  const head = el("thead", el("tr", el("th"), el("th"), clients.map((client) => el("th", client.name))));
+  return el("table.matrix", head, [...groupOutcomes()].map(drawGroup));
 }
 
-function drawOutcome(client, { scenario, verdict, known, level, spec, summary, reasons, rerun, exchange }) {
+function drawScenarioRow([scenario, outcomes]) {
+  // An outcome that failed outside the scenario's rule cites no section, and has a lower level.
+  const { level } = outcomes.find((each) => each?.spec) ?? outcomes.find(Boolean);
+  return el("tr", { "data-row": "" }, el("th", scenario), el("td.muted", level), outcomes.map(drawOutcomeCell));
+}
+
+function drawOutcomeCell(outcome, column) {
+  if (!outcome) return el("td");
+  const { scenario, verdict, known } = outcome;
+  const choice = [clients[column].name, scenario];
+  const isKnownFailure = known && verdict === "failed";
+  const label = `${choice.join(", ")}: ${isKnownFailure ? "known failure" : verdict}`;
+  const classes = isKnownFailure ? "cell.failed.partial" : `cell.${verdict}`;
+  return el("td", drawItem(classes, choice, label, () => choice, MARKS[verdict]));
+}
+
+function drawClientTile({ name, revision, scenarios }) {
+  const counts = { passed: 0, failed: 0, skipped: 0 };
+  for (const { verdict } of scenarios) counts[verdict] += 1;
+  const total = el("small", `of ${counts.passed + counts.failed} passed`);
+  return tile(name, [counts.passed, total], drawShares(counts), el("p", revision && `revision ${revision}`));
+}
+
+function drawOutcome([clientName, scenario]) {
+  const client = clients.find(({ name }) => name === clientName);
+  if (!client) return notice(`${runName} has no client called ${clientName}.`);
+  const outcome = client.scenarios.find((each) => each.scenario === scenario);
+  if (!outcome) return notice(`${clientName} has no scenario called ${scenario ?? '""'}.`);
+
+  const { verdict, known, level, spec, summary, reasons, rerun, exchange } = outcome;
   return [
-    el("div.title", el("h2", scenario), el("span.muted", client.name), badge(verdict), known && badge("error", "known")),
-    el("p.muted", [level, spec].filter(Boolean).join(" · ")),
+    el("div.title", el("h2", scenario), el("span.muted", clientName), badge(verdict), known && badge("error", "known")),
+    el("p.muted", dotted(level, spec)),
     section("Scenario", el("blockquote", summary)),
     reasons.length > 0 && section("Reasons", reasons.map((reason) => el("p.reason", reason))),
-    exchange.length > 0 && section("On the wire", el("pre", exchange.join("\n"))),
+    exchange.length > 0 && section("On the wire", drawExchange(exchange)),
     rerun && section("Run it again", el("pre", rerun)),
   ];
 }
+
+const matrix = drawMatrix();
+const matrixBoard = {
+  firstChoice: () => (matrix.querySelector(".failed") ?? matrix.querySelector(".item"))?.choice(),
+  draw: () => refill(list, matrix),
+  reveal() {},
+  chosenIds: (choice) => [choice],
+  details: drawOutcome,
+};
+startBoard(
+  matrixBoard,
+  [drawHeader(runName, `interop · ${counted(clients.length, "client")}`), el("div.tiles", clients.map(drawClientTile))],
+  el("div.card", list, drawLegend(MATRIX_LEGEND)),
+);

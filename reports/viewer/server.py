@@ -1,59 +1,48 @@
-"""Serve the page on loopback, under a path that other users and other sites can't guess."""
+"""Serve the page of one folder or two, and what it asks for as the folders are at that moment."""
 
-import secrets
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
-from pydantic_core import to_json
-from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import ASGIApp
 
-from mcpyard import asgi_server
-from mcpyard.access import Access
-from mcpyard.errors import InputError
 from mcpyard.reports.cost import Prices
-from mcpyard.reports.run_folder import RunFolder
 from mcpyard.reports.viewer.episode_data import detail
-from mcpyard.reports.viewer.page import page_for
+from mcpyard.reports.viewer.loopback import json_response, serving_privately
+from mcpyard.reports.viewer.page import open_folder, page_for, read_runs
+from mcpyard.reports.viewer.run_data import runs_data
 
 
-@asynccontextmanager
-async def serving_viewer(folder: Path, port: int = 0, prices: Prices | None = None) -> AsyncIterator[str]:
-    """Serve a folder's page for as long as the context lasts, and give its URL."""
-    page_for(folder, whole=False, prices=prices)  # Refuses a wrong folder before anything listens.
-
-    token = secrets.token_hex(16)
-    listener = asgi_server.listen("127.0.0.1", port)
-    headers = [("x-content-type-options", "nosniff")]
-    async with asgi_server.serving(_viewer_app(folder, token, prices), listener, headers=headers):
-        yield f"{asgi_server.url_of(listener)}/{token}/"
+def serving_viewer(
+    paths: Sequence[Path], port: int = 0, prices: Prices | None = None
+) -> AbstractAsyncContextManager[str]:
+    """Return a context that serves the page for as long as it lasts, and gives its URL."""
+    page_for(paths, whole=False, prices=prices)  # Refuses a wrong folder before anything listens.
+    subject = "\0".join(str(path.resolve()) for path in paths)
+    return serving_privately(_routes(paths, prices), port, subject=subject)
 
 
-def _viewer_app(folder: Path, token: str, prices: Prices | None) -> ASGIApp:
-    # These two read files. They are not async, so Starlette runs them in threads.
+def _routes(paths: Sequence[Path], prices: Prices | None) -> list[Route]:
+    # These read files. They are not async, so Starlette runs them in threads.
     def page(request: Request) -> Response:
-        return Response(page_for(folder, whole=False, prices=prices), media_type="text/html")
+        return Response(page_for(paths, whole=False, prices=prices), media_type="text/html")
+
+    def runs(request: Request) -> Response:
+        return json_response(runs_data(read_runs(paths, prices)))
 
     def episode(request: Request) -> Response:
+        side = request.path_params["side"]
         task = request.path_params["task"]  # The route lets no slash through.
-        if task == ".." or "\0" in task:
+        if side >= len(paths) or task == ".." or "\0" in task:
             raise HTTPException(404)
-        result = RunFolder.open(folder).load(task, request.path_params["attempt"])
-        return Response(to_json(detail(result, prices)), media_type="application/json; charset=utf-8")
+        result = open_folder(paths[side]).load(task, request.path_params["attempt"])
+        return json_response(detail(result, prices))
 
-    routes = [Route(f"/{token}/", page), Route(f"/{token}/{{task}}/{{attempt:int}}", episode)]
-    app = Starlette(routes=routes, exception_handlers={404: _wrong_url, InputError: _unreadable})
-    return Access().guarding(app)
-
-
-async def _wrong_url(request: Request, error: Exception) -> Response:
-    return Response("Use the whole URL that `mcpyard view` printed.", 404, media_type="text/plain")
-
-
-async def _unreadable(request: Request, error: Exception) -> Response:
-    return Response(str(error).encode(errors="replace"), 404, media_type="text/plain")
+    return [
+        Route("/", page),
+        Route("/runs", runs),
+        Route("/runs/{side:int}/{task}/{attempt:int}", episode),
+    ]

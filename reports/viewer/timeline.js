@@ -28,7 +28,7 @@ function originOfStep({ by, turn, cause }) {
 function drawCallStep(step) {
   const ok = step.outcome === "ok";
   let sign = step.number ?? "?";
-  let aside = step.number && `at ${duration(step.started)}, took ${duration(step.seconds)}`;
+  let aside = step.seconds > 0 && `at ${duration(step.started)}, took ${duration(step.seconds)}`;
   if (step.by !== "agent") {
     sign = ACTOR_SIGNS[step.by];
     aside = originOfStep(step);

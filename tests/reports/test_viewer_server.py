@@ -2,6 +2,7 @@
 
 import shutil
 import socket
+import stat
 from pathlib import Path
 
 import httpx
@@ -9,13 +10,13 @@ import pytest
 
 from mcpyard.reports.viewer.server import serving_viewer
 
-from support import PATIENCE, ROOT, cli
+from support import PATIENCE, ROOT, cli, free_port
 
 
 @pytest.fixture
 async def url():
     shutil.copytree(ROOT / "tests/run_format_1", "out")
-    async with serving_viewer(Path("out")) as address:
+    async with serving_viewer([Path("out")]) as address:
         yield address
 
 
@@ -27,7 +28,7 @@ async def client():
 
 async def test_the_page_and_an_episode_come_with_their_types(url, client):
     page = await client.get(url)
-    episode = await client.get(f"{url}demo/1")
+    episode = await client.get(f"{url}runs/0/demo/1")
 
     assert "Content-Security-Policy" in page.text
     assert "vercel-review-complete" in episode.text
@@ -41,13 +42,43 @@ async def test_the_server_gives_nothing_without_its_token_or_outside_the_run(url
     root = url.rsplit("/", 2)[0]
     for wrong in (
         f"{root}/",
-        f"{root}/x/demo/1",
-        f"{url}%2e%2e/1",
-        f"{url}..%2fepisodes%2fdemo/1",
-        f"{url}demo%00/1",
-        f"{url}demo/9",
+        f"{root}/x/runs/0/demo/1",
+        f"{url}runs/0/%2e%2e/1",
+        f"{url}runs/0/..%2fepisodes%2fdemo/1",
+        f"{url}runs/0/demo%00/1",
+        f"{url}runs/1/demo/1",
     ):
         assert (await client.get(wrong)).status_code == 404, wrong
+    assert (await client.get(f"{url}runs/0/demo/9")).status_code == 400
+
+
+async def test_a_token_is_for_one_user_folder_and_port(monkeypatch):
+    async def token(folder, port, home):
+        monkeypatch.setenv("XDG_STATE_HOME", str(Path(home).absolute()))
+        async with serving_viewer([Path(folder)], port) as address:
+            return address.split("/")[3]
+
+    for folder in ("a", "b"):
+        Path(folder, "episodes").mkdir(parents=True)
+    Path("file").touch()
+    port = free_port()
+    first = await token("a", port, "home")
+
+    assert await token("a", port, "home") == first
+    assert stat.S_IMODE(Path("home/mcpyard/viewer-secret").stat().st_mode) == 0o600
+    assert await token("b", port, "home") != first
+    assert await token("a", port, "other") != first
+    assert await token("a", port, "file") != await token("a", port, "file")
+    with socket.create_server(("127.0.0.1", port)):
+        assert await token("a", 0, "home") != first
+
+
+def test_a_damaged_result_is_an_error_in_the_viewer_alone():
+    shutil.copytree(ROOT / "tests/run_format_1", "out")
+    Path("out/episodes/demo/1/result.json").write_text("{")
+    assert cli("view", "out", "--output", "page.html").returncode == 0
+    refused = cli("report", "out")
+    assert (refused.returncode, "is damaged" in refused.stderr) == (2, True)
 
 
 @pytest.mark.parametrize(("headers", "status"), [({"host": "other.example"}, 421), ({"origin": "null"}, 403)])
