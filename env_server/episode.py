@@ -225,7 +225,9 @@ class Episode:
 
         record.transcript = ended.transcript
         record.note_start(self.seed_hash, ended.calls)
-        record.note_end(ended.changes(), ended.rules.went_over_budget, None)
+        user_failed = ended._progress is not None and ended._progress.failure is not None
+        if not user_failed:  # Or `regrade` would score an episode that the agent could not finish.
+            record.note_end(ended.changes(), ended.rules.went_over_budget, None)
         return record.result(outcome)
 
     def _ended(self, reply: str) -> Self:

@@ -69,6 +69,9 @@ class Rollout:
             result.ending = "stopped"
         if self._failure is not None:
             result.set_error(printable(self._failure), retryable=False)
+            # With no final state, `regrade` can't score an episode that the model could not finish.
+            result.state_hash = None
+            result.ending = None
         return result
 
     def _record(self, message: Message) -> None:

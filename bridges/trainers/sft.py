@@ -79,7 +79,7 @@ def _offer(source: str, setup_checksum: str) -> tuple[str, list[Json]]:
         if task.own_environment is None:
             raise _LeftOut("no model played it, and its tools are on someone else's server")
 
-        tools = {}
+        tools: dict[str, Json] = {}
         for turn in tools_by_turn(task):
             tools |= {tool["function"]["name"]: tool for tool in turn}
         return system_message(task), list(tools.values())

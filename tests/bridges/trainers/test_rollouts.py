@@ -105,6 +105,26 @@ def test_a_model_that_never_stops_calling_is_stopped(tasks, tool):
     assert rollout.result().score == 0
 
 
+def test_an_outage_and_a_failed_user_stay_errors_when_they_are_graded_again(tasks):
+    recorder = RunRecorder("run")
+    rollout = Rollout(tasks.named("outage"), "model", "")
+    rollout.fail("The model's service is down.")
+    recorder.save(rollout.episode.task, rollout.result())
+
+    rule = {
+        "name": "tidy",
+        "do": [{"tool": "items_remove_item", "arguments": {"item": "missing"}}],
+        "say": "Hm.",
+    }
+    task = Task(
+        name="user", prompt="Add a bolt.", user={"tools": ["items_remove_item"], "rule": [rule]}, **BOLT
+    )
+    recorder.save(task, Episode(task).result("Hello."))
+
+    results = saved_results().values()
+    assert [(result.status, result.state_hash) for result in results] == [("error", None)] * 2
+
+
 def test_a_task_with_faults_is_refused():
     task = Task(prompt="Add a bolt.", faults=[{"kind": "http_status", "status": 429}], **BOLT)
     with pytest.raises(InputError, match="the gateway makes faults"):
