@@ -8,7 +8,7 @@ import mcp_types as types
 from mcp import MCPError
 
 from mcpyard.agent.mcp_client import as_reply
-from mcpyard.bridges.connection import Connection
+from mcpyard.bridges.connection import ForeignConnection
 from mcpyard.bridges.launch import Launch
 from mcpyard.bridges.tables import ForeignServerError, Tables, decode_json
 from mcpyard.calls import Reply
@@ -31,7 +31,7 @@ class ServerInfo:
     name: str
     tools: ToolsByName
     instructions: str | None = None
-    connection: Connection | None = None
+    connection: ForeignConnection | None = None
     """Where its resources and prompts come from, if it has any."""
 
 

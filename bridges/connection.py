@@ -19,7 +19,7 @@ T = TypeVar("T")
 ClientRequest = Callable[[Client], Awaitable[T]]
 
 
-class Connection:
+class ForeignConnection:
     """Sends requests to one server, in whichever session is open."""
 
     client: Client
@@ -125,9 +125,9 @@ class Connection:
 
 
 @asynccontextmanager
-async def connection_over(new_transport: Callable[[], Transport]) -> AsyncIterator[Connection]:
+async def connection_over(new_transport: Callable[[], Transport]) -> AsyncIterator[ForeignConnection]:
     """Connect to a server of any revision, or raise `ClientFailure`."""
     async with AsyncExitStack() as sessions:
-        connection = Connection(new_transport, sessions)
+        connection = ForeignConnection(new_transport, sessions)
         await connection.connect()
         yield connection

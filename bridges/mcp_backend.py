@@ -15,7 +15,7 @@ from mcpyard.bridges.backend import (
     check_tool_names,
     seed_by_calls,
 )
-from mcpyard.bridges.connection import Connection, connection_over
+from mcpyard.bridges.connection import ForeignConnection, connection_over
 from mcpyard.bridges.launch import Launch
 from mcpyard.bridges.state_sources import StateApi, StateSources
 from mcpyard.bridges.tables import (
@@ -40,7 +40,7 @@ class McpBackend:
     def __init__(
         self,
         launch: Launch,
-        connection: Connection,
+        connection: ForeignConnection,
         sources: StateSources,
         seed: Tables,
         seeded: SeededServer,
@@ -60,7 +60,7 @@ class McpBackend:
         cls,
         launch: Launch,
         process: Process | None,
-        connection: Connection,
+        connection: ForeignConnection,
         tools: ToolsByName,
         *,
         state_api: StateApi | None = None,
@@ -147,7 +147,7 @@ async def start_mcp_server(launch: Launch) -> AsyncIterator[McpBackend]:
         yield await McpBackend.seed(launch, process, connection, tools)
 
 
-async def checked_tools(server: ForeignServer, connection: Connection) -> ToolsByName:
+async def checked_tools(server: ForeignServer, connection: ForeignConnection) -> ToolsByName:
     """Return all of a server's tools, or raise `Mistakes` if the task names one that isn't there."""
     tools = {tool["name"]: tool for tool in await connection.tools()}
     check_tool_names(server, tools)

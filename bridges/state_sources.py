@@ -9,7 +9,7 @@ import mcp_types as types
 from mcp import MCPError
 
 from mcpyard.bridges.backend import play_calls
-from mcpyard.bridges.connection import Connection
+from mcpyard.bridges.connection import ForeignConnection
 from mcpyard.bridges.json_lines import READ_SECONDS, JsonLinesClient, inline_program
 from mcpyard.bridges.launch import Launch
 from mcpyard.bridges.tables import (
@@ -40,7 +40,7 @@ class StateSources:
         self,
         launch: Launch,
         process: Process | None,
-        connection: Connection,
+        connection: ForeignConnection,
         state_api: StateApi | None = None,
     ) -> None:
         self._launch = launch
