@@ -48,6 +48,7 @@ class SandboxedState:
         self._start_private = start_private
         self._last_step_read = 0
         self._is_finished = False
+        self._has_called_aside = False
 
     async def effects(self) -> list[Effect]:
         return self._unread(_EFFECTS.validate_python(await self._ask("effects")))
@@ -63,8 +64,8 @@ class SandboxedState:
             reply = await self._ask("finish")
         except ProcessLost as loss:
             fatal = await self._restore()
-            if fatal is None or (fatal.name == "call" and fatal.arguments["number"] is None):
-                raise  # A call with no number is the user's or the world's.
+            if fatal is None or self._is_aside(fatal):
+                raise
             reply = await self._ask("finish")
             last_words = str(loss)
         self._is_finished = True
@@ -77,6 +78,7 @@ class SandboxedState:
         return FinalState(final.changes, [*final.effects, effect], fatal_tool=fatal.arguments["tool"])
 
     async def call_aside(self, tool: str, arguments: dict[str, Any]) -> Reply:
+        self._has_called_aside = True
         return _REPLY.validate_python(await self._ask("call", number=None, tool=tool, arguments=arguments))
 
     async def rows(self) -> dict[str, Sequence[Any]]:
@@ -138,6 +140,13 @@ class SandboxedState:
             except ProcessLost:
                 return index
         return None
+
+    def _is_aside(self, operation: Operation) -> bool:
+        """Return whether an operation is a call of the user's or the world's.
+
+        Those have no number. Nor have the agent's calls to a member of a composite, which gets no others.
+        """
+        return self._has_called_aside and operation.name == "call" and operation.arguments["number"] is None
 
     def _unread(self, effects: list[Effect]) -> list[Effect]:
         """Return the effects that are new. After a replay, the process reports all of them again."""
