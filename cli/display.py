@@ -11,8 +11,7 @@ from rich.status import Status
 from rich.text import Text
 
 from mcpyard.calls import Call
-from mcpyard.cli.numbers import counted
-from mcpyard.cli.text import brief, inert
+from mcpyard.cli.text import brief, counted, inert
 from mcpyard.grader.wording import change_line
 from mcpyard.results import Result, episode_name
 

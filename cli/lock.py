@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from mcpyard.cli.display import Display
-from mcpyard.cli.numbers import counted
+from mcpyard.cli.text import counted
 from mcpyard.listings import one_load
 from mcpyard.suite_files import SuiteFile
 from mcpyard.suites import load_suite

@@ -2,18 +2,12 @@
 
 from collections.abc import Iterator
 
+from mcpyard.cli.text import counted
 from mcpyard.reports.cost import RunCost
 from mcpyard.reports.intervals import Interval
 from mcpyard.reports.statistics import NamedScore, Statistics, Tally
 
 MAX_REFUSAL_LINES = 5
-
-
-def counted(number: int, noun: str) -> str:
-    """Return a number with its noun, as in "1 task" and "2,000 tasks"."""
-    if number == 1:
-        return f"1 {noun}"
-    return f"{number:,} {noun}s"
 
 
 def range_of(ends: Interval, form: str = ".3f") -> str:

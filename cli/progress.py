@@ -8,7 +8,8 @@ from pathlib import Path
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from mcpyard.cli.display import Display
-from mcpyard.cli.numbers import counted, range_of
+from mcpyard.cli.numbers import range_of
+from mcpyard.cli.text import counted
 from mcpyard.reports.job_observer import JobObserver
 from mcpyard.reports.run_index import Summary
 from mcpyard.results import Result

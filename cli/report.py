@@ -6,9 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from mcpyard.cli.display import Display
-from mcpyard.cli.numbers import cost_line, counted, headline, money, range_of
+from mcpyard.cli.numbers import cost_line, headline, money, range_of
 from mcpyard.cli.options import add_json, add_prices
-from mcpyard.cli.text import brief, inert
+from mcpyard.cli.text import brief, counted, inert
 from mcpyard.reports.comparison import Comparison, compare
 from mcpyard.reports.cost import Prices
 from mcpyard.reports.exports import export_runs, write_export

@@ -1,4 +1,4 @@
-"""Keep the text of users and agents from acting on the terminal."""
+"""Fit text for the terminal, and keep that of users and agents from acting on it."""
 
 import re
 
@@ -16,3 +16,10 @@ def brief(text: str, width: int = 100) -> str:
     if len(line) <= width:
         return line
     return f"{line[: width - 1]}…"
+
+
+def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 task" and "2,000 tasks"."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"

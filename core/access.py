@@ -7,8 +7,6 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from starlette.datastructures import Headers
-from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcpyard.errors import InputError, Problem
@@ -132,15 +130,17 @@ class AccessMiddleware:
             await self._app(scope, receive, send)
             return
 
-        headers = Headers(scope=scope)
-
         def header(name: str) -> str:
-            return ", ".join(headers.getlist(name))  # Joined, so that a repeated header matches no rule.
+            wanted = name.encode()
+            values = [value for key, value in scope["headers"] if key == wanted]
+            return b", ".join(values).decode("latin-1")  # Joined, so that a repeated header matches no rule.
 
         refusal = self._access.refusal(header, public=self._is_public(scope["path"]))
         if refusal is None:
             await self._app(scope, receive, send)
             return
+
+        from starlette.responses import PlainTextResponse  # The gateway uses `Access` without Starlette.
 
         status, reason = refusal
         await PlainTextResponse(reason, status)(scope, receive, send)
