@@ -1,6 +1,7 @@
 """What agents and environments may do with sandboxes. `mcpyard.runner.sandboxes` implements it."""
 
 import asyncio
+import socket
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -108,6 +109,9 @@ class Sandbox(Protocol):
 
     async def dial(self, address: str | int) -> Stream:
         """Connect to a Unix socket or a loopback port inside."""
+
+    async def direct_connection(self, path: str) -> socket.socket | None:
+        """Connect to a Unix socket inside with no relay between, or return None if this sandbox can't."""
 
     async def listen(self, handler: ConnectionHandler) -> int:
         """Open a loopback port inside, whose connections are served out here, and return its number."""

@@ -44,7 +44,7 @@ class Control:
 
     def notify(self, notice: dict[str, Any]) -> None:
         """Tell the runner something. The line is on its way even if the process dies right afterwards."""
-        self._write(json.dumps({"notice": notice}).encode() + b"\n")
+        self._write_notice(json.dumps({"notice": notice}).encode() + b"\n")
 
     async def serve(self, perform: Perform) -> None:
         """Answer each request, side by side with the others, until the runner hangs up."""
@@ -84,6 +84,9 @@ class Control:
             while True:
                 time.sleep(HEARTBEAT_SECONDS)
                 self._write(HEARTBEAT)
+
+    def _write_notice(self, line: bytes) -> None:
+        self._write(line)
 
     def _write(self, line: bytes) -> None:
         with self._writing:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from mcpyard.env_server.control import HEARTBEAT, HEARTBEAT_SECONDS, MAX_LINE_BYTES, READY
+from mcpyard.env_server.notice_socket import NOTICE_SOCKET, NoticeCollector
 from mcpyard.errors import YardError
 from mcpyard.listings import list_program
 from mcpyard.sandboxing import Pipe, Sandbox
@@ -46,6 +47,7 @@ class ControlClient:
         self._unanswered: dict[int, asyncio.Future[dict[str, Any] | None]] = {}
         self._numbers = itertools.count(1)
         self._subscribers: list[Callable[[dict[str, Any]], None]] = []
+        self._collector: NoticeCollector | None = None
         self._missed_heartbeats = 0
         self._stray_line: bytes | None = None
         self._reading = asyncio.create_task(self._read())
@@ -60,6 +62,13 @@ class ControlClient:
     def subscribe(self, on_notice: Callable[[dict[str, Any]], None]) -> None:
         """Have a function called with each notice that the program sends."""
         self._subscribers.append(on_notice)
+
+    async def quieten(self) -> None:
+        """Connect to the socket of a `QuietControl` that has answered, and has sent no notice yet."""
+        connection = await self.sandbox.direct_connection(NOTICE_SOCKET)
+        if connection is not None:
+            self._collector = NoticeCollector(connection)
+            self._reading.add_done_callback(lambda _: connection.close())
 
     async def ask(self, operation: str, **arguments: Any) -> Any:
         """Return the result of an operation, or raise `YardError`."""
@@ -90,6 +99,8 @@ class ControlClient:
                 await self._read_replies()
         finally:
             watchdog.cancel()
+            with suppress(ValueError):
+                self._collect_notices()
             self.lost.set()
             for number in list(self._unanswered):
                 self._answer(number, None)
@@ -109,19 +120,36 @@ class ControlClient:
     async def _read_replies(self) -> None:
         async for line in self._channel.reader:
             self._missed_heartbeats = 0
+            self._collect_notices()
             if line == HEARTBEAT:
                 continue
 
             match _parse(line):
                 case {"notice": dict(notice)}:
-                    for subscriber in self._subscribers:
-                        subscriber(notice)
+                    self._publish(notice)
                 case dict({"id": int(number)}) as reply if number in self._unanswered:
                     self._answer(number, reply)
                 case _ if line.endswith(b"\n"):  # Otherwise the program died in the middle of a line.
                     self._stray_line = line
                     self._channel.close()
                     return
+
+    def _collect_notices(self) -> None:
+        """Publish the notices that have waited in the socket, or raise `ValueError`."""
+        if self._collector is None:
+            return
+        for line in self._collector.collect():
+            match _parse(line):
+                case {"notice": dict(notice)}:
+                    self._publish(notice)
+                case _:
+                    self._stray_line = line
+                    self._channel.close()
+                    raise ValueError("a line is no notice")
+
+    def _publish(self, notice: dict[str, Any]) -> None:
+        for subscriber in self._subscribers:
+            subscriber(notice)
 
     def _answer(self, number: int, reply: dict[str, Any] | None) -> None:
         waiting = self._unanswered.pop(number)

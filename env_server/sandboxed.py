@@ -49,7 +49,9 @@ class SandboxedEnvironment:
         try:
             name = str(source) if file is None else await put_code(sandbox, file)
             control = await ControlClient.start(sandbox, _WORKER, name, SOCKET, noun="environment")
-            return cls(control, Catalog(**await control.ask("describe")), sandboxes, source)
+            catalog = Catalog(**await control.ask("describe"))
+            await control.quieten()
+            return cls(control, catalog, sandboxes, source)
         except OSError as error:
             await sandboxes.release(sandbox, keep=True)
             raise PermanentError(f"The environment did not start: {error}") from error

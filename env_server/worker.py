@@ -22,6 +22,7 @@ from mcpyard.deadline import interrupt_slow_tools
 from mcpyard.env_server.control import Control
 from mcpyard.env_server.environment import load_environment
 from mcpyard.env_server.mcp_server import McpEndpoint, call_number, environment_server
+from mcpyard.env_server.notice_socket import QuietControl
 from mcpyard.env_server.registry import EpisodeRegistry
 from mcpyard.errors import InputError
 
@@ -63,7 +64,7 @@ async def serve(registry: EpisodeRegistry, control: Control, socket_path: str) -
 
 def main(source: str, socket_path: str) -> None:
     """Load an environment and serve its episodes. A load error is the reply to every request."""
-    control = Control()
+    control = QuietControl()
     interrupt_slow_tools(or_exit=True)
     try:
         environment = load_environment(source)

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import itertools
 import json
+import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,6 @@ from weakref import WeakSet
 from mcpyard.errors import YardError
 from mcpyard.grants import LOOPBACK
 from mcpyard.masking import Mask
-from mcpyard.runner.sandboxes.fd_passing import FdPassing
 from mcpyard.runner.sandboxes.outbound import Outbound, proxy_variables
 from mcpyard.runner.sandboxes.process import ProcessBox
 from mcpyard.runner.sandboxes.provider import Box, Provider, Spec
@@ -141,10 +141,23 @@ class TunnelSandbox:
         await self._ask("hang_up", pid=process.pid, patience=patience)
 
     async def dial(self, address: str | int) -> Stream:
-        if self._fd_passing is not None and isinstance(address, str):
-            return await self._dial_directly(self._fd_passing, address)
-        channel, _ = await self._open("dial", address=address)
-        return channel.reader, channel
+        connection = None
+        if isinstance(address, str):
+            connection = await self.direct_connection(address)
+        if connection is None:
+            channel, _ = await self._open("dial", address=address)
+            return channel.reader, channel
+
+        reader, writer = await asyncio.open_unix_connection(sock=connection)
+        self._passed_connections.add(writer)
+        return reader, writer
+
+    async def direct_connection(self, path: str) -> socket.socket | None:
+        if self._fd_passing is None:
+            return None
+        ticket = self._fd_passing.new_ticket()
+        await self._ask("pass_connection", path=path, ticket=ticket)
+        return self._fd_passing.take(ticket)
 
     async def listen(self, handler: ConnectionHandler) -> int:
         return await self._listen(lambda channel: handler(channel.reader, channel))
@@ -154,14 +167,6 @@ class TunnelSandbox:
             writer.close()
         await self.box.stop()
         await asyncio.wait([self._reading], timeout=2)
-
-    async def _dial_directly(self, fd_passing: FdPassing, path: str) -> Stream:
-        """Connect to a Unix socket inside, with a connection that doesn't run through the tunnel."""
-        ticket = fd_passing.new_ticket()
-        await self._ask("pass_connection", path=path, ticket=ticket)
-        reader, writer = await asyncio.open_unix_connection(sock=fd_passing.take(ticket))
-        self._passed_connections.add(writer)
-        return reader, writer
 
     async def _listen(self, handler: ChannelHandler, port: int = 0) -> int:
         listener = next(self._listener_numbers)

@@ -14,6 +14,7 @@ from mcpyard.env_server.environment import load_environment
 from mcpyard.env_server.registry import EpisodeRegistry
 from mcpyard.env_server.turns import SLICE_SECONDS
 from mcpyard.errors import YardError
+from mcpyard.runner.sandboxes.sandbox import TunnelSandbox
 
 from support import agent_command, cli, json_lines
 
@@ -120,6 +121,21 @@ async def test_a_state_that_is_lost_while_it_is_graded_is_restored():
         await graded.state.finish()
         await kill(killer)
         assert (await graded.state.query("SELECT name FROM items")).value == [{"name": "bolt"}]
+
+
+@pytest.mark.e2e
+@pytest.mark.parametrize("passes_sockets", [True, False])
+async def test_large_calls_are_restored_after_a_kill(passes_sockets, monkeypatch):
+    if not passes_sockets:
+        monkeypatch.setattr(TunnelSandbox, "direct_connection", lambda *_: asyncio.sleep(0))
+    async with plain_runtime() as runtime, runtime.episode(task()) as episode:
+        await episode.call("work", {"code": "#" * 600_000})
+        await episode.call("items_add_item", {"item": "bolt"})
+        await kill(episode)
+        result = await episode.finish()
+
+    assert result.ending == "stopped"
+    assert [len(call.changes) for call in result.calls] == [1, 1, 0]
 
 
 @pytest.mark.e2e
