@@ -63,6 +63,9 @@ def main(options: Namespace) -> int:
 
     if options.write and not options.draft:
         raise InputError(Problem("--write goes with --draft.", "Give both."))
+    if options.html and options.html.suffix != ".html":
+        fix = "--html takes the file to write, as in `--html check.html`."
+        raise InputError(Problem("doesn't end in .html.", fix, str(options.html)))
 
     display = Display(as_json=options.json)
     sandbox = sandbox_choice(options)
