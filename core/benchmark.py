@@ -76,6 +76,8 @@ class Attempt:
     """The final state. Read it during `grade`, and neither change it nor keep it."""
     turns: Sequence[Sequence[Action | Speech]]
     """What happened, in order. Each turn starts with a message of the user."""
+    is_cut_short: bool = False
+    """Whether the episode ended while the user was still there: the agent quit, or met a limit."""
 
     @property
     def events(self) -> list[Action | Speech]:

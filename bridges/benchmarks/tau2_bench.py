@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
+from itertools import groupby
 from typing import Any
 
 from mcpyard.benchmark import (
@@ -28,6 +29,11 @@ GREETING = "Hello."
 """The first message. The model user says what it wants once the agent has answered."""
 _COPIES = "mcpyard"
 """The domain under which their evaluator finds our copies of the environment."""
+_UNCLEAN_ENDINGS = {
+    "too_many_errors": "As many calls failed as τ² allows.",
+    "max_steps": "The conversation took as many steps as τ² allows.",
+    "agent_error": "The agent stopped before the user had ended the conversation.",
+}
 
 
 class Tau2(Benchmark):
@@ -95,13 +101,14 @@ class Tau2(Benchmark):
         messages = []
         for number, event in enumerate(attempt.events):
             messages += self._as_messages(str(number), event)
+        ending = _termination_reason(attempt)
         simulation = import_module("tau2.data_model.simulation").SimulationRun(
             id="",
             task_id=task.id,
             start_time="",
             end_time="",
             duration=0,
-            termination_reason="user_stop",
+            termination_reason=ending,
             messages=messages,
         )
 
@@ -110,6 +117,8 @@ class Tau2(Benchmark):
         found = evaluator.evaluate_simulation(
             simulation, theirs, evaluator.EvaluationType.ALL, False, _COPIES
         )
+        if ending != "user_stop":
+            return Grade(found.reward, _UNCLEAN_ENDINGS[ending])
         failed = [part.name for part, reward in (found.reward_breakdown or {}).items() if reward < 1]
         return Grade(found.reward, f"These parts of its reward are 0: {', '.join(failed)}.")
 
@@ -152,6 +161,29 @@ class Tau2(Benchmark):
             id=call_id, role="tool", content=event.result, requestor=role, error=event.failed
         )
         return [message(role=role, tool_calls=[call]), answer]
+
+
+def _termination_reason(attempt: Attempt) -> str:
+    """Return why their harness would have ended the conversation. Only `user_stop` can earn a reward."""
+    config = import_module("tau2.config")
+    if sum(action.failed for action in attempt.actions) >= config.DEFAULT_MAX_ERRORS:
+        return "too_many_errors"
+    if _fewest_steps(attempt) >= config.DEFAULT_MAX_STEPS:
+        return "max_steps"
+    if attempt.is_cut_short:
+        return "agent_error"
+    return "user_stop"
+
+
+def _fewest_steps(attempt: Attempt) -> int:
+    """Return the steps that their harness would count, if all calls in a row came in one message."""
+    steps = 1  # The message in which the user stops.
+    for kind, events in groupby(attempt.events, type):
+        if kind is Speech:
+            steps += len(list(events))
+        else:
+            steps += 2  # The calls, and their results.
+    return steps - 2  # Their conversation has neither `GREETING` nor, as a step, the answer to it.
 
 
 def _without_judge(task: Any) -> Any:

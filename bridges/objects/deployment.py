@@ -14,7 +14,7 @@ from mcp import MCPError
 from mcpyard.bridges.backend import ServerInfo, ToolsByName
 from mcpyard.bridges.mcp_facade import mcp_facade
 from mcpyard.bridges.objects.launch import WorkerPlan
-from mcpyard.bridges.objects.records import record_of
+from mcpyard.bridges.objects.records import is_cut_short, record_of
 from mcpyard.calls import MAX_KEPT_DEPTH
 from mcpyard.catalog import Catalog
 from mcpyard.documents import nests_deeper
@@ -144,7 +144,8 @@ class ObjectEpisodeState(SandboxedState):
 
     async def ask_benchmark(self, task: Task, evidence: Evidence) -> Finding:
         """Have the benchmark's grader judge a record. It is played on the seed, whatever this state holds."""
-        return Finding(**await self._ask("grade", task=_their_id(task), turns=record_of(task, evidence)))
+        record = {"turns": record_of(task, evidence), "is_cut_short": is_cut_short(evidence)}
+        return Finding(**await self._ask("grade", task=_their_id(task), **record))
 
 
 def _is_recorded_whole(arguments: dict[str, Any]) -> bool:

@@ -4,7 +4,7 @@ from typing import Any
 
 from mcpyard.calls import Call
 from mcpyard.task import Task
-from mcpyard.transcript import executed_in_order, timeline
+from mcpyard.transcript import END, executed_in_order, timeline
 from mcpyard.verdict import Evidence
 
 Event = dict[str, Any]
@@ -25,6 +25,11 @@ def record_of(task: Task, evidence: Evidence) -> list[list[Event]]:
         elif entry.call is not None and entry.call.step is not None and not entry.call.bug:
             events.append(_action(entry.call))
     return list(turns.values())
+
+
+def is_cut_short(evidence: Evidence) -> bool:
+    """Return whether a conversation ended before its user had left."""
+    return bool(evidence.transcript) and not any(entry.cause == END for entry in evidence.transcript)
 
 
 def _action(call: Call) -> Event:

@@ -54,7 +54,7 @@ class LoadedBenchmark:
         return {"tasks": list(self.tasks.values()), "version": ", ".join(versions), "folders": folders}
 
     def grade(
-        self, task_id: str, turns: list[list[dict[str, Any]]], limits: dict[str, Any]
+        self, task_id: str, turns: list[list[dict[str, Any]]], is_cut_short: bool, limits: dict[str, Any]
     ) -> dict[str, Any]:
         """Play a record on the seed, and return the finding of the benchmark's grader.
 
@@ -65,7 +65,7 @@ class LoadedBenchmark:
         if task_id not in self._references:
             self._references[task_id] = self._reference(task, limits).state.changes()
         try:
-            grade = self._ask_grader(task, replay)
+            grade = self._ask_grader(task, replay, is_cut_short)
         except (Exception, TooSlow) as error:
             self._ask_grader(task, self._reference(task, limits))
             return {"crash": printable(f"{type(error).__name__}: {error!s:.1000}")}
@@ -82,10 +82,10 @@ class LoadedBenchmark:
         }
         return {"value": found}
 
-    def _ask_grader(self, task: BenchmarkTask, replay: "RecordReplay") -> Grade:
+    def _ask_grader(self, task: BenchmarkTask, replay: "RecordReplay", is_cut_short: bool = False) -> Grade:
         def ask(root: Any) -> Grade:
             timer = Timer(GRADE_SECONDS, "the grader")
-            return timer.run(lambda: self._adapter.grade(task, Attempt(root, replay.turns)))
+            return timer.run(lambda: self._adapter.grade(task, Attempt(root, replay.turns, is_cut_short)))
 
         return replay.state.look(ask)
 

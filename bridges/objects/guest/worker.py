@@ -121,8 +121,10 @@ class ObjectWorker:
     def op_state(self, token: str, most: int | None = None) -> dict[str, Any]:
         return {name: rows[:most] for name, rows in self._episodes[token].state.tables().items()}
 
-    def op_grade(self, token: str, task: str, turns: list[list[dict[str, Any]]]) -> dict[str, Any]:
-        return self._benchmark.grade(task, turns, self._episodes[token].limits)
+    def op_grade(
+        self, token: str, task: str, turns: list[list[dict[str, Any]]], is_cut_short: bool
+    ) -> dict[str, Any]:
+        return self._benchmark.grade(task, turns, is_cut_short, self._episodes[token].limits)
 
     def op_close(self, token: str) -> None:
         self._episodes.pop(token, None)

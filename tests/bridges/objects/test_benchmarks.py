@@ -97,6 +97,32 @@ def test_a_model_user_mends_its_phone_while_the_agent_sees_neither_its_tools_nor
     assert (len(asked["agent"].tools), len(asked["customer"].tools)) == (13, 30)
 
 
+async def test_tau2_rewards_only_a_conversation_that_its_user_ends_within_the_limits(python, monkeypatch):
+    [task] = load_benchmark("tau2:airline:0", python, user_model="customer")  # It needs no write.
+    user = []
+
+    async def reason(*, user_stops_at, messages, failed_calls=0):
+        user[:] = [says("Go on.")] * (user_stops_at - 1) + [says("###STOP###")]
+        async with runtime.episode(task) as episode:
+            for _ in range(failed_calls):
+                await episode.call("get_user_details", {"user_id": "nobody"})
+            for _ in range(messages):
+                await episode.respond("I see.")
+            result = await episode.finish()
+        assert result.score == (not result.reasons), result.reasons
+        return " ".join(result.reasons)
+
+    with stand_in(lambda request: user.pop(0)) as service:
+        for name, value in service.env.items():
+            monkeypatch.setenv(name, value)
+        async with Runtime(Providers.plain_processes()) as runtime:
+            assert await reason(user_stops_at=2, messages=2, failed_calls=9) == ""
+            assert "calls failed" in await reason(user_stops_at=2, messages=2, failed_calls=10)
+            assert "stopped before the user" in await reason(user_stops_at=2, messages=0)
+            assert await reason(user_stops_at=100, messages=100) == ""
+            assert "many steps" in await reason(user_stops_at=102, messages=101)
+
+
 def test_bfcl_needs_each_turns_work_in_that_turn_and_evaluates_no_name(python, tmp_path):
     name = "bfcl:multi_turn_base:multi_turn_base_0"
     [task] = load_benchmark(name, python)
