@@ -12,6 +12,7 @@ from mcpyard.deadline import Timer, TooSlow
 from mcpyard.documents import Document, read_text
 from mcpyard.errors import InputError, Mistake, Problem, printable
 from mcpyard.families import Family
+from mcpyard.family_source import package_imports
 from mcpyard.listings import cached_for_one_load, list_program, one_load
 from mcpyard.origins import Origin, Part, default_origin
 from mcpyard.packages import package_folder
@@ -44,11 +45,7 @@ class FamilyFile:
             fix = "Put `@family(count=...)` above a function that returns a Task, or name a task file."
             raise InputError(Problem("defines no family of tasks.", fix, str(path)))
 
-        program = list_program(self.file)
-        self.files = (*program.used, *program.data)
-        if self.file.parent == BUNDLED_FAMILIES.resolve():  # These import their helpers as part of mcpyard.
-            self.files += tuple(sorted(self.file.parent.glob("_*.py")))
-
+        self.files = _files_of(self.file)
         digest = hashlib.sha256()
         for file in self.files:
             digest.update(hashlib.sha256(file.read_bytes()).digest())
@@ -174,6 +171,22 @@ def load_families(path: Path) -> list[LoadedFamily]:
 def bundled_family_files() -> list[Path]:
     """Return the files of the families that come with mcpyard."""
     return sorted(BUNDLED_FAMILIES.glob("[!_.]*.py"))
+
+
+def _files_of(file: Path) -> tuple[Path, ...]:
+    """Return a family's file, what it imports from its folder and from its package, and their data."""
+    if file.parent == BUNDLED_FAMILIES.resolve():  # These import their helpers as part of mcpyard.
+        return (file, *sorted(file.parent.glob("_*.py")))
+
+    files: dict[Path, None] = {}
+    modules = [file]
+    for module in modules:
+        program = list_program(module)
+        files |= dict.fromkeys([*program.used, *program.data])
+        for path in [*program.used, *package_imports(module)]:
+            if path.suffix == ".py" and path not in modules:
+                modules.append(path)
+    return tuple(files)
 
 
 def _load_again(path: Path, name: str) -> LoadedFamily:

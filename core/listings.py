@@ -2,7 +2,6 @@
 
 import ast
 import re
-import warnings
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -11,7 +10,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from mcpyard.family_source import defines_family
+from mcpyard.family_source import defines_family, syntax_nodes
 
 KeyT = TypeVar("KeyT", bound=Hashable)
 T = TypeVar("T")
@@ -81,6 +80,9 @@ class Program:
 @cached_for_one_load
 def list_program(file: Path) -> Program:
     """Return a Python file with its neighbours. Imports are followed without running any code."""
+    if file.parent.name in ("site-packages", "dist-packages"):  # Its neighbours are other people's packages.
+        return Program(file, beside=(file,), used=(file,), data=())
+
     beside = _code_in(file.parent)
     used = dict.fromkeys([file, *(path for path in beside if path.suffix == ".sql")])
 
@@ -129,12 +131,8 @@ def _named_files(modules: list[Path]) -> set[Path]:
 
 
 def _strings(source: bytes) -> list[str]:
-    """Return a module's string literals. A syntax error is left for the module's import to report."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = ast.walk(ast.parse(source))
-    except (SyntaxError, ValueError, RecursionError):
-        return []
+    """Return a module's string literals."""
+    nodes = syntax_nodes(source)
     return [node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str)]
 
 

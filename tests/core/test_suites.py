@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -115,6 +116,35 @@ def test_a_suite_comes_from_a_package_that_is_not_imported(monkeypatch):
     monkeypatch.syspath_prepend(Path("site").absolute())
     assert digest("package:shop_tasks/suites") == digest("shop")
     assert "there is no package 'shop_taks'" in refusal("package:shop_taks")
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import own_tasks.words",
+        "from own_tasks import words",
+        "from own_tasks.words import WORD",
+        "from own_tasks.suites.helper import WORD",
+    ],
+)
+def test_what_a_family_imports_from_its_package_is_locked_and_hidden(monkeypatch, statement):
+    package = Path("site/own_tasks").absolute()
+    write_families(package / "suites/shop.py", top=statement)
+    (package / "suites/suite.toml").write_text('suite = "shop"\nversion = "1"\ntasks = ["shop.py"]')
+    (package / "suites/helper.py").write_text("from ..words import WORD")
+    (package / "words.py").write_text("WORD = 'bolt'")
+    (package / "agent.py").write_text("")
+    monkeypatch.syspath_prepend(package.parent)
+    for name in [name for name in sys.modules if name.startswith("own_tasks")]:
+        monkeypatch.delitem(sys.modules, name)
+
+    hidden = TaskSet("package:own_tasks/suites")[0].manifest.hidden
+    assert package / "words.py" in hidden
+    assert package / "agent.py" not in hidden
+
+    cli("lock", package / "suites")
+    edit(package / "words.py", "bolt", "nut")
+    assert "has changed since it was locked: add-part." in refusal("package:own_tasks/suites")
 
 
 def test_a_suite_comes_from_git_at_a_commit_and_is_fetched_once(monkeypatch):
