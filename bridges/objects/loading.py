@@ -15,6 +15,7 @@ from mcpyard.benchmark import BenchmarkTask
 from mcpyard.bridges.objects.launch import WorkerPlan
 from mcpyard.bridges.objects.task_keys import task_keys
 from mcpyard.errors import InputError, Problem, YardError, suggest
+from mcpyard.listings import list_program
 from mcpyard.object_sources import BenchmarkSource, benchmark_adapters
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
@@ -48,20 +49,29 @@ def load_benchmark(
 
     source = BenchmarkSource(benchmark=f"{adapter}:{part}", task="", python=_find_python(python))
     try:
-        listing = _listing(WorkerPlan.of(source, Path()), sandbox)
+        plan = WorkerPlan.of(source, Path())
+        listing = _listing(plan, sandbox)
     except YardError as error:
         fix = ""
         if "ModuleNotFoundError" in str(error):
             fix = f"Install that for {source.python}, or name another Python with --python."
         raise InputError(Problem(f"{str(error).rstrip('.')}.", fix, name)) from None
 
-    environment = source.model_dump() | {"version": listing["version"], "folders": listing["folders"]}
+    hidden = [*listing["folders"], *_adapter_files(plan)]
+    environment = source.model_dump() | {"version": listing["version"], "folders": hidden}
     tasks = []
     for task in _chosen(_TASKS.validate_python(listing["tasks"]), which, name):
         task_name = f"{adapter}-{part}-{task.id}".replace("/", "-")
         keys = task_keys(task, user_model)
         tasks.append(Task(name=task_name, environment=environment | {"task": task.id}, **keys))
     return tasks
+
+
+def _adapter_files(plan: WorkerPlan) -> list[str]:
+    """Return an adapter's code, data and bytecode, which may hold the reference calls."""
+    program = list_program(plan.file)
+    bytecode = {path.parent / "__pycache__" for path in program.used}
+    return [str(path) for path in (*program.used, *program.data, *sorted(bytecode))]
 
 
 def _find_python(python: str | os.PathLike[str] | None) -> str:

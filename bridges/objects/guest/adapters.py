@@ -49,8 +49,10 @@ class LoadedBenchmark:
             for name in sorted(set(distributions.get(package, ()))):
                 versions.append(f"{name} {importlib.metadata.version(name)}")
             spec = importlib.util.find_spec(package)
-            if spec is not None:
-                folders += spec.submodule_search_locations or ()
+            if spec is not None and spec.submodule_search_locations is not None:
+                folders += spec.submodule_search_locations
+            elif spec is not None and spec.has_location:  # It is one module.
+                folders += filter(None, (spec.origin, spec.cached))
         return {"tasks": list(self.tasks.values()), "version": ", ".join(versions), "folders": folders}
 
     def grade(

@@ -210,3 +210,26 @@ def test_an_agent_cannot_read_a_benchmark_that_its_mount_holds(loose, shop):
         "--json",
     )
     assert json_lines(done.stdout)[0]["reply"] == "['their_data'] []"
+
+
+@pytest.mark.e2e
+def test_an_installed_adapter_is_copied_alone_and_hidden_with_its_modules(shop, monkeypatch):
+    need_bwrap()
+    site = shop / "site-packages"
+    site.mkdir()
+    (site / "alone.py").write_text(SHOP + LOOSE.replace("from shop import environment", "import json5"))
+    (site / "json5.py").write_text("")
+    monkeypatch.syspath_prepend(site)
+    entry_point = EntryPoint("alone", "alone:Loose", BENCHMARK_ENTRY_POINTS)
+    monkeypatch.setitem(benchmark_adapters(), "alone", entry_point)
+    assert "No module named 'json5'" in cli("run", "alone:all:loose", "--sandbox", "bwrap").stderr
+
+    (site / "alone.py").write_text(SHOP + LOOSE.replace("from shop import environment", ""))
+    command = agent_command(
+        "import subprocess\n"
+        f"print(subprocess.run(['grep', '-rl', 'Cancel A', {str(site)!r}], capture_output=True).stdout)\n"
+        f"print(open({str(site / 'json5.py')!r}).read() + 'seen')"
+    )
+    options = ("--agent-cmd", command, "--mount", site, "--sandbox", "bwrap", "--json")
+    done = cli("run", "alone:all:loose", *options)
+    assert json_lines(done.stdout)[0]["reply"].split() == ["b''", "seen"], done.stderr
