@@ -42,7 +42,15 @@ class BenchmarkSource(ObjectSource):
     benchmark: str = Field(pattern=r"^[^:]+:[^:]+$", description="Such as tau2:retail.")
     task: str = Field(description="The benchmark's id for the task.")
     version: str = Field(default="", description="What was installed when the task was listed.")
+    adapter_hash: str = Field(default="", description="A hash of the adapter's code and data.")
     folders: list[str] = Field(default=[], description="The benchmark's files, which no agent may see.")
+
+    def hashed_keys(self, *, with_grader: bool) -> dict[str, str]:
+        """Return what counts in a task's checksums. Where the benchmark is installed doesn't."""
+        keys = {"benchmark": self.benchmark, "task": self.task, "version": self.version}
+        if with_grader:
+            keys["adapter_hash"] = self.adapter_hash
+        return keys
 
     @property
     def adapter(self) -> str:

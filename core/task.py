@@ -17,6 +17,7 @@ from mcpyard.errors import InputError, Mistake, Mistakes, Where
 from mcpyard.frozen import freeze_fields
 from mcpyard.listings import one_load
 from mcpyard.manifest import Manifest
+from mcpyard.object_sources import BenchmarkSource
 from mcpyard.origins import Origin, origin_in_memory
 from mcpyard.plain_values import plain_keys
 from mcpyard.seeds import Seed, load_seed
@@ -223,6 +224,8 @@ class Task(TaskKeys):
         """Hash some keys, the seed and some files. Saved runs hold these hashes, so the recipe is fixed."""
         keys = self.model_dump(mode="json", exclude_defaults=True, include=names)
         keys["prompt"] = self.full_prompt
+        if isinstance(self.environment, BenchmarkSource):
+            keys["environment"] = self.environment.hashed_keys(with_grader=names is not _SETUP_KEYS)
         if names is _SETUP_KEYS:  # The agent never meets the limit on checks.
             keys.get("limits", {}).pop("check_seconds", None)
             if keys.get("limits") == {}:

@@ -1,6 +1,7 @@
 """Turn a TASK argument such as `tau2:retail` into tasks, by asking the benchmark in its own Python."""
 
 import asyncio
+import hashlib
 import os
 import shutil
 import sys
@@ -57,8 +58,7 @@ def load_benchmark(
             fix = f"Install that for {source.python}, or name another Python with --python."
         raise InputError(Problem(f"{str(error).rstrip('.')}.", fix, name)) from None
 
-    hidden = [*listing["folders"], *_adapter_files(plan)]
-    environment = source.model_dump() | {"version": listing["version"], "folders": hidden}
+    environment = source.model_dump() | _installation_keys(plan, listing)
     tasks = []
     for task in _chosen(_TASKS.validate_python(listing["tasks"]), which, name):
         task_name = f"{adapter}-{part}-{task.id}".replace("/", "-")
@@ -67,11 +67,16 @@ def load_benchmark(
     return tasks
 
 
-def _adapter_files(plan: WorkerPlan) -> list[str]:
-    """Return an adapter's code, data and bytecode, which may hold the reference calls."""
+def _installation_keys(plan: WorkerPlan, listing: dict[str, Any]) -> dict[str, Any]:
+    """Return what is installed, and where. An adapter may hold the reference calls, so it is hidden too."""
     program = list_program(plan.file)
-    bytecode = {path.parent / "__pycache__" for path in program.used}
-    return [str(path) for path in (*program.used, *program.data, *sorted(bytecode))]
+    files = [*program.used, *program.data]
+    bytecode = sorted({path.parent / "__pycache__" for path in program.used})
+    return {
+        "version": listing["version"],
+        "adapter_hash": hashlib.sha256(b"\0".join(path.read_bytes() for path in files)).hexdigest(),
+        "folders": [*listing["folders"], *map(str, files + bytecode)],
+    }
 
 
 def _find_python(python: str | os.PathLike[str] | None) -> str:

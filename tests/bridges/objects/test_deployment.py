@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from mcpyard import InputError, Task, load_task
+from mcpyard.bridges.objects.loading import load_benchmark
 from mcpyard.object_sources import BENCHMARK_ENTRY_POINTS, benchmark_adapters
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import Providers
@@ -115,6 +116,19 @@ def test_the_file_is_in_the_checksum_and_hidden(shop):
     checksum = before.checksum
     (shop / "shop.py").write_text(SHOP + "# More.")
     assert load_task("cancel.toml").checksum != checksum
+
+
+@pytest.mark.e2e
+def test_a_benchmarks_checksum_covers_its_adapter_and_not_its_place(loose, shop):
+    [before] = load_benchmark("loose:all:loose", sandbox="process")
+    elsewhere = before.environment.model_dump() | {"python": None, "folders": ["/elsewhere"]}
+    moved = Task(**before.given_keys() | {"environment": elsewhere})
+    assert (moved.checksum, moved.setup_checksum) == (before.checksum, before.setup_checksum)
+
+    (shop / "loose.py").write_text(LOOSE.replace("float(passes)", "1.0"))
+    [after] = load_benchmark("loose:all:loose", sandbox="process")
+    assert after.checksum != before.checksum
+    assert after.setup_checksum == before.setup_checksum
 
 
 def test_python_goes_only_with_a_benchmark():
