@@ -35,17 +35,27 @@ _MAX_COVERS_IN_A_FOLDER = 100
 def code_for(role: Role) -> dict[Path, Path]:
     """Return the files of mcpyard that a role runs, with their bytecode, by their place in the package.
 
-    They go one by one, because an editable install has no folder that holds them as a wheel does.
+    The core modules go one by one, because a wheel has the tasks in their folder. Each mount slows the
+    start, so a subpackage goes whole, unless its files are links, which would lead nowhere inside.
     """
     if role not in _SUBPACKAGES:
         return {}
 
     code = {}
-    for name, file in package_files(_SUBPACKAGES[role]).items():
+    linked = []
+    for name in _SUBPACKAGES[role]:
+        folder = package_folder(name)
+        if any(file.is_symlink() for file in folder.rglob("*.py")):
+            linked.append(name)
+        else:
+            code[Path(name)] = folder.resolve()
+
+    for name, file in package_files(linked).items():
         code[Path(name)] = file.resolve()
         bytecode = file.with_name("__pycache__")
-        if bytecode.is_dir():
-            code[Path(name).with_name("__pycache__")] = bytecode.resolve()
+        place = Path(name).with_name("__pycache__")
+        if place not in code and bytecode.is_dir():
+            code[place] = bytecode.resolve()
     return code
 
 
