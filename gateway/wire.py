@@ -157,7 +157,7 @@ class ClientConnection:
 
         head = await self._parser.next_head()
         while head.status < 200:  # An interim response, such as 100 Continue.
-            await self._parser.next_piece()
+            await BodyReader(self._parser, 0).read(limit=0)
             head = await self._parser.next_head()
 
         message = HttpMessage(head.headers)

@@ -78,6 +78,11 @@ async def test_a_response_that_breaks_off_is_not_taken_for_whole(answer):
         await response.body.read(2)
 
 
+async def test_an_interim_response_may_have_no_body():
+    with pytest.raises(wire.HttpError):
+        await connection_to(b"HTTP/1.1 150 Soon\r\n" + SIZED).request("POST", "/", [], b"")
+
+
 async def test_a_header_with_a_line_break_is_never_sent():
     with pytest.raises(wire.HttpError, match="line break"):
         await connection_to(OK + SIZED).request("POST", "/", [("a", "b\nc: d")], b"")
