@@ -57,6 +57,8 @@ constraints: install extras peers
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt --upgrade setuptools
 	$(BIN)/pip install --quiet -c constraints.txt --no-build-isolation -e '.[test,lint]'
+	@# An editable install has no bytecode, and a sandbox can't write any.
+	$(BIN)/python -m compileall -q -j 0 core $(PACKAGES)
 	@touch $@
 
 .venv/.extras: .venv/.dependencies
