@@ -33,7 +33,9 @@ def test_the_json_schema_takes_every_bundled_task_and_no_misspelt_key():
     jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
     for file in BUNDLED_TASKS.glob("*/*.toml"):
-        validator.validate(tomllib.loads(file.read_text()))
+        # A JSON Schema sees JSON, in which a TOML time is a string.
+        as_json = json.dumps(tomllib.loads(file.read_text()), default=lambda time: time.isoformat())
+        validator.validate(json.loads(as_json))
     assert not validator.is_valid(
         tomllib.loads(ITEMS + 'expect = [{ added = "items", row.name.patern = "x" }]')
     )
