@@ -6,8 +6,8 @@ from pathlib import Path
 
 CORE_FOLDER = Path(__file__).parent
 
-SANDBOXED_SUBPACKAGES = {"environment": ("env_server", "grader"), "agent": ("agent",)}
-"""What the programs in each kind of sandbox import, besides the core modules. Tasks are never among them."""
+SANDBOXED_SUBPACKAGES = {"environment": ("env_server", "gateway", "grader"), "agent": ("agent", "gateway")}
+"""Each kind of sandbox's package, and those that it imports. Tasks are never among them."""
 
 
 def package_folder(name: str) -> Path:

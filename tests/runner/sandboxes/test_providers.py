@@ -39,11 +39,7 @@ LIMITS = "[limits.agent]\nmemory_mb = 128\nprocesses = 24\ncpus = 0.5\n"
 IMPORT_ALL = """
 import importlib, os, pkgutil, mcpyard
 for module in pkgutil.walk_packages(mcpyard.__path__, 'mcpyard.'):
-    try:
-        importlib.import_module(module.name)
-    except ModuleNotFoundError as error:
-        if error.name != 'openai':  # The `model` extra, which only the runner's side of that agent uses.
-            raise
+    importlib.import_module(module.name)
 print(os.getuid())
 """
 GREEDY = """
