@@ -157,7 +157,7 @@ class SandboxManager:
             error_class = PermanentError if isinstance(error, PermanentError) else YardError
             raise error_class(f"The {provider.name} sandbox did not start: {error}") from error
 
-        sandbox = TunnelSandbox(spec, provider, box)
+        sandbox = TunnelSandbox(spec, provider, box, self.mask)
         self._live[spec.id] = sandbox
         self._record.update(spec.id, state="running", **box.facts)
         return sandbox

@@ -31,7 +31,7 @@ ChannelHandler = Callable[[Channel], Awaitable[object]]
 class TunnelSandbox:
     """The client of the guest in one box. It implements `mcpyard.sandboxing.Sandbox`, which documents it."""
 
-    def __init__(self, spec: Spec, provider: Provider, box: Box) -> None:
+    def __init__(self, spec: Spec, provider: Provider, box: Box, mask: Mask) -> None:
         self.spec = spec
         self.box = box
         self.isolated = provider.isolates
@@ -40,6 +40,7 @@ class TunnelSandbox:
         self._provider_name = provider.name
         self._env = {**spec.grants.settings, **spec.grants.env}
         self._log = bytearray()
+        self._mask = mask
 
         self._fd_passing = box.fd_passing if isinstance(box, ProcessBox) else None
         self._passed_connections: WeakSet[asyncio.StreamWriter] = WeakSet()
@@ -71,11 +72,10 @@ class TunnelSandbox:
 
     @property
     def log(self) -> bytes:
-        """The end of what its programs wrote to standard error, with granted values masked."""
-        mask = Mask(self.spec.grants.env)
-        text = mask(self._log.decode(errors="replace"))
+        """The end of what its programs wrote to standard error, with the run's secrets masked."""
+        text = self._mask(self._log.decode(errors="replace"))
         if len(self._log) == KEPT_LOG_BYTES:
-            text = text[mask.longest :]  # The log was cut, perhaps in the middle of a secret.
+            text = text[self._mask.longest :]  # The log was cut, perhaps in the middle of a secret.
         return text.encode()
 
     @property
