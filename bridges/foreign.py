@@ -55,12 +55,14 @@ class ForeignDeployment:
             try:
                 unasked_changes = await backend.poll_changes(final=True)
             except ForeignServerError as error:
-                raise YardError(f"The server's state can't be read a second time: {error}.") from error
+                what = f"The server's state can't be read a second time: {error}."
+                raise YardError(run.sandboxes.mask(what)) from None
             if not unasked_changes:
                 await _check_seed_hash(server_of(task), backend)
 
         if unasked_changes:
-            what = f"it changed although nobody called a tool: {change_line(unasked_changes[0])}."
+            change = run.sandboxes.mask(unasked_changes[0])
+            what = f"it changed although nobody called a tool: {change_line(change)}."
             fix = "Read it without changing it, keep logs out of it, or `ignore` a column under `tables`."
             raise Mistakes([Mistake(("state",), what, fix)])
 
@@ -74,17 +76,20 @@ class ForeignDeployment:
 
     @asynccontextmanager
     async def start(self, task: Task, token: str) -> AsyncIterator["ForeignState"]:
-        async with _turn(self._run, task) as running_server, self._session(task) as session:
-            info = session.backend.seeded.info
-            async with mcp_facade(self._run, token, info, session.call, session.read) as tools:
-                try:
-                    yield ForeignState(session, tools, partial(self._session, task))
-                finally:
-                    if running_server is not None and session.has_unanswered_request:
-                        running_server.has_stuck_call = True
+        async with _turn(self._run, task) as running_server:
+            start_session = partial(self._session, task, running_server)
+            async with start_session() as session:
+                info = session.backend.seeded.info
+                async with mcp_facade(self._run, token, info, session.call, session.read) as tools:
+                    try:
+                        yield ForeignState(session, tools, start_session)
+                    finally:
+                        session.abandon_open_requests()  # Closing the facade would cancel them.
 
     @asynccontextmanager
-    async def _session(self, task: Task) -> AsyncIterator[ForeignSession]:
+    async def _session(
+        self, task: Task, running_server: RunningServer | None
+    ) -> AsyncIterator[ForeignSession]:
         """Give a session with a server that is in the task's starting state."""
         async with AsyncExitStack() as stack:
             try:
@@ -92,7 +97,13 @@ class ForeignDeployment:
                 await _check_seed_hash(launch.server, backend)
             except Mistakes as mistakes:
                 raise YardError(f"The server could not be seeded this time: {mistakes}") from None
-            yield ForeignSession(launch, backend, max(task.limits.seconds, task.limits.call_seconds))
+
+            session = ForeignSession(launch, backend, max(task.limits.seconds, task.limits.call_seconds))
+            try:
+                yield session
+            finally:
+                if running_server is not None and session.is_hung:
+                    running_server.has_stuck_call = True
 
 
 @asynccontextmanager

@@ -21,7 +21,7 @@ from mcpyard.streams import Dial, Stream
 OutageListener = Callable[[str], None]
 """Is told of a request that failed for a reason that says nothing about the request."""
 
-OUTAGE_STATUSES = (401, 408, 429, 502, 503, 504)
+OUTAGE_STATUSES = (401, 408, 429, *range(500, 600))
 DELETE_SECONDS = 5
 """How long a server has to end a session. No score depends on it."""
 

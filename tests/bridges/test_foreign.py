@@ -97,6 +97,29 @@ async def test_a_server_that_dies_by_itself_after_a_call_is_an_error():
     assert "don't do that to a fresh one" in result.reasons[0]
 
 
+async def test_a_server_that_hangs_by_itself_is_an_error():
+    async with opened(task_with(limits={"seconds": PATIENCE})) as episode:
+        session = episode.state._session
+        await episode.call("tag", {"name": "connects"})
+        os.kill(session.backend.seeded.process.pid, signal.SIGSTOP)
+        session._request_seconds = 0.1
+        assert (await episode.call(*SOLVE)).failed
+        session._request_seconds = PATIENCE
+        result = await episode.finish()
+    assert (result.status, result.retryable) == ("error", True)
+    assert "never finished a call, and the agent's calls don't do that" in result.reasons[0]
+
+
+def test_a_secret_that_the_server_logs_is_in_no_record(monkeypatch):
+    monkeypatch.setenv("MCPYARD_SECRET_KEY", "s3cret-0123456789")
+    seed = LEDGER["seed"] | {"command": ["sh", "-c", "echo using $KEY >&2"]}
+    task_with(LEDGER | {"env": {"KEY": "${MCPYARD_SECRET_KEY}"}, "seed": seed})
+    assert cli("run", "t.json", "--agent", "nop", "--sandbox", "process", "--output", "run").returncode == 1
+    saved = b"".join(path.read_bytes() for path in Path("run").rglob("*") if path.is_file())
+    assert b"using [$MCPYARD_SECRET_KEY]" in saved
+    assert b"s3cret" not in saved
+
+
 async def test_a_schema_without_a_type_is_mended_and_an_invalid_one_is_named():
     async with opened(task_with(LEDGER | {"env": {"SCHEMA": "{}"}})) as episode:
         assert (await episode.listing()).tools[-1]["inputSchema"] == {"type": "object"}

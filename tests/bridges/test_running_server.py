@@ -167,12 +167,26 @@ async def test_a_session_that_ends_with_another_status_than_404_is_an_error(serv
         assert (await episode.finish()).status == "error"
 
 
-async def test_a_call_that_meets_an_outage_is_an_error(server):
+@pytest.mark.parametrize("status", [500, 503])
+async def test_a_call_that_meets_an_outage_is_an_error(server, status):
     async with opened(task_on(server)) as episode:
-        server.statuses.append(503)
+        server.statuses.append(status)
         await episode.call(*ADD)
         result = await episode.finish()
-    assert (result.status, result.retryable, "HTTP 503" in result.reasons[0]) == ("error", True, True)
+    assert (result.status, result.retryable, str(status) in result.reasons[0]) == ("error", True, True)
+
+
+async def test_an_agent_that_provokes_an_outage_gets_no_retry(server):
+    result = await played(task_on(server), ("add", {"text": "wrong"}), ("add", {"text": "too much"}))
+    assert (result.status, result.retryable, "HTTP 429" in result.reasons[0]) == ("error", False, True)
+
+
+async def test_an_agent_that_uses_up_a_rate_limit_gets_no_retry(server):
+    async with opened(task_on(server)) as episode:
+        server.after_add = lambda: server.statuses.extend([429] * 100)
+        await episode.call(*ADD)
+        result = await episode.finish()
+    assert (result.status, result.retryable, "HTTP 429" in result.reasons[0]) == ("error", False, True)
 
 
 async def test_no_episode_follows_a_call_that_never_ended(server):

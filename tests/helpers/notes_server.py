@@ -56,6 +56,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.respond(401)
         if self.server.statuses:
             return self.respond(self.server.statuses.pop())
+        if request.get("params", {}).get("arguments") == {"text": "too much"}:
+            return self.respond(429)
         if request["method"] == "initialize":
             session = secrets.token_hex()
             self.server.sessions.add(session)
