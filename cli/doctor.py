@@ -9,7 +9,13 @@ import apsw
 from mcpyard import __version__
 from mcpyard.cli.display import Display
 from mcpyard.cli.options import run_async
-from mcpyard.runner.sandboxes.choice import all_providers, checked_config, choose, why_unavailable
+from mcpyard.runner.sandboxes.choice import (
+    all_providers,
+    checked_config,
+    choose,
+    load_provider,
+    why_unavailable,
+)
 from mcpyard.runner.sandboxes.config import config_file
 from mcpyard.runner.sandboxes.provider import ignore_message
 
@@ -31,9 +37,13 @@ async def _examine(display: Display) -> int:
     for name in all_providers():
         reason = await why_unavailable(name, config)
         if reason:
-            display.say(f"{name:<8} {reason}", "yellow")
-        else:
-            display.say(f"{name:<8} works", "green")
+            display.say(f"{name:<8} {reason}".rstrip(), "yellow")
+            continue
+
+        display.say(f"{name:<8} works", "green")
+        warning = await load_provider(name, config).missing_limits()
+        if warning:
+            display.say(f"{'':<8} {warning}", "yellow")
 
     chosen = await choose("auto", trusted=True, notify=ignore_message, config=config)
     line = f"--sandbox auto takes {chosen.name}"

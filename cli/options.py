@@ -1,13 +1,17 @@
 """Arguments that several commands share."""
 
 import asyncio
+import resource
 import signal
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_MIN_OPEN_FILES = 1024
 
 
 def add_tasks(parser: ArgumentParser) -> None:
@@ -50,6 +54,7 @@ def run_async(
     work: Coroutine[Any, Any, T], loop_factory: Callable[[], asyncio.AbstractEventLoop] | None = None
 ) -> T:
     """Run a command's work, and let SIGTERM stop it in order, as Ctrl-C does."""
+    _allow_enough_open_files()
 
     async def stoppable() -> T:
         task = asyncio.current_task()
@@ -63,3 +68,11 @@ def run_async(
             return runner.run(stoppable())
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
+
+
+def _allow_enough_open_files() -> None:
+    """Raise the limit on open files to Linux's usual one. macOS starts at 256, too few for a job."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft != resource.RLIM_INFINITY and soft < _MIN_OPEN_FILES:
+        with suppress(ValueError):  # The hard limit is lower.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (_MIN_OPEN_FILES, hard))

@@ -174,6 +174,7 @@ class Job:
             return
 
         providers = await self.sandbox.providers(trusted=self.agent.trusted, notify=self.observer.warn)
+        await providers.warn_of_missing_limits(self.observer.warn)
         async with Runtime(providers, folder=folder, guard=guard) as runtime:
             with self.observer.starting():
                 await runtime.prepare(tasks.representatives, self.agent, seeds=tasks.is_small)

@@ -13,13 +13,20 @@ from pathlib import Path
 from typing import Any
 
 from mcpyard.errors import YardError
-from mcpyard.runner.sandboxes import cgroups, host_files
+from mcpyard.runner.sandboxes import apparmor, cgroups, host_files
 from mcpyard.runner.sandboxes.config import SandboxLimits
 from mcpyard.runner.sandboxes.fd_passing import FdPassing
 from mcpyard.runner.sandboxes.guest import DIE_WITH_PARENT
 from mcpyard.runner.sandboxes.owner import runner_state, this_runner
 from mcpyard.runner.sandboxes.process import ProcessBox, start_local_guest
-from mcpyard.runner.sandboxes.provider import SCRATCH_BYTES, Found, Provider, Spec, guest_command
+from mcpyard.runner.sandboxes.provider import (
+    SCRATCH_BYTES,
+    Found,
+    Provider,
+    Spec,
+    describe_missing_limits,
+    guest_command,
+)
 from mcpyard.sandboxing import START_SECONDS
 
 CODE_FOLDER = Path("/opt/mcpyard")
@@ -99,8 +106,20 @@ class Bubblewrap(Provider):
 
         if failure := await asyncio.to_thread(_try_out, program):
             fix = "It needs version 0.8 or later, and a host that allows user namespaces."
+            if apparmor.restricts_user_namespaces():
+                fix = apparmor.advice(program)
             return f"bubblewrap doesn't work here ({failure}). {fix}"
         return None
+
+    async def missing_limits(self) -> str | None:
+        held = cgroups.available_limits()
+        if _can_limit_processes():
+            held.add("processes")
+
+        fix = "They need control groups that you may write to."
+        if "memory_mb" not in held:
+            fix += " Without those, memory is limited for each process by itself."
+        return describe_missing_limits(self.name, held, fix)
 
     async def prepare(self, spec: Spec) -> None:
         await host_files.precompile(spec.role)

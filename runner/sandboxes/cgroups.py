@@ -33,6 +33,11 @@ def confine(pid: int, name: str, limits: SandboxLimits) -> dict[str, Path]:
     return held
 
 
+def available_limits() -> set[str]:
+    """Return the limits for which this user may make a group."""
+    return set(_parents())
+
+
 def groups(pattern: str) -> set[Path]:
     """Return the groups whose name matches a glob pattern, wherever `confine` makes them."""
     found: set[Path] = set()

@@ -17,6 +17,7 @@ PROVIDERS = {
     "docker": "mcpyard.runner.sandboxes.containers:Docker",
     "podman": "mcpyard.runner.sandboxes.containers:Podman",
     "vercel": "mcpyard.runner.sandboxes.vercel.provider:Vercel",
+    "command": "mcpyard.runner.sandboxes.command:RemoteCommand",
     "process": "mcpyard.runner.sandboxes.process:Processes",
 }
 
@@ -33,6 +34,15 @@ class Providers:
         """Return providers that isolate nothing."""
         provider = Processes()
         return cls(provider, provider)
+
+    async def warn_of_missing_limits(self, warn: Notify) -> None:
+        """Say which limits won't hold. Nobody expects any of a provider that isolates nothing."""
+        for provider in dict.fromkeys([self.environment, self.agent]):
+            if not provider.isolates:
+                continue
+            warning = await provider.missing_limits()
+            if warning:
+                warn(warning)
 
 
 @dataclass(frozen=True)
@@ -184,7 +194,7 @@ async def _choose_automatically(config: Config, notify: Notify, *, trusted: bool
     if engine := await running_engine(config, notify):
         return engine
 
-    reason += " Neither Docker nor podman is running."
+    reason = f"Neither Docker nor podman is running, and {reason}"
     if not trusted:
         fix = "To run it with no isolation, where it can read the task, pass --sandbox process."
         raise InputError(Problem(f"There is no sandbox for your agent: {reason}", fix))

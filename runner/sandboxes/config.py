@@ -11,6 +11,7 @@ from mcpyard.errors import Mistake
 from mcpyard.grants import IMAGE_NAME
 from mcpyard.images.context import DEFAULT_BASE
 
+_FOLDERS_CONFIG = Path("mcpyard.toml")
 _VERCEL_NAME = IMAGE_NAME
 """It goes on a command line too, so it must not look like an option."""
 
@@ -63,6 +64,15 @@ class VercelProject(StrictModel):
     base: str = Field(default="vercel/sandbox/python:3.14", pattern=IMAGE_NAME)
 
 
+class PythonCommand(StrictModel):
+    """The `[command]` table."""
+
+    python: list[str] = []
+    """The words that start a Python elsewhere."""
+    isolates: bool = False
+    """The user's word that each such Python has files, processes and a network of its own."""
+
+
 class Config(StrictModel):
     """A whole config file."""
 
@@ -71,6 +81,7 @@ class Config(StrictModel):
     images: Images = Images()
     limits: AllLimits = AllLimits()
     vercel: VercelProject = VercelProject()
+    command: PythonCommand = PythonCommand()
     providers: dict[str, dict[str, Any]] = {}
     """A table for each plug-in, which checks its own."""
 
@@ -82,7 +93,7 @@ def config_file() -> Path | None:
 
     # Unlike pathlib's, these functions don't raise if there is no home folder, or it can't be read.
     config_home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")  # noqa: PTH111
-    for file in (Path("mcpyard.toml"), Path(config_home, "mcpyard/config.toml")):
+    for file in (_FOLDERS_CONFIG, Path(config_home, "mcpyard/config.toml")):
         if os.path.isfile(file):  # noqa: PTH113
             return file
     return None
@@ -96,6 +107,11 @@ def load_config() -> Config:
 
     document = Document.read(file)
     config = document.parse(Config)
+    if config.command.python and file == _FOLDERS_CONFIG and not os.environ.get("MCPYARD_CONFIG"):
+        what = "would run a program, and this file may have come with someone else's folder."
+        fix = f"Move the table to ~/.config/mcpyard/config.toml, or set MCPYARD_CONFIG={file}."
+        raise document.error([Mistake(("command", "python"), what, fix)])
+
     if config.images.wheels is None:
         return config
 

@@ -3,7 +3,6 @@
 import csv
 import io
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -27,15 +26,42 @@ ISOLATION = [
 ]
 
 _DOCKER_LIMIT_FLAGS = {"memory_mb": "MemoryLimit", "processes": "PidsLimit", "cpus": "CpuCfsQuota"}
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The options in which the engines differ."""
+
+    create_options: tuple[str, ...]
+    start_options: tuple[str, ...] = ()
+    tmpfs_fields: tuple[str, ...] = ()
+    """What to add to the `--mount` that covers a hidden folder."""
+
+
+DOCKER = Dialect(
+    # The client would copy its proxy settings in, passwords and all.
+    create_options=(
+        *(f"--env={variable}=" for variable in _PROXY_VARIABLES),
+        *(f"--env={variable.upper()}=" for variable in _PROXY_VARIABLES),
+    )
+)
+PODMAN = Dialect(
+    create_options=("--http-proxy=false", "--read-only-tmpfs=false", "--stop-timeout=0"),
+    start_options=("--detach-keys=",),  # Two bytes in the tunnel would detach the client.
+    tmpfs_fields=("notmpcopyup",),  # Or the cover would hold a copy of what it hides.
+)
 
 
 @dataclass(frozen=True)
 class EngineHost:
     """What the machine under an engine can do."""
 
+    dialect: Dialect
     cpus: int
     enforced_limits: frozenset[str]
     is_rootless: bool
+    has_selinux: bool
 
     @classmethod
     def from_info(cls, info: dict[str, Any]) -> Self:
@@ -43,10 +69,24 @@ class EngineHost:
         if host := info.get("host"):
             controllers = host["cgroupControllers"] or ()
             enforced = frozenset(limit for limit, name in CONTROLLERS.items() if name in controllers)
-            return cls(host["cpus"], enforced, bool(host.get("security", {}).get("rootless")))
+            security = host.get("security", {})
+            return cls(
+                PODMAN,
+                host["cpus"],
+                enforced,
+                is_rootless=bool(security.get("rootless")),
+                has_selinux=bool(security.get("selinuxEnabled")),
+            )
 
         enforced = frozenset(limit for limit, flag in _DOCKER_LIMIT_FLAGS.items() if info.get(flag))
-        return cls(info["NCPU"], enforced, "name=rootless" in (info.get("SecurityOptions") or ()))
+        security = info.get("SecurityOptions") or ()
+        return cls(
+            DOCKER,
+            info["NCPU"],
+            enforced,
+            is_rootless="name=rootless" in security,
+            has_selinux="name=selinux" in security,
+        )
 
     def limits_in_force(self, wanted: SandboxLimits) -> dict[str, Any]:
         """Return the limits, with None for each that the engine would accept and not enforce."""
@@ -78,7 +118,7 @@ def user_option(spec: Spec, host: EngineHost) -> str:
     return f"--user={os.getuid()}:{os.getgid()}"
 
 
-def mount_options(spec: Spec, tmpfs_fields: Sequence[str]) -> list[str]:
+def mount_options(spec: Spec, host: EngineHost) -> list[str]:
     """Return the options that show the mounts read-only, and cover what is hidden inside them."""
     if not spec.grants.mounts:
         return []
@@ -86,12 +126,14 @@ def mount_options(spec: Spec, tmpfs_fields: Sequence[str]) -> list[str]:
     covered = host_files.paths_to_cover(shown, spec.hidden)
 
     options = []
+    if host.has_selinux:  # It forbids reading the mounts. The only other cure is to relabel the user's files.
+        options.append("--security-opt=label=disable")
     for path in shown:
         if path not in covered:
             options.append(_mount_option("type=bind", f"source={path}", f"target={path}"))
     for path in covered:
         if path.is_dir():
-            options.append(_mount_option("type=tmpfs", *tmpfs_fields, f"target={path}"))
+            options.append(_mount_option("type=tmpfs", *host.dialect.tmpfs_fields, f"target={path}"))
         else:
             options.append(_mount_option("type=bind", "source=/dev/null", f"target={path}"))
     return options

@@ -1,12 +1,14 @@
 """Docker and podman, driven through their own commands. The tunnel is the container's standard streams."""
 
 import asyncio
+import io
 import json
 import os
 import shutil
+import tarfile
 import tempfile
 import time
-from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
+from asyncio.subprocess import PIPE, STDOUT, Process
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,6 +18,7 @@ from typing import Any
 from mcpyard.errors import PermanentError, YardError
 from mcpyard.images.context import Recipe
 from mcpyard.runner.sandboxes.container_options import (
+    DOCKER,
     ISOLATION,
     EngineHost,
     limit_options,
@@ -24,22 +27,24 @@ from mcpyard.runner.sandboxes.container_options import (
 )
 from mcpyard.runner.sandboxes.owner import this_runner
 from mcpyard.runner.sandboxes.process import ProcessBox, run_command, start_guest, terminate
-from mcpyard.runner.sandboxes.provider import Box, Found, ImageProvider, Spec, guest_command
+from mcpyard.runner.sandboxes.provider import (
+    Box,
+    Found,
+    ImageProvider,
+    Spec,
+    describe_missing_limits,
+    guest_command,
+)
 
 COMMAND_SECONDS = 120.0
 OWNER_LABEL = "mcpyard.owner"
 
 _ENDING_EVENTS = ("kill", "stop", "remove")
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "ftp_proxy", "all_proxy", "no_proxy")
 
 
 class Engine(ImageProvider):
     """A container engine whose command is the provider's name."""
 
-    create_options: tuple[str, ...] = ()
-    start_options: tuple[str, ...] = ()
-    tmpfs_fields: tuple[str, ...] = ()
-    """What to add to the `--mount` that covers a hidden folder."""
     _known_host: EngineHost | None = None
 
     async def run(self, *arguments: str, seconds: float = COMMAND_SECONDS) -> str:
@@ -58,6 +63,11 @@ class Engine(ImageProvider):
             return f"{self.name} doesn't answer ({error}). Start its engine."
         return None
 
+    async def missing_limits(self) -> str | None:
+        host = await self._host()
+        fix = "Its machine must give it those control groups, which a rootless engine often lacks."
+        return describe_missing_limits(self.name, host.enforced_limits, fix)
+
     async def find_image(self, tag: str) -> str | None:
         try:
             await self.run("image", "inspect", tag)
@@ -75,14 +85,21 @@ class Engine(ImageProvider):
         if wheels is not None:
             options.append("--network=none")
 
+        host = await self._host()
         with tempfile.TemporaryDirectory(prefix="mcpyard-build-") as folder:
             await asyncio.to_thread(recipe.write, Path(folder), wheels)
-            argv = [self.name, "build", *options, f"--file={folder}/Containerfile", folder]
+            if host.dialect is DOCKER:  # From a snap, it has a /tmp of its own and can't see our folder.
+                options += ["--file=Containerfile", "-"]
+                piped = await asyncio.to_thread(_archive, Path(folder))
+            else:
+                options += [f"--file={folder}/Containerfile", folder]
+                piped = b""
+
             build = await asyncio.create_subprocess_exec(
-                *argv, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT, limit=2**24
+                self.name, "build", *options, stdin=PIPE, stdout=PIPE, stderr=STDOUT, limit=2**24
             )
             try:
-                last_lines = await self._follow_build(build)
+                last_lines = await self._follow_build(build, piped)
             finally:
                 await terminate(build)
 
@@ -101,15 +118,15 @@ class Engine(ImageProvider):
         python, *python_arguments = guest_command(ContainerBox.python)
         options = [
             *ISOLATION,
-            *self.create_options,
+            *host.dialect.create_options,
             *limit_options(limits),
             user_option(spec, host),
-            *mount_options(spec, self.tmpfs_fields),
+            *mount_options(spec, host),
             f"--name={spec.id}",
             f"--label={OWNER_LABEL}={this_runner()}",
             f"--entrypoint={python}",
         ]
-        attach = [self.name, "start", "--attach", "--interactive", *self.start_options, spec.id]
+        attach = [self.name, "start", "--attach", "--interactive", *host.dialect.start_options, spec.id]
         try:
             await self.run("create", "--interactive", *options, image, *python_arguments)
             client = await start_guest(attach, os.environ)
@@ -146,9 +163,12 @@ class Engine(ImageProvider):
             self._known_host = EngineHost.from_info(info)
         return self._known_host
 
-    async def _follow_build(self, build: Process) -> list[str]:
-        """Show each step of a build until it ends, and return its last lines."""
-        assert build.stdout
+    async def _follow_build(self, build: Process, piped: bytes) -> list[str]:
+        """Give a build its input, show each step until it ends, and return its last lines."""
+        assert build.stdin and build.stdout
+        build.stdin.write(piped)
+        build.stdin.close()
+
         last_lines: deque[str] = deque(maxlen=12)
         async for data in build.stdout:
             line = data.decode(errors="replace").rstrip()
@@ -176,20 +196,12 @@ class Docker(Engine):
     """Runs each sandbox in a Docker container."""
 
     name = "docker"
-    # The client would copy its proxy settings in, passwords and all.
-    create_options = (
-        *(f"--env={variable}=" for variable in _PROXY_VARIABLES),
-        *(f"--env={variable.upper()}=" for variable in _PROXY_VARIABLES),
-    )
 
 
 class Podman(Engine):
     """Runs each sandbox in a podman container."""
 
     name = "podman"
-    create_options = ("--http-proxy=false", "--read-only-tmpfs=false", "--stop-timeout=0")
-    start_options = ("--detach-keys=",)  # Two bytes in the tunnel would detach the client.
-    tmpfs_fields = ("notmpcopyup",)  # Or the cover would hold a copy of what it hides.
 
 
 class ContainerBox(ProcessBox):
@@ -243,6 +255,16 @@ class ContainerBox(ProcessBox):
 
         events = [json.loads(line) for line in output.splitlines()]
         return [event.get("Action") or event.get("Status") for event in events]  # Docker's key, and podman's.
+
+
+def _archive(folder: Path) -> bytes:
+    """Return the contents of a folder as a tarball."""
+    packed = io.BytesIO()
+    # Docker looks for a header in the first 1,024 bytes, which the default format's extended one fills.
+    with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as archive:
+        for entry in sorted(folder.iterdir()):
+            archive.add(entry, entry.name)
+    return packed.getvalue()
 
 
 def _starts_a_step(line: str) -> bool:

@@ -22,7 +22,7 @@ from mcpyard.packages import (
 from mcpyard.runner.sandboxes.process import terminate
 from mcpyard.sandboxing import Role
 
-_SUBPACKAGES: dict[Role, tuple[str, ...]] = {
+SUBPACKAGES: dict[Role, tuple[str, ...]] = {
     "environment": SANDBOXED_SUBPACKAGES["environment"],
     "scripted-agent": SANDBOXED_SUBPACKAGES["agent"],
 }
@@ -38,12 +38,12 @@ def code_for(role: Role) -> dict[Path, Path]:
     The core modules go one by one, because a wheel has the tasks in their folder. Each mount slows the
     start, so a subpackage goes whole, unless its files are links, which would lead nowhere inside.
     """
-    if role not in _SUBPACKAGES:
+    if role not in SUBPACKAGES:
         return {}
 
     code = {}
     linked = []
-    for name in _SUBPACKAGES[role]:
+    for name in SUBPACKAGES[role]:
         folder = package_folder(name)
         if any(file.is_symlink() for file in folder.rglob("*.py")):
             linked.append(name)

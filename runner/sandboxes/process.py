@@ -13,11 +13,11 @@ from typing import Any, NamedTuple, Self
 from mcpyard.errors import YardError
 from mcpyard.runner.sandboxes.config import SandboxLimits
 from mcpyard.runner.sandboxes.fd_passing import GUEST_VARIABLE, FdPassing
-from mcpyard.runner.sandboxes.provider import Provider, Spec, guest_command
+from mcpyard.runner.sandboxes.provider import Provider, Spec, describe_missing_limits, guest_command
 from mcpyard.waiting import within
 
 STOP_SECONDS = 3.0
-_INHERITED_VARIABLES = ("PATH", "PYTHONPATH", "LANG", "LD_LIBRARY_PATH", "TMPDIR", "VIRTUAL_ENV")
+INHERITED_VARIABLES = ("PATH", "PYTHONPATH", "LANG", "LD_LIBRARY_PATH", "TMPDIR", "VIRTUAL_ENV")
 
 
 class ProcessBox:
@@ -97,8 +97,11 @@ class Processes(Provider):
     name = "process"
     isolates = False
 
+    async def missing_limits(self) -> str | None:
+        return describe_missing_limits(self.name, (), "Use bwrap, Docker or podman for those.")
+
     async def start(self, spec: Spec) -> ProcessBox:
-        env = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
+        env = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
         env["PYTHONUSERBASE"] = site.getuserbase()  # HOME is a scratch folder there.
         process, fd_passing = await start_local_guest(spec, guest_command(sys.executable), env)
         return ProcessBox(process, fd_passing=fd_passing)

@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from mcpyard.grants import NO_GRANTS, Grants
 from mcpyard.images.context import Kind, Recipe
 from mcpyard.runner.sandboxes.config import Config, SandboxLimits
 from mcpyard.runner.sandboxes.record import SandboxRecord
-from mcpyard.sandboxing import Role
+from mcpyard.sandboxing import Role, Sandbox
 
 SCRATCH_BYTES = 512 * 2**20
 
@@ -95,6 +95,8 @@ class Provider(ABC):
     """False if its programs share the runner's files and network."""
     runs_images = False
     """Whether it can start from `Grants.image`."""
+    has_our_paths = True
+    """Whether the runner's working folder, and each mount, keeps its path inside."""
 
     def __init__(self, config: Config | None = None, notify: Notify = ignore_message) -> None:
         self.config = config or Config()
@@ -116,12 +118,19 @@ class Provider(ABC):
         """Return why the provider can't be used here, with the fix, or None if it can."""
         return None
 
+    async def missing_limits(self) -> str | None:
+        """Return a warning about the config's limits that won't hold for this user, if there are any."""
+        return None
+
     async def prepare(self, spec: Spec) -> None:  # noqa: B027
         """Do the slow work that comes before `start`. Unlike `start`, this may be cancelled."""
 
     @abstractmethod
     async def start(self, spec: Spec) -> Box:
         """Start a sandbox, or else raise `YardError` and leave nothing behind."""
+
+    async def furnish(self, spec: Spec, sandbox: Sandbox) -> None:  # noqa: B027
+        """Give a started sandbox what `start` couldn't, before anything else runs in it."""
 
     async def image_id(self, name: str) -> str | None:
         """Return the id of an image that the user named, if it is known, for `--resume` to compare."""
@@ -184,6 +193,14 @@ class ImageProvider(Provider):
             return await self.build_image(recipe, tag)
         except PermanentError as error:
             return error
+
+
+def describe_missing_limits(provider: str, held: Collection[str], fix: str) -> str | None:
+    """Return the warning for a provider that holds only these limits, or None if those are all."""
+    missing = [name for name in SandboxLimits.model_fields if name not in held]
+    if not missing:
+        return None
+    return f"These limits don't hold in {provider} here: {', '.join(missing)}. {fix}"
 
 
 @cache

@@ -37,7 +37,7 @@ class TunnelSandbox:
         self.isolated = provider.isolates
         self.folder = ""
         self.flooded = asyncio.Event()
-        self._provider_name = provider.name
+        self._provider = provider
         self._env = {**spec.grants.settings, **spec.grants.env}
         self._log = bytearray()
         self._mask = mask
@@ -52,7 +52,7 @@ class TunnelSandbox:
 
     @property
     def facts(self) -> dict[str, Any]:
-        names = {"id": self.spec.id, "provider": self._provider_name}
+        names = {"id": self.spec.id, "provider": self._provider.name}
         return names | self.box.facts | self.spec.grants.record()
 
     @property
@@ -85,6 +85,9 @@ class TunnelSandbox:
 
     @property
     def users_folder(self) -> str | None:
+        if not self._provider.has_our_paths:
+            return None
+
         folder = Path.cwd()
         if not self.isolated:
             return str(folder)
@@ -94,20 +97,25 @@ class TunnelSandbox:
         return None
 
     async def ready(self) -> None:
-        """Wait for the guest's first answer and offer the allowed hosts, or raise `YardError`."""
+        """Wait for the guest's first answer, furnish it and offer the allowed hosts, or raise `YardError`."""
         try:
             answer = await within(START_SECONDS, self._ask("hello"))
         except OSError:
             await self.stop()  # Only then is its log complete.
-            raise YardError(f"The {self._provider_name} sandbox did not start. {self.last_words}") from None
+            raise YardError(f"The {self._provider.name} sandbox did not start. {self.last_words}") from None
         self.folder = answer["folder"]
+
+        try:
+            await self._provider.furnish(self.spec, self)
+        except OSError as error:
+            raise YardError(f"The {self._provider.name} sandbox can't be given its files: {error}") from error
 
         if self.spec.grants.hosts and self.isolated:
             try:
                 await self._offer_hosts()
             except OSError as error:
                 raise YardError(
-                    f"The {self._provider_name} sandbox can't offer its hosts: {error}"
+                    f"The {self._provider.name} sandbox can't offer its hosts: {error}"
                 ) from error
 
     async def put(self, files: Mapping[str, bytes]) -> None:
