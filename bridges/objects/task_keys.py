@@ -53,5 +53,5 @@ def _solution_step(action: Action, facts: list[dict[str, Any]]) -> dict[str, Any
         return step
 
     name = f"step{len(facts) + 1}"
-    facts.append({"name": name, "do": [step], "say": "Done."})
+    facts.append({"name": name, "asked": [name], "do": [step], "say": "Done."})
     return {"tool": MESSAGE_TOOL, "arguments": {"message": f"Please do {name}: {action.tool}."}}

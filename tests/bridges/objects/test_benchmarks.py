@@ -97,6 +97,13 @@ def test_a_model_user_mends_its_phone_while_the_agent_sees_neither_its_tools_nor
     assert (len(asked["agent"].tools), len(asked["customer"].tools)) == (13, 30)
 
 
+def test_the_reference_passes_where_the_agent_acts_after_several_calls_of_the_user(python):
+    faults = "airplane_mode_on|data_saver_mode_on|user_abroad_roaming_disabled_on"
+    name = f"tau2:telecom:[mobile_data_issue]{faults}[PERSONA:None]"
+    [line] = json_lines(mcpyard("run", name, "--python", python, "--json").stdout)
+    assert (line["score"], line["scores"]) == (1, {"strict": 1}), line
+
+
 async def test_tau2_rewards_only_a_conversation_that_its_user_ends_within_the_limits(python, monkeypatch):
     [task] = load_benchmark("tau2:airline:0", python, user_model="customer")  # It needs no write.
     user = []
