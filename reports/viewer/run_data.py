@@ -1,5 +1,6 @@
 """What the page shows of one or two runs, apart from their episodes' details."""
 
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from itertools import count, islice
@@ -67,6 +68,8 @@ def _saved_episodes(run: RunReport, causes: list[Cause]) -> dict[str, dict[int, 
     tasks: dict[str, dict[int, Json]] = {}
     for position, row in enumerate(run.rows):
         episode = {"attempt": row.attempt, "status": row.status, "score": row.score, "position": position}
+        # The open panel is drawn again when this changes, as after a regrade that keeps the score.
+        episode["version"] = zlib.crc32(ascii(row).encode())
         tasks.setdefault(row.task, {})[row.attempt] = episode
     for cause in causes:
         cause_id = cause.id

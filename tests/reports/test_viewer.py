@@ -193,6 +193,16 @@ def test_a_running_job_fills_in_and_keeps_the_filters_and_the_place(page):
         assert texts(page, ".row .name") == ["bolt", "bolt-2"]
 
 
+def test_the_open_episode_follows_a_regrade_that_keeps_its_score(page):
+    save_plan(["a"], 2)
+    save("a", checks=[Check("old check", True)])
+    with served("out") as url:
+        page.goto(url)
+        assert texts(page, ".checks div") == ["old check"]
+        save("a", checks=[Check("newer check", True)], task_checksum="regraded")
+        page.wait_for_selector(".checks div:text('newer check')")
+
+
 def test_an_export_of_an_unfinished_job_says_so(page):
     save_plan(["a", "b"], 2)
     save("a", 2)
