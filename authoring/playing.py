@@ -45,10 +45,12 @@ async def graded(episode: RunningEpisode, playing: Awaitable[str]) -> Result:
     """
     episode.rehearse()
     episode.asks_judges = False
-    try:
-        answer = AgentAnswer(await playing)
-    except ScriptError as error:
-        answer = AgentAnswer("", "crashed", f"The script stopped: {error}")
+    if episode.task.faults:
+        # As under `run`, a script takes no time of its own, but the task's delays count against its limit.
+        with episode.clock.paused():
+            answer = await episode.supervise(_answer_of(playing), episode.time_limit)
+    else:
+        answer = await _answer_of(playing)
     episode.record(episode.task.full_prompt, answer)
     result = await episode.finish()
 
@@ -56,6 +58,13 @@ async def graded(episode: RunningEpisode, playing: Awaitable[str]) -> Result:
     if result.status == "error":
         raise YardError("\n".join(result.reasons))
     return result
+
+
+async def _answer_of(playing: Awaitable[str]) -> AgentAnswer:
+    try:
+        return AgentAnswer(await playing)
+    except ScriptError as error:
+        return AgentAnswer("", "crashed", f"The script stopped: {error}")
 
 
 def script_of(steps: list[Step], reply: str = "") -> Script:

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcpyard import Episode, InputError, TaskSet, load_task
+from mcpyard.authoring.checking import check_tasks
 from mcpyard.authoring.play.server import MAX_REQUEST_BYTES, serving_console
 from mcpyard.authoring.play.start import load_start
 from mcpyard.authoring.play.task_file import task_document
@@ -227,6 +228,19 @@ async def test_someone_elses_server_is_played_in_its_sandbox():
     assert (view["episode"]["status"], view["table"]["rows"]) == ("passed", [["1", "new"]])
     assert saved["report"]["status"] == "passed"
     assert load_task(saved["file"]).expect[0].to == {"body": "new"}
+
+
+@pytest.mark.e2e
+async def test_a_solution_that_the_tasks_delays_would_stop_under_run_is_refused():
+    keys = {"prompt": "p", "environment": "items", "expect": [{"added": "items"}], "limits": {"seconds": 0.1}}
+    solution = [{"tool": ADD_BOLT["tool"], "arguments": ADD_BOLT["arguments"]}]
+    faults = [{"kind": "delay", "seconds": 1.5}]
+    Path("slow.json").write_text(json.dumps(keys | {"faults": faults, "solution": solution}))
+    async with console_of("slow.json", sandbox="process") as console:
+        assert "stopped after 0.1 seconds" in await console.refusal("save", ADD_BOLT)
+
+    reports = await check_tasks(["slow.json"], SandboxChoice("process"), print, lambda report: None)
+    assert reports[0].line()["status"] == "failed"
 
 
 async def test_no_model_is_asked_as_the_user_or_as_a_judge():
