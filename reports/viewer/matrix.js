@@ -47,11 +47,12 @@ function drawOutcomeCell(outcome, column) {
   return el("td", drawItem(classes, choice, label, () => choice, MARKS[verdict]));
 }
 
-function drawClientTile({ name, revision, scenarios }) {
+function drawClientTile({ name, revision, revisions, scenarios }) {
   const counts = { passed: 0, failed: 0, skipped: 0 };
   for (const { verdict } of scenarios) counts[verdict] += 1;
   const total = el("small", `of ${counts.passed + counts.failed} passed`);
-  return tile(name, [counts.passed, total], drawShares(counts), el("p", revision && `revision ${revision}`));
+  const testedIn = revisions.join(" and ") || revision; // An older run names only one.
+  return tile(name, [counts.passed, total], drawShares(counts), el("p", testedIn && `tested in ${testedIn}`));
 }
 
 function drawOutcome([clientName, scenario]) {

@@ -52,7 +52,8 @@ def save_interop(verdicts_by_client, **fields):
         outcomes = [
             ScenarioResult(scenario=f"s{n}", verdict=verdict, **common) for n, verdict in enumerate(verdicts)
         ]
-        clients.append(ClientReport(name=name, command=[], scenarios=outcomes))
+        revisions = ["2026-07-28", "2025-11-25"]
+        clients.append(ClientReport(name=name, command=[], revisions=revisions, scenarios=outcomes))
     write_json(Path("out/interop.json"), InteropReport(clients=clients))
 
 

@@ -143,6 +143,7 @@ def test_interop_is_a_matrix_with_links_and_a_formatted_exchange(page, shown):
     with shown("out") as url:
         page.goto(url)
         assert texts(page, "thead th")[2:] == ["good", MARKUP]
+        assert texts(page, ".tile p")[0] == "tested in 2026-07-28 and 2025-11-25"
         assert texts(page, ".matrix .cell") == ["✓", "✓", "\N{EN DASH}", "✕"]
         assert texts(page, "aside .reason") == texts(page, ".exchange li.muted") == [MARKUP]
         assert texts(page, ".exchange b") == ["POST", "(no reply)"]
