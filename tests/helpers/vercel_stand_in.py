@@ -1,6 +1,8 @@
 """A local stand-in for Vercel's Sandbox API, for the real SDK to talk to. Its commands run under bubblewrap.
 
 The routes and fields are those that the SDK's `api_client.py` sends and requires.
+It has the service's known bad habits, with shorter times: it cuts streams and then repeats them from the
+start, it limits requests, and it lets leases and tokens expire. `skip` moves its clock.
 """
 
 import asyncio
@@ -8,6 +10,8 @@ import base64
 import codecs
 import io
 import json
+import logging
+import math
 import os
 import secrets
 import shutil
@@ -31,11 +35,25 @@ from starlette.routing import Route
 from engines import STORE, WHEELS
 from support import need, need_bwrap
 
-CLAIMS = {"owner_id": "team_1", "owner": "acme", "project_id": "prj_1", "project": "evals", "exp": 2**33}
-TOKEN = ".".join(
-    base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=")
-    for part in ({"alg": "none"}, CLAIMS, "signature")
-)
+CLAIMS = {"owner_id": "team_1", "owner": "acme", "project_id": "prj_1", "project": "evals"}
+
+
+def _token(expires):
+    parts = ({"alg": "none"}, CLAIMS | {"exp": expires}, "signature")
+    return ".".join(
+        base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") for part in parts
+    )
+
+
+TOKEN = _token(2**33)
+
+
+class Cut(Exception):
+    """Makes the server drop a connection in the middle of a response."""
+
+
+def _is_no_cut(record):
+    return not (record.exc_info and isinstance(record.exc_info[1], Cut))
 
 
 class Command:
@@ -59,33 +77,45 @@ class Command:
         self.facts["exitCode"] = await self.process.wait()
         self.changed.set()
 
-    async def lines(self, whole=False):
-        """Every connection gets the output from its beginning."""
+    async def lines(self, service):
+        """Every connection gets the output from its beginning. Its time counts once it has caught up."""
         sent = 0
-        if whole:
-            yield json.dumps({"command": self.facts}) + "\n"
+        old = len(self.records)
+        cut_at = math.inf
         while sent < len(self.records) or "exitCode" not in self.facts:
+            if sent == old:
+                cut_at = min(cut_at, time.monotonic() + service.stream_seconds)
+            if time.monotonic() > cut_at:
+                service.cuts += 1
+                raise Cut
             if sent < len(self.records):
                 yield json.dumps(self.records[sent]) + "\n"
                 sent += 1
             else:
                 self.changed.clear()
-                await self.changed.wait()
-        if whole:
-            yield json.dumps({"command": self.facts}) + "\n"
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(0.05):
+                        await self.changed.wait()
 
 
 class Machine:
-    def __init__(self, asked, root):
+    def __init__(self, asked, root, now):
         self.asked = asked
         self.root = root
         self.status = "running"
         self.commands = {}
-        self.timer = asyncio.get_running_loop().call_later(asked["timeout"] / 1000, self.stop)
+        self.began = now()
+        self.ends = self.began + asked["timeout"] / 1000
+        self.expiring = asyncio.create_task(self._expire(now))
+
+    async def _expire(self, now):
+        while now() < self.ends:
+            await asyncio.sleep(0.05)
+        self.stop()
 
     def stop(self):
         self.status = "stopped"
-        self.timer.cancel()
+        self.expiring.cancel()
         for command in self.commands.values():
             if command.process.returncode is None:
                 with suppress(ProcessLookupError):  # The group, as bwrap's child may not be tied to it yet.
@@ -111,7 +141,7 @@ class Machine:
         process = await asyncio.create_subprocess_exec(
             *argv, env=env, stdin=stdin, stdout=PIPE, stderr=PIPE, start_new_session=True
         )
-        facts = {"id": f"c-{len(self.commands)}", "name": asked["command"], "args": [], "cwd": "/"}
+        facts = {"id": f"c-{len(self.commands)}", "name": asked["command"], "args": asked["args"], "cwd": "/"}
         facts |= {"sessionId": f"s-{self.asked['name']}", "startedAt": 0}
         return self.commands.setdefault(facts["id"], Command(process, facts))
 
@@ -127,6 +157,13 @@ class StandIn:
         """All that it was sent, apart from headers."""
         self.faults = []
         """Each is (the end of a path, status, whether the request takes effect first), and is used once."""
+        self.tokens = {TOKEN: 2**33}
+        self.skipped = 0
+        self.requests = 0
+        self.refusals = 0
+        self.cuts = 0
+        self.refuses_until = 0
+        self.be_usual()
         self.env = {
             "MCPYARD_VERCEL_URL": f"http://127.0.0.1:{port}",
             "VERCEL_OIDC_TOKEN": TOKEN,
@@ -134,14 +171,48 @@ class StandIn:
             "XDG_CACHE_HOME": str(folder / "cache"),
         }
 
+    def be_usual(self):
+        """Take the Hobby plan's limits. A stream lasts 5 seconds for 5 minutes, and a minute's refusal 1."""
+        self.stream_seconds = 5
+        self.longest_session = 45 * 60
+        self.requests_per_minute = 1000
+        self.minute = 1
+        self.retry_after = 1
+        self.refused_paths = {}
+        """The status for every request whose path has this end."""
+
+    def time(self):
+        return time.time() + self.skipped
+
+    def skip(self, seconds):
+        self.skipped += seconds
+
+    def new_token(self, seconds):
+        expires = self.time() + seconds
+        self.tokens[_token(expires)] = expires
+        return _token(expires)
+
+    def _limit_rate(self):
+        if time.monotonic() < self.refuses_until:
+            self.refusals += 1
+            raise HTTPException(429, "Too many requests", {"retry-after": str(self.retry_after)})
+        self.requests += 1
+        if self.requests % self.requests_per_minute == 0:
+            self.refuses_until = time.monotonic() + self.minute
+
     def containers(self, *options):
         return [name for name, machine in self.machines.items() if options or machine.status == "running"]
 
     async def answer(self, request):
         bearer = request.headers.get("authorization")
-        if bearer != f"Bearer {TOKEN}" or request.query_params["teamId"] != CLAIMS["owner_id"]:
+        expires = self.tokens.get(bearer.removeprefix("Bearer "), 0)
+        if expires < self.time() or request.query_params["teamId"] != CLAIMS["owner_id"]:
             raise HTTPException(403, f"{bearer} is not authorized")
         self.bodies.append(body := await request.body())
+        self._limit_rate()
+        if status := self.refused_paths.get(request.url.path.rpartition("/")[2]):
+            self.refusals += 1
+            raise HTTPException(status, "a planned refusal")
         if fault := next((fault for fault in self.faults if request.url.path.endswith(fault[0])), None):
             self.faults.remove(fault)
         if not fault or fault[2]:
@@ -181,7 +252,7 @@ class StandIn:
             (root / "tmp").mkdir(parents=True)
             for name in ("bin", "lib", "lib64"):
                 (root / name).symlink_to(f"usr/{name}")
-        return self.machines.setdefault(asked["name"], Machine(asked, root))
+        return self.machines.setdefault(asked["name"], Machine(asked, root, self.time))
 
     async def _in_session(self, machine, operation, body):
         if machine.status != "running":
@@ -190,11 +261,14 @@ class StandIn:
             case ["fs", "write"]:
                 with tarfile.open(fileobj=io.BytesIO(body)) as archive:
                     archive.extractall(machine.root, filter="data")
+            case ["cmd"] if not body:
+                return {"commands": [command.facts for command in machine.commands.values()]}
             case ["cmd"]:
-                command = await machine.run(asked := json.loads(body))
-                return command.lines(whole=True) if asked.get("wait") else {"command": command.facts}
+                return {"command": (await machine.run(json.loads(body))).facts}
+            case ["cmd", name]:
+                return {"command": machine.commands[name].facts}
             case ["cmd", name, "logs"]:
-                return machine.commands[name].lines()
+                return machine.commands[name].lines(self)
             case ["cmd", name, "stdin"]:
                 command, asked = machine.commands[name], json.loads(body)
                 data = base64.b64decode(asked.get("data", ""))[command.written - asked.get("offset", 0) :]
@@ -204,9 +278,10 @@ class StandIn:
                     command.process.stdin.close()
                 return {"command": command.facts, "bytesWritten": command.written}
             case ["extend-timeout"]:
-                machine.timer.cancel()
-                later = machine.timer.when() + json.loads(body)["duration"] / 1000
-                machine.timer = asyncio.get_running_loop().call_at(later, machine.stop)
+                ends = machine.ends + json.loads(body)["duration"] / 1000
+                if ends > machine.began + self.longest_session:
+                    raise HTTPException(400, "the timeout is too long")
+                machine.ends = ends
             case ["snapshot"]:
                 machine.stop()
                 machine.root.rename(self.folder / (name := f"snap-{secrets.token_hex(4)}"))
@@ -246,6 +321,8 @@ def serving():
                 app, log_config=None, ws="none", timeout_graceful_shutdown=1, timeout_keep_alive=10**6
             )
         )
+
+        logging.getLogger("uvicorn.error").addFilter(_is_no_cut)
 
         async def serve():
             await server.serve([listener])

@@ -1,35 +1,32 @@
-"""A running Vercel sandbox: one command's streams as the tunnel, and a lease that the runner renews."""
+"""A running Vercel sandbox: its commands' streams as the tunnel, and the reason if it is lost."""
 
 import asyncio
 import base64
 import re
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from typing import Any
 
-from vercel.sandbox import Process, SandboxRuntimeSession
+from vercel.sandbox import SandboxRuntimeSession
 
 from mcpyard.errors import YardError
-from mcpyard.runner.sandboxes.vercel.login import Login
-from mcpyard.runner.sandboxes.vercel.service import (
-    FAILURES,
-    GONE_STATUSES,
-    NETWORK_FAILURE,
-    VercelApi,
-    retried,
-    status_of,
-    unless_missing,
-)
+from mcpyard.runner.sandboxes.vercel.command import Command
+from mcpyard.runner.sandboxes.vercel.lease import Lease
+from mcpyard.runner.sandboxes.vercel.patience import NETWORK_FAILURE, RATE_LIMITED
+from mcpyard.runner.sandboxes.vercel.service import FAILURES, VercelApi, status_of, unless_missing
+from mcpyard.waiting import cancel_all
 
 DRAIN_SECONDS = 3.0
-RENEW_SECONDS = 60.0
+LULL_SECONDS = 0.01
+GATHER_SECONDS = 0.1
+"""Writes wait for a lull, but no longer than this, so that episodes share their requests."""
 
-_RECORD_HEAD = re.compile("(?P<stream>[12])(?P<size>00[0-9]{5})")
+_RECORD_HEAD = re.compile("(?P<kind>[123])(?P<size>00[0-9]{5})")
 _RECORD_HEAD_LENGTH = 8
 # An agent can bring its machine down, but not our network, our login or our rate limit.
-_NOT_THE_AGENTS_FAULT = (NETWORK_FAILURE, 401, 402, 403, 429)
+_NOT_THE_AGENTS_FAULT = (NETWORK_FAILURE, 401, 402, 403, RATE_LIMITED)
 
 
 class VercelBox:
@@ -41,28 +38,35 @@ class VercelBox:
         self,
         name: str,
         facts: dict[str, Any],
-        login: Login,
+        open_api: Callable[[], AbstractAsyncContextManager[VercelApi]],
         api: VercelApi,
         session: SandboxRuntimeSession,
-        relay: Process,
+        lease: Lease,
+        relay: Command,
     ) -> None:
         self.output = asyncio.StreamReader()
         self.log = asyncio.StreamReader()
         self.facts = facts
         self.fault = ""
         self._name = name
-        self._login = login
+        self._open_api = open_api
         self._api = api
         self._session = session
+        self._lease = lease
         self._relay = relay
+        self._printer = relay
 
         self._unsent = bytearray()
         self._has_work = asyncio.Event()
         self._stopping = False
         self._stopped = False
         self._reading = asyncio.create_task(self._guarded(self._read))
+        self._reading.add_done_callback(self._end_streams)
         self._sending = asyncio.create_task(self._guarded(self._send))
-        self._renewing = asyncio.create_task(self._guarded(self._renew))
+
+    @property
+    def is_held_up(self) -> bool:
+        return bool(self._api.trouble)
 
     def write(self, data: bytes) -> None:
         if not self._stopping:
@@ -72,85 +76,91 @@ class VercelBox:
     async def stop(self) -> None:
         if self._stopped:
             return
+        if self.is_held_up and not self._reading.done():  # That may be why it is stopped.
+            self._add_to_log(f"Vercel: {self._api.trouble}")
         self._stopping = True
         self._has_work.set()
         await asyncio.wait([self._reading], timeout=DRAIN_SECONDS)  # For the end of its log.
 
-        tasks = [self._reading, self._sending, self._renewing]
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
+        await cancel_all([self._reading, self._sending])
+        await self._lease.aclose()
+        self._api.outlast_outages(False)
 
         with suppress(YardError, *FAILURES):  # Its lease will run out.
-            await retried(self._session.stop)
+            await self._session.stop()
         self._stopped = True
         await self._api.client.aclose()
 
     async def remove(self) -> None:
-        async with VercelApi.opened(self._login) as api:
+        async with self._open_api() as api:
             await api.destroy(self._name)
 
     async def is_gone(self) -> bool:
-        async with VercelApi.opened(self._login) as api:
+        async with self._open_api() as api:
             return not await unless_missing(partial(api.client.get_sandbox, name=self._name))
 
     async def _guarded(self, job: Callable[[], Awaitable[None]]) -> None:
-        """Run one of the box's loops. If it fails, end the tunnel and note any fault of the service."""
+        """Run one of the box's two loops. When either ends, so does the tunnel, unless we are stopping."""
+        failure = None
         try:
             await job()
         except (YardError, ValueError, *FAILURES) as error:
-            if self._stopping:
-                return
-            if isinstance(error, YardError) or status_of(error) in _NOT_THE_AGENTS_FAULT:
-                self.fault = self._api.describe(error)
+            failure = error
+        if not self._stopping and not self._reading.done():
+            self._explain(failure)
             self._reading.cancel()
+
+    def _explain(self, failure: BaseException | None) -> None:
+        """Log why the tunnel has ended, and note that as a fault if nothing inside can be to blame."""
+        message = self._api.describe(failure) if failure else ""
+        status = status_of(failure)
+        if isinstance(failure, YardError) or status in _NOT_THE_AGENTS_FAULT:
+            self.fault = message
+        elif status is None or status < 500:
+            self.fault = self._lease.why_lapsed
+        if self.fault or message:
+            self._add_to_log(self.fault or message)
+
+    def _add_to_log(self, message: str) -> None:
+        self.log.feed_data(f"\n{message}\n".encode(errors="replace"))
+
+    def _end_streams(self, _: object) -> None:
+        self.log.feed_eof()
+        self.output.feed_eof()
 
     async def _read(self) -> None:
         """Decode the relay's records. They have sizes, because the SDK would buffer a line of any length."""
-        stream = self._relay.stdout
-        assert stream
-        try:
-            head = await stream.read(_RECORD_HEAD_LENGTH)
-            while record := _RECORD_HEAD.fullmatch(head):
-                reader = self.output if record["stream"] == "1" else self.log
-                reader.feed_data(base64.b64decode(await stream.read(int(record["size"]))))
-                await asyncio.sleep(0)
-                head = await stream.read(_RECORD_HEAD_LENGTH)
+        head = await self._printer.read(_RECORD_HEAD_LENGTH)
+        while record := _RECORD_HEAD.fullmatch(head):
+            data = base64.b64decode(await self._printer.read(int(record["size"])))
+            if record["kind"] == "1":
+                self.output.feed_data(data)
+            elif record["kind"] == "2":
+                self.log.feed_data(data)
+            else:
+                await self._printer.close()
+                self._printer = await Command.start(self._session, "cat", ["--", data.decode()])
+            await asyncio.sleep(0)
+            head = await self._printer.read(_RECORD_HEAD_LENGTH)
 
-            relay_error = head + await stream.read(2000)
-            self.log.feed_data(relay_error.encode(errors="replace"))
-        except FAILURES as error:
-            self.log.feed_data(f"\n{self._api.describe(error)}\n".encode())
-            raise
-        finally:
-            self.output.feed_eof()
-            self.log.feed_eof()
+        if self._printer.returncode is not None:
+            head += await self._printer.read_errors(2000)
+        self.log.feed_data(head.encode(errors="replace"))
 
     async def _send(self) -> None:
-        """Send what is written. Frames that are written during one request travel together in the next."""
+        """Send what is written. Each request counts against a rate limit, so it carries all that it can."""
         stream = self._relay.stdin
         assert stream
         while not self._stopping:
             await self._has_work.wait()
-            self._has_work.clear()
+            await self._until_lull()
             data = bytes(self._unsent)
             self._unsent.clear()
-            await stream.send(data)  # The SDK resends by offset, so no byte arrives twice.
+            await stream.send(data)  # It goes with its offset, so no byte arrives twice.
         await stream.aclose()
 
-    async def _renew(self) -> None:
-        """Keep extending the lease by the time that has passed."""
-        renewed_at = time.monotonic()
-        while True:
-            await asyncio.sleep(RENEW_SECONDS)
-            now = time.monotonic()
-            seconds = max(1, now - renewed_at)
-            renewed_at = now
-
-            try:
-                await retried(partial(self._session.extend_execution_time_limit, seconds))
-            except FAILURES as error:
-                if status_of(error) in GONE_STATUSES:
-                    raise
-                # It has time left, but if it ends before we stop it, that will be why.
-                self.fault = f"Its time could not be extended. {self._api.describe(error)}"
+    async def _until_lull(self) -> None:
+        deadline = time.monotonic() + GATHER_SECONDS
+        while self._has_work.is_set() and time.monotonic() < deadline:
+            self._has_work.clear()
+            await asyncio.sleep(LULL_SECONDS)

@@ -11,11 +11,13 @@ from typing import Any
 from vercel.oidc import decode_oidc_payload
 from vercel.sandbox import SandboxCredentials
 
-from mcpyard.errors import PermanentError
+from mcpyard.errors import PermanentError, YardError
 from mcpyard.runner.sandboxes.config import VercelProject
 from mcpyard.runner.sandboxes.process import run_command
 
 RENEW_SECONDS = 600
+"""How long before a token expires we look for another."""
+RETRY_SECONDS = 30
 
 _JWT = re.compile(r"eyJ[\w-]*\.[\w-]+\.[\w-]*")
 
@@ -27,13 +29,15 @@ class Login:
         self._named = named
         self._credentials: SandboxCredentials | None = None
         self._expires = math.inf
+        self._renew_at = 0.0
+        self._why_no_token = "There is no Vercel token."
         self._lock = asyncio.Lock()
 
     async def __call__(self) -> SandboxCredentials:
         async with self._lock:
-            expires_soon = time.time() > self._expires - RENEW_SECONDS
-            if self._credentials is None or expires_soon:
-                self._credentials = self._from_oidc_token() or self._from_token() or await self._from_cli()
+            if time.time() >= self._renew_at:
+                await self._renew()
+            assert self._credentials
             return self._credentials
 
     def without_token(self, text: str) -> str:
@@ -42,8 +46,18 @@ class Login:
             text = text.replace(self._credentials.token, "[token]")
         return _JWT.sub("[token]", text)
 
+    async def _renew(self) -> None:
+        """Take the first token that there is. If there is none, keep the last until it expires."""
+        try:
+            self._credentials = self._from_oidc_token() or self._from_token() or await self._from_cli()
+        except YardError:
+            if self._credentials is None or time.time() >= self._expires:
+                raise
+        next_try = min(time.time() + RETRY_SECONDS, self._expires)
+        self._renew_at = max(self._expires - RENEW_SECONDS, next_try)
+
     def _from_oidc_token(self) -> SandboxCredentials | None:
-        """Use VERCEL_OIDC_TOKEN, but never for a project other than the named one."""
+        """Use VERCEL_OIDC_TOKEN, unless it is about to expire or is not for the named project."""
         token = os.environ.get("VERCEL_OIDC_TOKEN", "").strip()
         if not token:
             return None
@@ -51,9 +65,15 @@ class Login:
         claims = _claims(token, "VERCEL_OIDC_TOKEN")
         is_our_team = self._named.scope in (None, claims.get("owner"), claims["owner_id"])
         is_our_project = self._named.project in (None, claims.get("project"), claims["project_id"])
-        if is_our_team and is_our_project:
-            return SandboxCredentials(token, claims["owner_id"], claims["project_id"])
-        return None
+        if not (is_our_team and is_our_project):
+            return None
+
+        expires = claims.get("exp", math.inf)
+        if time.time() >= expires - 2 * RETRY_SECONDS:
+            self._why_no_token = "VERCEL_OIDC_TOKEN has expired, and there is no other Vercel token."
+            return None
+        self._expires = expires
+        return SandboxCredentials(token, claims["owner_id"], claims["project_id"])
 
     def _from_token(self) -> SandboxCredentials | None:
         """Use VERCEL_TOKEN, which needs the ids of a team and a project."""
@@ -61,6 +81,7 @@ class Login:
         team = self._named.scope or os.environ.get("VERCEL_TEAM_ID")
         project = self._named.project or os.environ.get("VERCEL_PROJECT_ID")
         if token and team and project:
+            self._expires = math.inf  # It doesn't say.
             return SandboxCredentials(token, team, project)
         return None
 
@@ -68,7 +89,7 @@ class Login:
         """Ask Vercel's CLI for a short-lived token."""
         if not self._named.project or not shutil.which("vercel"):
             raise PermanentError(
-                "There is no Vercel token. Log in with Vercel's CLI and pass --scope and --project, "
+                f"{self._why_no_token} Log in with Vercel's CLI and pass --scope and --project, "
                 "or set VERCEL_OIDC_TOKEN, or VERCEL_TOKEN with VERCEL_TEAM_ID and VERCEL_PROJECT_ID."
             )
 

@@ -10,19 +10,19 @@ import stat
 import tarfile
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from subprocess import PIPE, STDOUT
+from subprocess import PIPE
 from typing import Any
 
 from vercel.sandbox import (
     NetworkPolicy,
-    Process,
     SandboxQueryByName,
     SandboxResources,
     SandboxRuntimeSession,
+    Snapshot,
     SnapshotSource,
 )
 
@@ -33,9 +33,13 @@ from mcpyard.runner.sandboxes import host_files
 from mcpyard.runner.sandboxes.config import Config, SandboxLimits
 from mcpyard.runner.sandboxes.provider import Found, ImageProvider, Spec, guest_source, ignore_message
 from mcpyard.runner.sandboxes.vercel.box import VercelBox
+from mcpyard.runner.sandboxes.vercel.command import Command
+from mcpyard.runner.sandboxes.vercel.lease import Lease
 from mcpyard.runner.sandboxes.vercel.login import Login
 from mcpyard.runner.sandboxes.vercel.service import FAILURES, OWNER_TAG, VercelApi, retried, unless_missing
 
+HANDOVER_BYTES = 2**20
+"""About the most output that a reconnection fetches again."""
 MAX_MOUNT_BYTES = 256 * 2**20
 MEMORY_MB_PER_CPU = 2048
 SNAPSHOT_LIFE = timedelta(days=7)
@@ -71,7 +75,7 @@ class Vercel(ImageProvider):
         if not cache_file.exists():
             return None
 
-        async with VercelApi.opened(self._login) as api:
+        async with self._open_api() as api:
             snapshot = await unless_missing(
                 partial(api.client.get_snapshot, snapshot_id=cache_file.read_text())
             )
@@ -90,13 +94,12 @@ class Vercel(ImageProvider):
 
         name = f"mcpyard-{secrets.token_hex(4)}-builder"
         self.note(name, role="builder", provider=self.name, state="creating")
-        async with VercelApi.opened(self._login) as api:
+        async with self._open_api() as api:
             try:
                 session = await api.create(name, image=self.base, network_policy=NetworkPolicy.allow_all())
                 self.note(name, state="running")
                 self.notify("  Installing the dependencies in a builder sandbox")
-                await _unpack(session, context, _INSTALL)
-                snapshot = await session.snapshot(expiration=SNAPSHOT_LIFE)
+                snapshot = await _build(api, session, context)
             finally:
                 is_removed = await _try_to_destroy(api, name)
                 self.note(name, state="removed" if is_removed else "left")
@@ -117,19 +120,22 @@ class Vercel(ImageProvider):
             settings["source"] = SnapshotSource(snapshot_id=image)
         mounts = await asyncio.to_thread(_archive_mounts, spec) if spec.grants.mounts else None
 
-        api = VercelApi(self._login)
-        session = None
+        api = VercelApi(self._login, self.notify)
+        lease = None
         try:
             with api.translated_errors():
                 session = await api.create(spec.id, **settings)
+                lease = Lease(api, session)
                 if mounts is not None:
                     await _unpack(session, mounts)
                 relay = await _start_relay(session, spec)
         except YardError:
-            if session is not None:
+            if lease is not None:
+                await lease.aclose()
                 await _try_to_destroy(api, spec.id)
             await api.client.aclose()
             raise
+        api.outlast_outages(True)
 
         facts: dict[str, Any] = {
             "image": image,
@@ -138,15 +144,18 @@ class Vercel(ImageProvider):
         }
         if spec.grants.image:  # The API doesn't tell an image's own command.
             facts |= {"command": [], "workdir": session.cwd}
-        return VercelBox(spec.id, facts, self._login, api, session, relay)
+        return VercelBox(spec.id, facts, self._open_api, api, session, lease, relay)
 
     async def found(self) -> list[Found]:
-        async with VercelApi.opened(self._login) as api:
+        async with self._open_api() as api:
             return await retried(partial(_list_sandboxes, api))
 
     async def discard(self, name: str) -> None:
-        async with VercelApi.opened(self._login) as api:
+        async with self._open_api() as api:
             await api.destroy(name)
+
+    def _open_api(self) -> AbstractAsyncContextManager[VercelApi]:
+        return VercelApi.opened(self._login, self.notify)
 
     async def _cache_file(self, tag: str) -> Path:
         """Return the file that holds the id of a tag's snapshot, since a snapshot has no name."""
@@ -164,11 +173,28 @@ def _vcpus(limits: SandboxLimits) -> int:
     return vcpus
 
 
-async def _start_relay(session: SandboxRuntimeSession, spec: Spec) -> Process:
+async def _build(api: VercelApi, session: SandboxRuntimeSession, context: bytes) -> Snapshot:
+    """Install a build context in a builder, however long that takes, and return its snapshot."""
+    api.outlast_outages(True)
+    try:
+        async with aclosing(Lease(api, session)) as lease:
+            await _unpack(session, context, _INSTALL)
+            return await session.snapshot(expiration=SNAPSHOT_LIFE)
+    except FAILURES:
+        if lease.why_lapsed:
+            raise YardError(f"The builder sandbox was lost. {lease.why_lapsed}") from None
+        raise
+    finally:
+        api.outlast_outages(False)
+
+
+async def _start_relay(session: SandboxRuntimeSession, spec: Spec) -> Command:
     relay_source = Path(__file__).with_name("relay.py").read_text("utf-8")
-    arguments = ["-I", "-S", "-c", relay_source, guest_source()]
+    # An agent could take over the new pipe. Its sandbox lasts for one episode, so it needs none.
+    handover_bytes = math.inf if spec.role == "agent" else HANDOVER_BYTES
+    arguments = ["-I", "-S", "-c", relay_source, guest_source(), str(handover_bytes)]
     env = {} if spec.grants.image else {"PYTHONPATH": "/opt/mcpyard"}
-    return await session.create_process("python3", arguments, env=env, stdin=PIPE, stderr=STDOUT)
+    return await Command.start(session, "python3", arguments, env=env, stdin=PIPE)
 
 
 async def _list_sandboxes(api: VercelApi) -> list[Found]:
@@ -193,9 +219,11 @@ async def _unpack(session: SandboxRuntimeSession, archive: bytes, then: str = ""
     """Unpack an archive and `then` run a script, as root, so that other programs can only read the files."""
     await retried(partial(session.fs.write_bytes, "/tmp/upload.tgz", archive))
     script = f"{_UNPACK} || exit\n{then}"
-    done = await session.run_process("sh", ["-ec", script], sudo=True, capture_output=True)
-    if done.returncode:
-        stderr = done.stderr or ""
+    command = await Command.start(session, "sh", ["-ec", script], sudo=True)
+    while await command.read(2**16):
+        pass
+    if command.returncode:
+        stderr = await command.read_errors()
         raise PermanentError(f"Setting up a Vercel sandbox failed:\n{stderr[-1500:].strip()}")
 
 

@@ -1,9 +1,10 @@
-"""Vercel's API with our errors: what is safe to ask again is asked again, and no message holds the token."""
+"""Vercel's API with our errors: they name the cause, and no message holds the token."""
 
 import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import anyio
@@ -14,25 +15,29 @@ from vercel.sandbox import (
     SandboxError,
     SandboxRuntimeSession,
     SandboxServiceOptions,
+    SandboxStdinError,
 )
 
-from mcpyard.errors import PermanentError, YardError
+from mcpyard.errors import Notify, PermanentError, YardError
 from mcpyard.runner.sandboxes.owner import this_runner
 from mcpyard.runner.sandboxes.vercel.login import Login
+from mcpyard.runner.sandboxes.vercel.patience import (
+    NETWORK_FAILURE,
+    PAUSES,
+    RATE_LIMIT_PATIENCE,
+    GaveUp,
+    Patience,
+    PatientClient,
+)
 
 LEASE_SECONDS = 300.0
 """A sandbox stops by itself this long after its runner last renewed it."""
-PAUSES = (0.5, 1.0, 2.0, 4.0)
-"""The seconds between the tries of one request."""
 OWNER_TAG = "mcpyard-owner"
 FAILURES = (SandboxError, httpx2.HTTPError, anyio.BrokenResourceError, TimeoutError)
-NETWORK_FAILURE = 0
-"""What `status_of` gives if no HTTP status arrived."""
 GONE_STATUSES = (404, 410)
+PERMANENT_STATUSES = (400, 401, 402, 403)
 
-_RETRIED_STATUSES = (NETWORK_FAILURE, 409, 429, 500, 502, 503, 504)
-_PERMANENT_STATUSES = (400, 401, 402, 403)
-_LONGEST_PAUSE = 60
+_RETRIED_STATUSES = (NETWORK_FAILURE, 409, 500, 502, 503, 504)
 
 T = TypeVar("T")
 
@@ -40,19 +45,31 @@ T = TypeVar("T")
 class VercelApi:
     """A client of the API, with one login."""
 
-    def __init__(self, login: Login) -> None:
+    def __init__(self, login: Login, notify: Notify) -> None:
         self._login = login
+        self._patience = Patience(notify)
         # Not a config key, or a config from someone else's folder could send the token anywhere.
         options = SandboxServiceOptions(
             base_url=os.environ.get("MCPYARD_VERCEL_URL"), credentials_factory=login
         )
-        self.client = SandboxClient.create(options=options)
+        self.client = SandboxClient.create(
+            options=options, httpx_client_factory=partial(PatientClient, login, self._patience)
+        )
+
+    @property
+    def trouble(self) -> str:
+        """The rate limit or outage that a request is waiting out, if there is one."""
+        return next(iter(self._patience.troubles), "")
+
+    def outlast_outages(self, is_wanted: bool) -> None:
+        """Say whether requests wait for as long as a sandbox can live without them, or only briefly."""
+        self._patience.outage_seconds = LEASE_SECONDS if is_wanted else sum(PAUSES)
 
     @classmethod
     @asynccontextmanager
-    async def opened(cls, login: Login) -> AsyncIterator[Self]:
+    async def opened(cls, login: Login, notify: Notify) -> AsyncIterator[Self]:
         """Yield a client whose failures become our errors, and close it afterwards."""
-        api = cls(login)
+        api = cls(login, notify)
         async with aclosing(api.client):
             with api.translated_errors():
                 yield api
@@ -63,11 +80,13 @@ class VercelApi:
         try:
             yield
         except FAILURES as error:
-            error_class = PermanentError if status_of(error) in _PERMANENT_STATUSES else YardError
+            error_class = PermanentError if status_of(error) in PERMANENT_STATUSES else YardError
             raise error_class(self.describe(error)) from None
 
     def describe(self, error: BaseException) -> str:
         """Return an error's message, without the token."""
+        while isinstance(error, SandboxStdinError | anyio.BrokenResourceError) and error.__cause__:
+            error = error.__cause__  # These say only that a write has failed.
         return self._login.without_token(f"Vercel: {str(error) or type(error).__name__}")
 
     async def create(self, name: str, **settings: Any) -> SandboxRuntimeSession:
@@ -75,7 +94,7 @@ class VercelApi:
 
         async def attempt() -> SandboxRuntimeSession:
             try:
-                async with asyncio.timeout(LEASE_SECONDS):
+                async with asyncio.timeout(RATE_LIMIT_PATIENCE + LEASE_SECONDS):
                     sandbox = await self.client.create_sandbox(
                         name=name,
                         tags={OWNER_TAG: this_runner()},
@@ -106,6 +125,8 @@ def status_of(error: BaseException | None) -> int | None:
     while error is not None:
         if isinstance(error, SandboxApiError):
             return error.status_code
+        if isinstance(error, GaveUp):
+            return error.status
         if isinstance(error, httpx2.TransportError):
             return NETWORK_FAILURE
         error = error.__cause__
@@ -113,24 +134,15 @@ def status_of(error: BaseException | None) -> int | None:
 
 
 async def retried(request: Callable[[], Awaitable[T]]) -> T:
-    """Make a request, and retry it after a failure that may pass. It must be safe to carry out twice."""
+    """Carry out steps that are safe to repeat, again after a failure that `PatientClient` leaves to us."""
     for pause in PAUSES:
         try:
             return await request()
         except FAILURES as error:
-            if status_of(error) not in _RETRIED_STATUSES:
+            if isinstance(error, GaveUp) or status_of(error) not in _RETRIED_STATUSES:
                 raise
-            await asyncio.sleep(_retry_after(error, default=pause))
+            await asyncio.sleep(pause)
     return await request()
-
-
-def _retry_after(error: BaseException, default: float) -> float:
-    """Return the seconds that the service asks us to wait, if it says."""
-    if isinstance(error, SandboxApiError):
-        seconds = error.response.headers.get("retry-after", "")
-        if seconds.isdecimal():
-            return min(int(seconds), _LONGEST_PAUSE)
-    return default
 
 
 async def unless_missing(request: Callable[[], Awaitable[T]]) -> T | None:

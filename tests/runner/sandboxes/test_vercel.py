@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import os
 from pathlib import Path
 from unittest import mock
@@ -10,12 +11,13 @@ import pytest
 
 from mcpyard.errors import YardError
 from mcpyard.grants import Grants
+from mcpyard.images.context import Recipe
 from mcpyard.runner.sandboxes.choice import Providers, load_provider
 from mcpyard.runner.sandboxes.config import Config
 from mcpyard.runner.sandboxes.manager import SandboxManager
 
 from places import on
-from support import MCPYARD, agent_command, cli, eventually, mcpyard, started
+from support import MCPYARD, agent_command, cli, eventually, json_lines, mcpyard, started
 from vercel_stand_in import TOKEN
 
 pytest_plugins = ["places"]
@@ -28,12 +30,30 @@ BARE = Grants(image="bare")  # The stand-in has one base under every name, and t
 def vercel(here):
     here.faults.clear()
     here.bodies.clear()
-    return here
+    yield here
+    here.be_usual()
 
 
 @pytest.fixture
-def manager(vercel, monkeypatch):
-    monkeypatch.setattr("mcpyard.runner.sandboxes.vercel.service.PAUSES", (0, 0))
+def pauses(vercel, monkeypatch):
+    """Put the runner on the stand-in's clock and shorten its waits. Return the pauses that it asks for."""
+    asked = []
+
+    async def sleep(seconds):
+        asked.append(seconds)
+        await asyncio.sleep(seconds / 600)
+
+    package = "mcpyard.runner.sandboxes.vercel"
+    monkeypatch.setattr(f"{package}.patience._sleep", sleep)
+    monkeypatch.setattr(f"{package}.service.PAUSES", (0, 0.5))
+    monkeypatch.setattr(f"{package}.lease.CHECK_SECONDS", 0.01)
+    monkeypatch.setattr(f"{package}.lease.time", vercel)
+    monkeypatch.setattr(f"{package}.login.time", vercel)
+    return asked
+
+
+@pytest.fixture
+def manager(pauses):
     provider = load_provider("vercel", Config())
     return SandboxManager(Providers(provider, provider), Path())
 
@@ -77,13 +97,18 @@ def test_each_way_to_have_no_good_token_is_explained_without_showing_one(vercel)
     ids = {"VERCEL_OIDC_TOKEN": "", "VERCEL_TEAM_ID": "team_1", "VERCEL_PROJECT_ID": "prj_1"}
     assert "Bearer [token] is not authorized" in refusal(ids | {"VERCEL_TOKEN": "wrong-token"})
     assert clean(ids | {"VERCEL_TOKEN": TOKEN}).returncode == 0
+    expired = {"VERCEL_OIDC_TOKEN": vercel.new_token(-vercel.skipped - 1)}
+    assert "VERCEL_OIDC_TOKEN has expired" in refusal(expired)
+    assert clean(ids | expired | {"VERCEL_TOKEN": TOKEN}).returncode == 0
 
 
 async def test_passing_faults_are_tried_again_and_do_nothing_twice(vercel, manager):
     vercel.faults += [("/sandboxes", 429, False), ("/sandboxes", 500, True), ("/logs", 503, False)]
+    vercel.faults += [("/cmd", 500, True)]
     sandbox = await manager.start("agent", BARE)
+    assert len(vercel.machines[sandbox.spec.id].commands) == 1
     echo = (await sandbox.spawn(["cat"])).channel
-    vercel.faults += [("/stdin", 502, True), ("/stop", 500, False)]
+    vercel.faults += [("/stdin", 502, True), ("/stdin", 500, True), ("/stop", 500, False)]
     for line in (b"one\n", b"two\n"):
         echo.write(line)
         assert await echo.reader.readline() == line
@@ -94,7 +119,9 @@ async def test_passing_faults_are_tried_again_and_do_nothing_twice(vercel, manag
 
 
 @pytest.mark.parametrize(
-    "faults", [[("/sandboxes", 500, True)] * 3, [("/cmd", 500, True)]], ids=["create", "run"]
+    "faults",
+    [[("/sandboxes", 500, True)] * 3, [("/cmd", 500, True), ("/cmd", 403, False)]],
+    ids=["create", "run"],
 )
 async def test_a_start_that_fails_half_way_leaves_nothing(vercel, manager, faults):
     vercel.faults += faults
@@ -103,14 +130,137 @@ async def test_a_start_that_fails_half_way_leaves_nothing(vercel, manager, fault
     assert vercel.machines == {} and [each["state"] for each in manager.entries.values()] == ["failed"]
 
 
-async def test_a_live_runner_renews_its_lease(vercel, manager, monkeypatch):
-    monkeypatch.setattr("mcpyard.runner.sandboxes.vercel.box.RENEW_SECONDS", 0.1)
+async def until(probe):
+    await asyncio.to_thread(eventually, probe)
+
+
+async def echoes(channel, line=b"still here\n"):
+    channel.write(line)
+    return await channel.reader.readline() == line
+
+
+async def pass_minutes(vercel, machine, minutes):
+    """Move the clock two minutes at a time, and wait for the whole lease to be there again."""
+    for _ in range(minutes // 2):
+        before = vercel.time()
+        vercel.skip(120)
+        await until(lambda before=before: machine.ends > before + 120 + 180)
+
+
+async def test_a_silent_hour_with_cut_streams_and_an_expiring_token_loses_nothing(
+    vercel, pauses, monkeypatch
+):
+    vercel.longest_session = 24 * 3600
+    vercel.stream_seconds = 0.05
+    first_token = vercel.new_token(1200)
+    for name, value in (with_cli("cat token") | {"VERCEL_OIDC_TOKEN": first_token}).items():
+        monkeypatch.setenv(name, value)
+    provider = load_provider("vercel", Config(vercel={"project": "evals"}))
+    manager = SandboxManager(Providers(provider, provider), Path())
     sandbox = await manager.start("agent", BARE)
+    echo = (await sandbox.spawn(["cat"])).channel
     machine = vercel.machines[sandbox.spec.id]
-    end = machine.timer.when()
-    await asyncio.to_thread(eventually, lambda: machine.timer.when() > end)
-    assert machine.asked["timeout"] == 300_000
+
+    cuts = vercel.cuts
+    for _ in range(6):
+        Path("new").write_text(vercel.new_token(1500))
+        Path("new").replace("token")
+        await pass_minutes(vercel, machine, 10)
+    await until(lambda: vercel.cuts >= cuts + 12)
+
+    assert await echoes(echo) and vercel.tokens[first_token] < vercel.time()
+    assert machine.ends <= vercel.time() + 300  # A killed runner's sandbox would still end soon.
     await manager.close()
+
+
+async def test_a_failed_renewal_is_made_up_for_and_is_no_fault(vercel, manager):
+    sandbox = await manager.start("agent", BARE)
+    echo = (await sandbox.spawn(["cat"])).channel
+    machine = vercel.machines[sandbox.spec.id]
+    for status in (400, 403, 500, 503):
+        refusals = vercel.refusals
+        vercel.refused_paths["extend-timeout"] = status
+        vercel.skip(100)
+        await until(lambda refusals=refusals: vercel.refusals > refusals)
+        assert not sandbox.fault
+        vercel.refused_paths.clear()
+        await pass_minutes(vercel, machine, 2)
+    assert await echoes(echo) and not sandbox.fault
+    await manager.close()
+
+
+async def test_the_plans_longest_session_is_named_as_the_cause(vercel, manager):
+    vercel.longest_session = 300
+    sandbox = await manager.start("agent", BARE)
+    echo = (await sandbox.spawn(["cat"])).channel
+    vercel.skip(60)
+    await until(lambda: sum(b'"duration"' in body for body in vercel.bodies) > 1)
+    vercel.skip(240)
+    await echo.ended.wait()
+    assert "your plan's longest session" in sandbox.fault and sandbox.fault in sandbox.last_words
+    await manager.close()
+
+
+async def test_a_rate_limit_is_waited_out_and_named_if_it_never_ends(vercel, manager, pauses):
+    sandbox = await manager.start("agent", BARE)
+    echo = (await sandbox.spawn(["cat"])).channel
+    vercel.retry_after = 60
+    vercel.refuses_until = math.inf
+    echo.write(b"late\n")
+    while not sandbox.box.is_held_up:
+        await asyncio.sleep(0)
+    vercel.refuses_until = 0
+    assert await echo.reader.readline() == b"late\n" and 60 in pauses
+
+    vercel.refused_paths["stdin"] = 429
+    assert not await echoes(echo)
+    assert "rate limit of your plan" in sandbox.fault and sandbox.fault in sandbox.last_words
+    await manager.close()
+
+
+async def test_a_reconnection_fetches_only_recent_output(vercel, manager, monkeypatch):
+    monkeypatch.setattr("mcpyard.runner.sandboxes.vercel.provider.HANDOVER_BYTES", 20_000)
+    vercel.stream_seconds = 0.05
+    sandbox = await manager.start("server", BARE)
+    echo = (await sandbox.spawn(["cat"])).channel
+    vercel.faults += [("/cmd", 500, True), ("/cmd", 502, False)]
+    for number in range(20):
+        assert await echoes(echo, b"%05d" % number * 2000 + b"\n")
+
+    commands = vercel.machines[sandbox.spec.id].commands.values()
+    sizes = [sum(len(record["data"]) for record in command.records) for command in commands]
+    assert sum(sizes) > 200_000 and max(sizes) < 40_000 and not vercel.faults
+    await manager.close()
+
+
+async def test_a_slow_build_outlasts_its_lease_and_its_stream(vercel, pauses, monkeypatch):
+    install = "until [ -e /tmp/go ]; do sleep 0.05; done"
+    monkeypatch.setattr("mcpyard.runner.sandboxes.vercel.provider._INSTALL", install)
+    vercel.stream_seconds = 0.05
+    vercel.faults += [("/write", 429, False), ("/write", 500, False)]
+    cuts = vercel.cuts
+    provider = load_provider("vercel", Config())
+    building = asyncio.create_task(provider.build_image(Recipe("agent", (), provider.base), "slow"))
+    await until(lambda: vercel.cuts >= cuts + 4)
+    [machine] = vercel.machines.values()
+    await pass_minutes(vercel, machine, 20)
+    (machine.root / "tmp/go").touch()
+    assert await building in vercel.snapshots and not vercel.faults
+
+
+def test_the_demo_and_a_job_pass_with_cut_streams_and_a_low_rate_limit(vercel, pauses, monkeypatch):
+    monkeypatch.setattr("mcpyard.runner.sandboxes.vercel.provider.HANDOVER_BYTES", 20_000)
+    vercel.stream_seconds = 0.3
+    vercel.requests_per_minute = 15
+    vercel.retry_after = 60
+    vercel.minute = 0.1
+    done = cli("demo", "--sandbox", "vercel", "--output", "demo")
+    assert done.stdout.endswith("PASSED: score 1\n"), done.stdout + done.stderr
+
+    job = ["--attempts", 8, "--jobs", 8, "--retries", 0, "--json", "--output", "job"]
+    done = cli("run", "demo", "--sandbox", "vercel", *job)
+    assert [line["score"] for line in json_lines(done.stdout)] == [1] * 8, done.stdout + done.stderr
+    assert 60 in pauses and vercel.machines == {}
 
 
 def test_losing_the_service_is_an_error_and_clean_removes_what_a_killed_runner_left(vercel):
