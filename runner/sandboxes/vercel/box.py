@@ -15,6 +15,7 @@ from mcpyard.errors import YardError
 from mcpyard.runner.sandboxes.vercel.command import Command
 from mcpyard.runner.sandboxes.vercel.lease import Lease
 from mcpyard.runner.sandboxes.vercel.patience import NETWORK_FAILURE, RATE_LIMITED
+from mcpyard.runner.sandboxes.vercel.relay import HANDOVER, STDERR, STDOUT
 from mcpyard.runner.sandboxes.vercel.service import FAILURES, VercelApi, status_of, unless_missing
 from mcpyard.waiting import cancel_all
 
@@ -23,7 +24,7 @@ LULL_SECONDS = 0.01
 GATHER_SECONDS = 0.1
 """Writes wait for a lull, but no longer than this, so that episodes share their requests."""
 
-_RECORD_HEAD = re.compile("(?P<kind>[123])(?P<size>00[0-9]{5})")
+_RECORD_HEAD = re.compile("(?P<kind>[1-4])(?P<size>00[0-9]{5})")
 _RECORD_HEAD_LENGTH = 8
 # An agent can bring its machine down, but not our network, our login or our rate limit.
 _NOT_THE_AGENTS_FAULT = (NETWORK_FAILURE, 401, 402, 403, RATE_LIMITED)
@@ -66,6 +67,7 @@ class VercelBox:
 
     @property
     def is_held_up(self) -> bool:
+        """Whether a request is waiting out a rate limit or an outage."""
         return bool(self._api.trouble)
 
     def write(self, data: bytes) -> None:
@@ -83,6 +85,7 @@ class VercelBox:
         await asyncio.wait([self._reading], timeout=DRAIN_SECONDS)  # For the end of its log.
 
         await cancel_all([self._reading, self._sending])
+        await self._printer.close()
         await self._lease.aclose()
         self._api.outlast_outages(False)
 
@@ -133,13 +136,16 @@ class VercelBox:
         head = await self._printer.read(_RECORD_HEAD_LENGTH)
         while record := _RECORD_HEAD.fullmatch(head):
             data = base64.b64decode(await self._printer.read(int(record["size"])))
-            if record["kind"] == "1":
+            kind = int(record["kind"])
+            if kind == STDOUT:
                 self.output.feed_data(data)
-            elif record["kind"] == "2":
+            elif kind == STDERR:
                 self.log.feed_data(data)
-            else:
+            elif kind == HANDOVER:
                 await self._printer.close()
                 self._printer = await Command.start(self._session, "cat", ["--", data.decode()])
+            else:
+                return
             await asyncio.sleep(0)
             head = await self._printer.read(_RECORD_HEAD_LENGTH)
 

@@ -67,8 +67,9 @@ class Command:
             except FAILURES as error:
                 if isinstance(error, GaveUp) or status_of(error) in (*PERMANENT_STATUSES, 404):
                     raise
-                await asyncio.sleep(RECONNECT_SECONDS)
             await self._reconnect()
+            if had_exited or self.returncode is None:  # Otherwise the stream had a reason to end.
+                await asyncio.sleep(RECONNECT_SECONDS)
 
     async def read_errors(self, size: int = -1) -> str:
         """Return standard error, once `read` has reached the end."""

@@ -57,7 +57,7 @@ class Login:
         self._renew_at = max(self._expires - RENEW_SECONDS, next_try)
 
     def _from_oidc_token(self) -> SandboxCredentials | None:
-        """Use VERCEL_OIDC_TOKEN, unless it is about to expire or is not for the named project."""
+        """Use VERCEL_OIDC_TOKEN, but never for a project other than the named one, and last if it expires soon."""
         token = os.environ.get("VERCEL_OIDC_TOKEN", "").strip()
         if not token:
             return None
@@ -68,12 +68,16 @@ class Login:
         if not (is_our_team and is_our_project):
             return None
 
+        credentials = SandboxCredentials(token, claims["owner_id"], claims["project_id"])
         expires = claims.get("exp", math.inf)
-        if time.time() >= expires - 2 * RETRY_SECONDS:
+        expires_soon = time.time() >= expires - RENEW_SECONDS
+        if self._credentials is None or not expires_soon:
+            self._credentials = credentials
+            self._expires = expires
+        if expires_soon:
             self._why_no_token = "VERCEL_OIDC_TOKEN has expired, and there is no other Vercel token."
             return None
-        self._expires = expires
-        return SandboxCredentials(token, claims["owner_id"], claims["project_id"])
+        return credentials
 
     def _from_token(self) -> SandboxCredentials | None:
         """Use VERCEL_TOKEN, which needs the ids of a team and a project."""

@@ -2,8 +2,6 @@
 
 import asyncio
 import itertools
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import httpx2
@@ -46,14 +44,9 @@ class Patience:
         """Wait before the next try, and tell the user if the wait is long."""
         if seconds > max(PAUSES):
             self._notify(f"Vercel: {trouble} Waiting {seconds:g} seconds.")
-        with self._noted(trouble):
-            await _sleep(seconds)
-
-    @contextmanager
-    def _noted(self, trouble: str) -> Iterator[None]:
         self.troubles.append(trouble)
         try:
-            yield
+            await _sleep(seconds)
         finally:
             self.troubles.remove(trouble)
 

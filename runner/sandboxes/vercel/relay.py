@@ -4,6 +4,7 @@ Each piece of output becomes a record: 1 or 2 for its stream, seven digits of si
 
 The service repeats a command's whole output at each reconnection. So after a given number of bytes, a record
 of kind 3 names a pipe, and the records go on in a new command that the runner starts to print that pipe.
+A record of kind 4 comes last, because the end of a stream may be only a cut.
 """
 
 from __future__ import annotations
@@ -15,12 +16,14 @@ import select
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 PR_SET_DUMPABLE = 4
 PR_SET_NO_NEW_PRIVS = 38
 STDOUT = 1
 STDERR = 2
 HANDOVER = 3
+END = 4
 
 
 def main() -> None:
@@ -42,18 +45,19 @@ def main() -> None:
                 printed += _print_record(streams[descriptor], data)
             else:
                 del streams[descriptor]
-        if printed > handover_bytes:
+        if printed > handover_bytes and STDOUT in streams.values():
             _hand_over()
             printed = 0
+    _print_record(END, b"")
 
 
 def _hand_over() -> None:
     """Name a new pipe, wait for its reader, and make it our standard output."""
     with tempfile.TemporaryDirectory(prefix="mcpyard-relay-") as folder:
-        path = f"{folder}/output"
+        path = Path(folder, "output")
         os.mkfifo(path)
-        _print_record(HANDOVER, path.encode())
-        with open(path, "wb") as pipe:
+        _print_record(HANDOVER, bytes(path))
+        with path.open("wb") as pipe:
             os.dup2(pipe.fileno(), STDOUT)
 
 

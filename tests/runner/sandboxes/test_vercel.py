@@ -201,16 +201,19 @@ async def test_the_plans_longest_session_is_named_as_the_cause(vercel, manager):
     await manager.close()
 
 
-async def test_a_rate_limit_is_waited_out_and_named_if_it_never_ends(vercel, manager, pauses):
+async def test_a_rate_limit_is_waited_out_and_named_if_it_never_ends(vercel, manager, monkeypatch):
     sandbox = await manager.start("agent", BARE)
     echo = (await sandbox.spawn(["cat"])).channel
+    waits = []
+
+    async def wait_out(seconds):
+        waits.append((seconds, sandbox.box.is_held_up))
+        vercel.refuses_until = 0
+
+    monkeypatch.setattr("mcpyard.runner.sandboxes.vercel.patience._sleep", wait_out)
     vercel.retry_after = 60
     vercel.refuses_until = math.inf
-    echo.write(b"late\n")
-    while not sandbox.box.is_held_up:
-        await asyncio.sleep(0)
-    vercel.refuses_until = 0
-    assert await echo.reader.readline() == b"late\n" and 60 in pauses
+    assert await echoes(echo) and set(waits) == {(60, True)}
 
     vercel.refused_paths["stdin"] = 429
     assert not await echoes(echo)
@@ -261,6 +264,28 @@ def test_the_demo_and_a_job_pass_with_cut_streams_and_a_low_rate_limit(vercel, p
     done = cli("run", "demo", "--sandbox", "vercel", *job)
     assert [line["score"] for line in json_lines(done.stdout)] == [1] * 8, done.stdout + done.stderr
     assert 60 in pauses and vercel.machines == {}
+
+
+async def test_a_token_serves_until_it_expires_if_no_other_can_be_had(vercel, pauses, monkeypatch):
+    monkeypatch.setenv("VERCEL_OIDC_TOKEN", vercel.new_token(500))
+    provider = load_provider("vercel", Config())
+    await provider.found()
+    vercel.skip(500)
+    with pytest.raises(YardError, match="VERCEL_OIDC_TOKEN has expired"):
+        await provider.found()
+
+
+async def test_writes_that_come_close_together_share_a_request(vercel, manager, monkeypatch):
+    monkeypatch.setattr("mcpyard.runner.sandboxes.vercel.box.GATHER_SECONDS", math.inf)
+    sandbox = await manager.start("agent", BARE)
+    echo = (await sandbox.spawn(["cat"])).channel
+    vercel.bodies.clear()
+    for _ in range(50):
+        echo.write(b"x")
+        await asyncio.sleep(0)
+    await echo.reader.readexactly(50)
+    assert sum(b'"data"' in body for body in vercel.bodies) == 1
+    await manager.close()
 
 
 def test_losing_the_service_is_an_error_and_clean_removes_what_a_killed_runner_left(vercel):
