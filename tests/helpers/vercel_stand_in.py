@@ -212,7 +212,7 @@ class StandIn:
         self._limit_rate()
         if status := self.refused_paths.get(request.url.path.rpartition("/")[2]):
             self.refusals += 1
-            raise HTTPException(status, "a planned refusal")
+            raise HTTPException(status, "a planned refusal", {"retry-after": str(self.retry_after)})
         if fault := next((fault for fault in self.faults if request.url.path.endswith(fault[0])), None):
             self.faults.remove(fault)
         if not fault or fault[2]:
