@@ -10,6 +10,10 @@ LONGEST_STEP_SECONDS = 2 * TICK_SECONDS
 """A longer gap between two ticks means that this process was suspended or busy, and so served nobody."""
 
 
+def _never() -> bool:
+    return False
+
+
 class AgentClock:
     """Counts the time that is the agent's own, and none that it spends waiting for us.
 
@@ -26,6 +30,7 @@ class AgentClock:
         self._charges = 0
         self._measure_cpu_wait: Callable[[], Awaitable[float]] | None = None
         self._excused = 0.0
+        self._is_held_up: Callable[[], bool] = _never
 
     @property
     def used(self) -> float:
@@ -54,6 +59,10 @@ class AgentClock:
         finally:
             self._step()
             self._charges -= 1
+
+    def pause_while(self, is_held_up: Callable[[], bool]) -> None:
+        """Stop the clock whenever a function says that a sandbox's service keeps the agent waiting."""
+        self._is_held_up = is_held_up
 
     def refund(self, seconds: float) -> None:
         """Take back time that has turned out not to be the agent's."""
@@ -88,18 +97,21 @@ class AgentClock:
     def _step(self) -> None:
         """Count the time since the last step, if the clock was running."""
         now = self._now()
-        is_running = self._watchers > 0 and (self._charges > 0 or self._pauses == 0)
+        is_paused = self._pauses > 0 or self._is_held_up()
+        is_running = self._watchers > 0 and (self._charges > 0 or not is_paused)
         if is_running:
             self._used += min(now - self._last_step, LONGEST_STEP_SECONDS)
         self._last_step = now
 
 
 @asynccontextmanager
-async def awake_timeout(seconds: float) -> AsyncIterator[None]:
-    """Act as `asyncio.timeout` does, but count no time in which this process is suspended."""
+async def awake_timeout(seconds: float, is_held_up: Callable[[], bool] = _never) -> AsyncIterator[None]:
+    """Act as `asyncio.timeout` does, but count no time in which this process is suspended or held up."""
 
     async def expire(timeout: asyncio.Timeout) -> None:
-        await AgentClock().run_out(seconds)
+        clock = AgentClock()
+        clock.pause_while(is_held_up)
+        await clock.run_out(seconds)
         timeout.reschedule(asyncio.get_running_loop().time())
 
     async with asyncio.timeout(None) as timeout:

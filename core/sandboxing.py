@@ -81,6 +81,9 @@ class Sandbox(Protocol):
     def users_folder(self) -> str | None:
         """The user's working folder, if that exists inside."""
 
+    def is_held_up(self) -> bool:
+        """Return whether its provider is waiting out a rate limit or an outage."""
+
     async def put(self, files: Mapping[str, bytes]) -> None:
         """Write files, named from the scratch folder."""
 

@@ -157,6 +157,8 @@ class ControlClient:
             waiting.set_result(reply)
 
     def _why_lost(self) -> str:
+        if self.sandbox.fault:
+            return f"The {self._noun}'s sandbox has ended, and its state is lost. {self.sandbox.fault}"
         if self._stray_line is not None:
             shown = self._stray_line[:200].decode(errors="replace").strip()
             return f"The {self._noun}'s process wrote a line that is no reply, and was stopped: {shown!r}"

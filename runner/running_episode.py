@@ -208,6 +208,7 @@ class RunningEpisode:
 
     def record_agent_sandbox(self, sandbox: Sandbox) -> None:
         self._record.note_sandbox("agent", sandbox.facts)
+        self.clock.pause_while(sandbox.is_held_up)
 
     # Grading
 

@@ -8,9 +8,10 @@ import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 from weakref import WeakSet
 
+from mcpyard.clock import awake_timeout
 from mcpyard.errors import YardError
 from mcpyard.grants import LOOPBACK
 from mcpyard.masking import Mask
@@ -20,12 +21,20 @@ from mcpyard.runner.sandboxes.provider import Box, Provider, Spec
 from mcpyard.runner.sandboxes.tunnel import Channel, Tunnel
 from mcpyard.sandboxing import DEFAULT_MAX_LINE, START_SECONDS, ImageDefaults, Process, SandboxGone
 from mcpyard.streams import ConnectionHandler, Stream
-from mcpyard.waiting import within
 
 KEPT_LOG_BYTES = 2**20
 FLOOD_BYTES = 64 * 2**20
 
 ChannelHandler = Callable[[Channel], Awaitable[object]]
+
+
+@runtime_checkable
+class RemoteBox(Protocol):
+    """A box behind a service that can keep it waiting."""
+
+    @property
+    def is_held_up(self) -> bool:
+        """Whether it is waiting out a rate limit or an outage."""
 
 
 class TunnelSandbox:
@@ -40,6 +49,7 @@ class TunnelSandbox:
         self._provider = provider
         self._env = {**spec.grants.settings, **spec.grants.env}
         self._log = bytearray()
+        self._remote_box = box if isinstance(box, RemoteBox) else None
         self._mask = mask
 
         self._fd_passing = box.fd_passing if isinstance(box, ProcessBox) else None
@@ -96,10 +106,14 @@ class TunnelSandbox:
                 return str(folder)
         return None
 
+    def is_held_up(self) -> bool:
+        return self._remote_box is not None and self._remote_box.is_held_up
+
     async def ready(self) -> None:
         """Wait for the guest's first answer, furnish it and offer the allowed hosts, or raise `YardError`."""
         try:
-            answer = await within(START_SECONDS, self._ask("hello"))
+            async with awake_timeout(START_SECONDS, self.is_held_up):
+                answer = await self._ask("hello")
         except OSError:
             await self.stop()  # Only then is its log complete.
             raise YardError(f"The {self._provider.name} sandbox did not start. {self.last_words}") from None

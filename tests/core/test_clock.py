@@ -55,3 +55,11 @@ async def test_the_clock_starts_with_the_agent_and_runs_out_at_its_limit():
     assert time.passes(2) == 2
     await running_out
     assert time.passes(9) == 2
+
+
+async def test_the_clock_stands_still_while_the_sandbox_is_held_up(time):
+    troubles = ["a rate limit"]
+    time.clock.pause_while(lambda: bool(troubles))
+    assert time.passes(5) == 0
+    troubles.clear()
+    assert time.passes(2) == 2

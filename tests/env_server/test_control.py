@@ -28,7 +28,7 @@ class FakeChannel:
 
 
 async def ask(channel):
-    client = ControlClient(SimpleNamespace(last_words="Killed."), channel, "environment")
+    client = ControlClient(SimpleNamespace(fault="", last_words="Killed."), channel, "environment")
     async with asyncio.timeout(PATIENCE):
         return await client.ask("describe")
 
@@ -57,7 +57,7 @@ async def test_only_a_program_without_a_heartbeat_is_stopped(is_beating, monkeyp
     monkeypatch.setattr("mcpyard.env_server.control_client.HEARTBEAT_SECONDS", 0)
     channel = FakeChannel(b"")
     channel.reader.feed_data(READY)
-    client = ControlClient(SimpleNamespace(last_words=""), channel, "environment")
+    client = ControlClient(SimpleNamespace(fault="", last_words=""), channel, "environment")
     for _ in range(3 * MISSED_HEARTBEATS):
         if is_beating:
             channel.reader.feed_data(HEARTBEAT)

@@ -57,7 +57,7 @@ class Login:
         self._renew_at = max(self._expires - RENEW_SECONDS, next_try)
 
     def _from_oidc_token(self) -> SandboxCredentials | None:
-        """Use VERCEL_OIDC_TOKEN, but never for a project other than the named one, and last if it expires soon."""
+        """Use VERCEL_OIDC_TOKEN if it is for the named project. Near its expiry, it is the last resort."""
         token = os.environ.get("VERCEL_OIDC_TOKEN", "").strip()
         if not token:
             return None

@@ -9,6 +9,7 @@ from unittest import mock
 
 import pytest
 
+from mcpyard.env_server.sandboxed_state import SandboxedState
 from mcpyard.errors import YardError
 from mcpyard.grants import Grants
 from mcpyard.images.context import Recipe
@@ -207,7 +208,7 @@ async def test_a_rate_limit_is_waited_out_and_named_if_it_never_ends(vercel, man
     waits = []
 
     async def wait_out(seconds):
-        waits.append((seconds, sandbox.box.is_held_up))
+        waits.append((seconds, sandbox.is_held_up()))
         vercel.refuses_until = 0
 
     monkeypatch.setattr("mcpyard.runner.sandboxes.vercel.patience._sleep", wait_out)
@@ -286,6 +287,21 @@ async def test_writes_that_come_close_together_share_a_request(vercel, manager, 
     await echo.reader.readexactly(50)
     assert sum(b'"data"' in body for body in vercel.bodies) == 1
     await manager.close()
+
+
+def test_a_lost_environment_is_an_error_that_names_the_rate_limit(vercel, pauses, monkeypatch):
+    async def refuse_from_now_on(state):
+        vercel.refused_paths["stdin"] = 429
+        return await finish(state)
+
+    finish = SandboxedState.finish
+    monkeypatch.setattr(SandboxedState, "finish", refuse_from_now_on)
+    vercel.retry_after = 300
+    done = cli("run", "demo", "--sandbox", "vercel", "--retries", 0, "--json", "--output", "out")
+    [line] = json_lines(done.stdout)
+    assert line["status"] == "error" and "rate limit of your plan" in line["reasons"][0]
+    for name in list(vercel.machines):
+        asyncio.run(load_provider("vercel", Config()).discard(name))
 
 
 def test_losing_the_service_is_an_error_and_clean_removes_what_a_killed_runner_left(vercel):
