@@ -59,7 +59,7 @@ class PatientClient(httpx2.AsyncClient):
         self._login = login
         self._patience = patience
 
-    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:  # type: ignore[override]
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         await request.aread()  # An upload is a stream, which could be sent only once.
         pauses = itertools.chain(PAUSES, itertools.repeat(PAUSES[-1]))
         waited = 0.0
