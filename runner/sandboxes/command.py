@@ -36,8 +36,6 @@ class CommandBox(ProcessBox):
 
     def __init__(self, process: Process) -> None:
         super().__init__(process, facts={"limits": dict.fromkeys(SandboxLimits.model_fields)})
-        self.provider: Provider | None = None
-        """It is asked once whether the machine is still there, if the command ends badly."""
 
     async def boot(self) -> None:
         """Have the Python run the guest, or else stop the command and raise `YardError`."""
@@ -53,15 +51,13 @@ class CommandBox(ProcessBox):
             raise YardError(f"no Python answered the command. {fix} {complaint}".strip()) from None
 
     async def stop(self) -> None:
-        provider = self.provider
-        self.provider = None
         await super().stop()
 
-        # ssh ends with the same status for a lost connection as for a guest that the agent has killed.
-        if provider is not None and self._process.returncode != 0:
-            reason = await provider.unavailable()
-            if reason:
-                self.fault = f"Its machine can't be reached any more: {reason}"
+        # ssh can end with the same status for a lost connection as for a guest that the agent has killed.
+        # Both count as faults, because a lost connection must never become a score.
+        status = self._process.returncode
+        if status != 0:
+            self.fault = f"The command that leads to it ended with status {status}."
 
     async def _read_greetings(self) -> str:
         """Skip any login message and Python's prompt, and return the interpreter's path."""
@@ -102,9 +98,7 @@ class RemoteCommand(Provider):
         return describe_missing_limits(self.name, (), "Set them on its machine, or in the command.")
 
     async def start(self, spec: Spec) -> CommandBox:
-        box = await self._connect()
-        box.provider = self
-        return box
+        return await self._connect()
 
     async def furnish(self, spec: Spec, sandbox: Sandbox) -> None:
         """Copy our code, or an agent's mounts, into the scratch folder, where programs start."""

@@ -90,19 +90,23 @@ async def test_a_sandbox_that_is_said_to_isolate_gets_its_allowed_hosts_through_
 
 
 @e2e
-async def test_a_lost_machine_is_a_fault_and_a_guest_that_the_agent_kills_is_none(server):
+async def test_a_command_that_fails_is_a_fault_and_a_program_that_fails_is_none(server):
     provider = provider_for(*server.ssh, sys.executable)
+    async with agent_sandbox(provider) as crashed:
+        assert await crashed.wait(await crashed.spawn(["sh", "-c", "exit 1"])) == 1
+    assert crashed.fault == ""
+
     async with agent_sandbox(provider) as killed:
         with pytest.raises(OSError, match="stopped"):
             await killed.wait(await killed.spawn(["sh", "-c", 'rm -r "$HOME"; kill -9 $PPID']))
-    assert killed.fault == ""
+    assert "ended with status" in killed.fault
 
     async with agent_sandbox(provider) as lost:
         process = await lost.spawn(["sh", "-c", 'rm -r "$HOME"; echo; exec cat'])
         await process.channel.reader.readline()
         server.stop()
         await process.channel.ended.wait()
-    assert "can't be reached any more" in lost.fault
+    assert "ended with status 255" in lost.fault
 
 
 @e2e
