@@ -18,6 +18,7 @@ from mcpyard.bridges.mcp_facade import mcp_facade
 from mcpyard.bridges.running_server import RunningServer
 from mcpyard.bridges.seahaven import start_seahaven
 from mcpyard.bridges.tables import ForeignServerError
+from mcpyard.bridges.transports import FailedRequest
 from mcpyard.calls import Effect, Reply
 from mcpyard.catalog import Catalog
 from mcpyard.clock import awake_timeout
@@ -51,7 +52,10 @@ class ForeignDeployment:
     @classmethod
     async def discover(cls, run: RunContext, task: Task) -> Self:
         """Start the server once, to learn its tools and tables. Raise `Mistakes` for a wrong name."""
-        async with _turn(run, task), _started_server(run.sandboxes, task) as (_, backend):
+        async with (
+            _turn(run, task) as running_server,
+            _started_server(run.sandboxes, task, running_server) as (_, backend),
+        ):
             try:
                 unasked_changes = await backend.poll_changes(final=True)
             except ForeignServerError as error:
@@ -93,7 +97,8 @@ class ForeignDeployment:
         """Give a session with a server that is in the task's starting state."""
         async with AsyncExitStack() as stack:
             try:
-                launch, backend = await stack.enter_async_context(_started_server(self._run.sandboxes, task))
+                starting = _started_server(self._run.sandboxes, task, running_server)
+                launch, backend = await stack.enter_async_context(starting)
                 await _check_seed_hash(launch.server, backend)
             except Mistakes as mistakes:
                 raise YardError(f"The server could not be seeded this time: {mistakes}") from None
@@ -119,7 +124,9 @@ async def _turn(run: RunContext, task: Task) -> AsyncIterator[RunningServer | No
 
 
 @asynccontextmanager
-async def _started_server(sandboxes: Sandboxes, task: Task) -> AsyncIterator[tuple[Launch, Backend]]:
+async def _started_server(
+    sandboxes: Sandboxes, task: Task, running_server: RunningServer | None
+) -> AsyncIterator[tuple[Launch, Backend]]:
     """Start and seed a server in a new sandbox. Raise `Mistakes`, or `YardError` with the end of its log."""
     server = server_of(task)
     if mistakes := list(_secret_mistakes(server)):
@@ -127,6 +134,8 @@ async def _started_server(sandboxes: Sandboxes, task: Task) -> AsyncIterator[tup
     sandboxes.mask.add(secrets_in([*server.headers.values(), *server.env.values()]))
 
     async with launched(sandboxes, task) as launch, AsyncExitStack() as stack:
+        if running_server is not None:
+            stack.callback(_note_stuck_requests, running_server, launch)
         try:
             async with awake_timeout(START_SECONDS):
                 if server.seed.command:
@@ -138,15 +147,23 @@ async def _started_server(sandboxes: Sandboxes, task: Task) -> AsyncIterator[tup
             raise Mistakes(sandboxes.mask(await _with_last_words(launch, wrong.found))) from None
         except (ForeignServerError, ClientFailure, MCPError, OSError, ValueError) as error:
             why = str(error) or f"it was not ready after {START_SECONDS:g} seconds"
+            if isinstance(error, TimeoutError):
+                launch.faults.append(FailedRequest(why, may_still_run=True))
             raise YardError(sandboxes.mask(await _start_failure(launch, why))) from error
         yield launch, backend
+
+
+def _note_stuck_requests(running_server: RunningServer, launch: Launch) -> None:
+    """Keep later episodes off a server that may yet carry out a request of this one."""
+    if any(fault.may_still_run for fault in launch.faults):
+        running_server.has_stuck_call = True
 
 
 async def _start_failure(launch: Launch, why: str) -> str:
     """Return why a server didn't start, with the end of its log. An outage explains all that followed it."""
     await launch.stop()
     if launch.faults:
-        why = launch.faults[0]
+        why = launch.faults[0].reason
     what = "The server did not start"
     if launch.server.running_at:
         what = f"The server at {launch.server.running_at} could not be reset"

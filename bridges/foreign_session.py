@@ -186,7 +186,7 @@ class ForeignSession:
         self.calls.close()
         problem = await self._read_final_state()
         if self._launch.faults:
-            raise _Outage(f"The server failed the episode: {self._launch.faults[0]}.")
+            raise _Outage(f"The server failed the episode: {self._launch.faults[0].reason}.")
         if problem is not None:
             await self._launch.stop()  # Only then does the provider know why it ended.
             if self.sandbox.fault:

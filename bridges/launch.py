@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from mcpyard.bridges.running_server import dial_server
 from mcpyard.bridges.tables import MAX_STATE_BYTES, ForeignServerError
+from mcpyard.bridges.transports import FailedRequest
 from mcpyard.errors import YardError
 from mcpyard.listings import SeedEntry
 from mcpyard.sandboxing import Process, Sandbox, Sandboxes, image_command
@@ -53,7 +54,7 @@ class Launch:
     seed_files: Sequence[str]
     """Their names in the state folder."""
     port_reservation: ExitStack
-    faults: list[str] = field(default_factory=list)
+    faults: list[FailedRequest] = field(default_factory=list)
     """What has gone wrong with the server that no agent can have caused."""
 
     @property

@@ -26,7 +26,7 @@ from mcpyard.bridges.tables import (
     known_columns,
     merge_tables,
 )
-from mcpyard.bridges.transports import over_http, over_stdio
+from mcpyard.bridges.transports import FailedRequest, over_http, over_stdio
 from mcpyard.changes import Change
 from mcpyard.errors import Mistake, Mistakes
 from mcpyard.sandboxing import Process
@@ -120,7 +120,7 @@ class McpBackend:
             if not changes_between(before, after, self._hints):
                 self._is_latest_current = True
                 return
-        self._launch.faults.append("its session expired, and the state may have gone with it")
+        self._launch.faults.append(FailedRequest("its session expired, and the state may have gone with it"))
 
 
 @asynccontextmanager

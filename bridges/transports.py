@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 import httpcore2
@@ -18,12 +18,21 @@ from mcpyard.bridges.tables import MAX_STATE_BYTES, decode_json
 from mcpyard.sandboxing import Pipe
 from mcpyard.streams import Dial, Stream
 
-OutageListener = Callable[[str], None]
-"""Is told of a request that failed for a reason that says nothing about the request."""
-
 OUTAGE_STATUSES = (401, 408, 429, *range(500, 600))
+PROXY_STATUSES = (502, 504)
+"""A proxy answers with these when it has no answer from the server, which may still be at work."""
 DELETE_SECONDS = 5
 """How long a server has to end a session. No score depends on it."""
+
+
+class FailedRequest(NamedTuple):
+    """A request that failed for a reason that says nothing about the request."""
+
+    reason: str
+    may_still_run: bool = False
+
+
+OutageListener = Callable[[FailedRequest], None]
 
 
 @asynccontextmanager
@@ -103,13 +112,16 @@ class _DialTransport(httpx2.AsyncBaseTransport):
 
         # Only a POST carries a request. A server may refuse or cut the GET stream at any time.
         on_outage = self._on_outage if request.method == "POST" else None
-        with _as_read_error(on_outage):
+        with _as_read_error(None):
             async with asyncio.timeout(DELETE_SECONDS if request.method == "DELETE" else None):
-                connection = httpcore2.AsyncHTTP11Connection(url.origin, _DialledStream(await self._dial()))
-                response = await connection.handle_async_request(sent)  # A failure closes the connection.
+                with _as_read_error(on_outage, was_sent=False):
+                    dialled = _DialledStream(await self._dial())
+                connection = httpcore2.AsyncHTTP11Connection(url.origin, dialled)
+                with _as_read_error(on_outage):
+                    response = await connection.handle_async_request(sent)  # A failure closes the connection.
 
         if on_outage is not None and response.status in OUTAGE_STATUSES:
-            on_outage(f"HTTP {response.status}")
+            on_outage(FailedRequest(f"HTTP {response.status}", response.status in PROXY_STATUSES))
         headers = httpx2.Headers(response.headers)
         is_event_stream = headers.get("content-type", "").startswith("text/event-stream")
         max_bytes = None if is_event_stream else MAX_STATE_BYTES  # The SDK limits each event.
@@ -162,11 +174,11 @@ class _LimitedBody(httpx2.AsyncByteStream):
 
 
 @contextmanager
-def _as_read_error(on_outage: OutageListener | None) -> Iterator[None]:
+def _as_read_error(on_outage: OutageListener | None, *, was_sent: bool = True) -> Iterator[None]:
     """Raise a broken connection as an error of httpx2's, which is what the SDK catches."""
     try:
         yield
     except (OSError, httpcore2.ProtocolError) as error:
         if on_outage is not None:
-            on_outage(f"the connection broke: {error}")
+            on_outage(FailedRequest(f"the connection broke: {error}", may_still_run=was_sent))
         raise httpx2.ReadError(f"the connection broke: {error}") from error

@@ -189,6 +189,18 @@ async def test_an_agent_that_uses_up_a_rate_limit_gets_no_retry(server):
     assert (result.status, result.retryable, "HTTP 429" in result.reasons[0]) == ("error", False, True)
 
 
+@pytest.mark.parametrize(("status", "later_status"), [(503, "failed"), (502, "error"), (504, "error")])
+async def test_no_episode_follows_a_call_that_a_proxy_gave_up_on(server, status, later_status):
+    task = task_on(server)
+    async with Runtime(Providers.plain_processes()) as runtime:
+        async with runtime.episode(task) as episode:
+            server.statuses.append(status)
+            await episode.call(*ADD)
+            first = await episode.finish()
+        later = await run_episode(runtime, task, Nop())
+    assert (first.status, later.status) == ("error", later_status)
+
+
 async def test_no_episode_follows_a_call_that_never_ended(server):
     task = task_on(server, limits={"seconds": 1, "call_seconds": 1})
     async with Runtime(Providers.plain_processes()) as runtime:
