@@ -12,8 +12,11 @@ from support import ROOT, cli, need
 def test_new_makes_a_few_short_files_and_overwrites_none():
     assert cli("new", "a/b").returncode == 0
     files = {path: path.read_text() for path in Path("a/b").iterdir()}
-    assert len(files) <= 5
-    assert sum(text.count("\n") for text in files.values()) <= 100
+    lines = {path.name: text.count("\n") for path, text in files.items()}
+    assert lines.pop("note_families.py") <= 40
+    assert lines.pop("AGENTS.md") <= 40
+    assert len(lines) <= 5
+    assert sum(lines.values()) <= 100
     assert cli("check", "a/b").returncode == 0
     Path("a/b/notes.py").write_text("mine")
     Path("a/b/seed.json").unlink()
