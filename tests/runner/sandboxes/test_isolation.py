@@ -64,7 +64,8 @@ def probe(other, sandbox, *options):
         facts += f"PORT = {server.getsockname()[1]}\nOTHER = {other!r}\n"
         command = agent_command(facts + PROBE)
         arguments = ["--agent-cmd", command, "--sandbox", sandbox, "--output", "out", *options]
-        line = run_one("t.toml", *arguments, env={"PLANTED": "secret"})
+        # A mounted checkout holds all the peers, and each file of a mount is hashed.
+        line = run_one("t.toml", *arguments, env={"PLANTED": "secret"}, timeout=500)
     return {name for name, reached in json.loads(line["reply"]).items() if reached}
 
 
