@@ -5,7 +5,7 @@ import json
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import openai
@@ -32,6 +32,10 @@ class CannedStream(BaseHTTPRequestHandler):
     """Answers every request with the same stream, each event in an HTTP chunk of its own."""
 
     protocol_version = "HTTP/1.1"
+
+    def handle(self) -> None:
+        with suppress(ConnectionResetError):  # A client may leave before it has read the last chunk.
+            super().handle()
 
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers["content-length"]))
