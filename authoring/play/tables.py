@@ -72,9 +72,15 @@ def _cells(row: Row, columns: list[str]) -> list[str]:
     """Return a row's values as text, because a browser would round a large number."""
     cells = []
     for column in columns:
-        value = row.get(column)
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        text = _cell_text(row.get(column))
         if len(text) > MAX_CELL_LENGTH:
             text = text[:MAX_CELL_LENGTH] + "…"
         cells.append(text)
     return cells
+
+
+def _cell_text(value: Any) -> str:
+    """Return a string as it is, unless only quotes would show its blanks. Return anything else as JSON."""
+    if isinstance(value, str) and value == value.strip():
+        return value
+    return json.dumps(value, ensure_ascii=False)

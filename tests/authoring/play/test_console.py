@@ -96,6 +96,13 @@ async def test_the_state_the_diff_and_the_verdict_follow_the_moves(notes):
     assert "the episode is over" in too_late
 
 
+async def test_the_state_shows_a_blank_at_the_end_of_a_text():
+    moves = [call("items_add_item", item="nut"), call("items_add_item", item="nut ")]
+    async with console_of("demo") as console:
+        view = await console.ask("view", *moves, search="nut")
+    assert view["table"]["rows"] == [["2", "nut"], ["3", '"nut "']]
+
+
 async def test_a_task_for_a_bare_environment_is_saved_beside_it_and_takes_any_id(notes):
     moves = [call("add_note", body="Sweep"), call("finish_note", note_id=9), call("finish_note", note_id=3)]
     loosened = [{"text": "Sweep", "contains": "sweep"}]
