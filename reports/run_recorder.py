@@ -1,7 +1,9 @@
 """Save episodes that someone else plays, such as a trainer, to a run's folder."""
 
+import fcntl
 import os
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from mcpyard.errors import InputError, Problem
@@ -30,12 +32,24 @@ class RunRecorder:
 
     def save(self, task: Task, result: Result) -> None:
         """Save a result as the task's next attempt, and give it that number."""
-        with closing(RunFolder(self.path)) as folder:
+        with self._turn(), closing(RunFolder(self.path)) as folder:
             self._check_is_same_task(folder, task)
             result.attempt = self._claim_attempt(folder, task.name)
             if not result.task_source:  # The task was made in Python.
                 result.task_source = folder.keep_task(task)
             folder.save(result)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Wait until no other thread or process is saving, since they write the same task's files."""
+        episodes = self.path / EPISODES
+        with writing(episodes):
+            descriptor = os.open(episodes, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
 
     def _check_is_same_task(self, folder: RunFolder, task: Task) -> None:
         """Refuse to mix the scores of two tasks that have one name."""
