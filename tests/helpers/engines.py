@@ -1,6 +1,6 @@
 """Private container engines. Tests use no other, and these can reach nothing beyond this machine.
 
-Each keeps its images under .peers/images, so a second run finds them built. Test processes take turns.
+Each keeps its images under /var/tmp, so a second run finds them built. Test processes take turns.
 """
 
 import fcntl
@@ -20,6 +20,11 @@ WHEELS = STORE / "wheels"
 BASE = "localhost/mcpyard-test-base:1"
 # An empty /run keeps it from adopting this machine's containerd.
 _OWN_PLACES = 'ip link set lo up && mount -t tmpfs none /run && exec "$@"'
+
+
+def _image_folder(name):
+    """Outside the checkout, because images hold tasks, and a test mounts the checkout."""
+    return Path(f"/var/tmp/mcpyard-tests-{STORE.stat().st_ino}", name)
 
 
 @dataclass
@@ -76,7 +81,7 @@ def docker(*, bridges=False):
     with _exclusive_use(name, "dockerd") as (folder, env), ExitStack() as stack:
         (folder / "daemon.json").write_text("{}")
         argv = ["dockerd", f"--config-file={folder}/daemon.json", f"--host=unix://{folder}/docker.sock"]
-        argv += [f"--data-root={STORE / name}", f"--exec-root={folder}/run", f"--pidfile={folder}/pid"]
+        argv += [f"--data-root={_image_folder(name)}", f"--exec-root={folder}/run", f"--pidfile={folder}/pid"]
         if not bridges:
             argv += ["--bridge=none", "--iptables=false", "--ip-forward=false"]
         # It dies with the tests, and its mounts go with it.
@@ -97,8 +102,9 @@ def podman():
     with _exclusive_use("podman", "podman") as (folder, env):
         # podman remembers these folders, so they stay the same. It refuses a runroot past 50 characters.
         state = Path(f"/run/mcpyard-tests-{STORE.stat().st_ino}")
+        images = _image_folder("podman")
         (folder / "storage.conf").write_text(
-            f'[storage]\ndriver = "overlay"\ngraphroot = "{STORE}/podman"\nrunroot = "{state}/storage"\n'
+            f'[storage]\ndriver = "overlay"\ngraphroot = "{images}"\nrunroot = "{state}/storage"\n'
         )
         (folder / "containers.conf").write_text(
             '[containers]\ndefault_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]\n'
