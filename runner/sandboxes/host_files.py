@@ -119,15 +119,21 @@ def base_python() -> set[Path]:
 
 
 @cache
+def installed_packages(name: str) -> list[Path]:
+    """Return each package of this name in this Python and the system's folders."""
+    packages: list[Path] = []
+    for prefix in {"/usr", "/usr/local", sys.prefix, sys.base_prefix}:
+        packages += Path(prefix).glob(f"lib*/python3*/*-packages/{name}")
+    return packages
+
+
+@cache
 def installed_copies() -> list[Path]:
     """Return the copies of mcpyard in this Python and the system's folders. Each holds the bundled tasks.
 
     An editable install's finder shows with the other packages, but what it points to is then empty.
     """
-    copies = [CORE_FOLDER]
-    for prefix in {"/usr", "/usr/local", sys.prefix, sys.base_prefix}:
-        copies += Path(prefix).glob("lib*/python3*/*-packages/mcpyard")
-
+    copies = [CORE_FOLDER, *installed_packages("mcpyard")]
     checkout = checkout_folder()
     if checkout is not None:
         copies += [checkout / name for name in CHECKOUT_PARTS]

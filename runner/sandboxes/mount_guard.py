@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from mcpyard.errors import InputError, Problem
 from mcpyard.files import RUNS
-from mcpyard.runner.sandboxes.host_files import base_python, outermost, python_files
+from mcpyard.runner.sandboxes.host_files import base_python, installed_packages, outermost, python_files
 from mcpyard.runner.sandboxes.mount_listing import FileId, MountListing, file_id
 from mcpyard.sandboxing import Role
 from mcpyard.task import Task
@@ -88,7 +88,7 @@ class MountGuard:
         """Return the paths to cover wherever they would show: in the mounts, or in the system's folders."""
         hidden = [RUNS, *self.hidden]
         if role != "server":
-            hidden += self._benchmark_folders
+            hidden += [*self._benchmark_folders, *self._benchmark_copies(mounts)]
         if not mounts:
             return tuple(hidden)
         if (role, mounts) not in self._covers:
@@ -97,6 +97,17 @@ class MountGuard:
         if role == "server":
             return tuple(self._covers[role, mounts])
         return (*hidden, *self._covers[role, mounts])
+
+    def _benchmark_copies(self, mounts: tuple[Path, ...]) -> list[Path]:
+        """Return every package that is named as one of a benchmark's is. Any version of it holds answers."""
+        copies = []
+        for folder in self._benchmark_folders:
+            if not (folder / "__init__.py").is_file():
+                continue
+            copies += installed_packages(folder.name)
+            for listing in self.listings(mounts):
+                copies += listing.packages.get(folder.name, [])
+        return copies
 
     def _agent_covers(self, mounts: tuple[Path, ...]) -> list[Path]:
         covers = []

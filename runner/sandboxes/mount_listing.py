@@ -41,6 +41,8 @@ class MountListing:
         """Git's folders, and the `.git` files that point to one."""
         self.copies: list[Path] = []
         """The installed copies of mcpyard, each of which holds the bundled tasks."""
+        self.packages: dict[str, list[Path]] = defaultdict(list)
+        """The folders of Python packages, by name."""
         self.places: dict[FileId, list[str]] = defaultdict(list)
         self.links_to: dict[FileId, list[str]] = defaultdict(list)
         self._marked_folders: list[Path] = []
@@ -93,6 +95,8 @@ class MountListing:
             self.places[status.st_dev, status.st_ino].append(path)
 
         self.entries[path] = status.st_mode
+        if "__init__.py" in names:
+            self.packages[name].append(Path(path))
         if not MARKING_NAMES.isdisjoint(names):
             self._marked_folders.append(Path(path))
         if "pyproject.toml" in names and _is_our_checkout(Path(path)):

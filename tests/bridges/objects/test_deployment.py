@@ -227,6 +227,23 @@ def test_an_agent_cannot_read_a_benchmark_that_its_mount_holds(loose, shop):
 
 
 @pytest.mark.e2e
+def test_an_agent_cannot_read_its_own_copy_of_the_benchmark(loose, shop):
+    need_bwrap()
+    theirs = shop / "theirs/dojo"
+    mine = shop / "mine/lib/python3.11/site-packages"
+    for package in (theirs, mine / "dojo", mine / "other"):
+        package.mkdir(parents=True)
+        (package / "__init__.py").write_text("ANSWER = 4711")
+    (shop / "loose.py").write_text(
+        LOOSE.replace('packages = ["tomllib"]', f"data_folders = [{str(theirs)!r}]")
+    )
+    command = agent_command(f"import glob; print(*glob.glob('*/*.py', root_dir={str(mine)!r}))")
+    options = ("--agent-cmd", command, "--mount", shop / "mine", "--sandbox", "bwrap", "--json")
+    done = cli("run", "loose:all:loose", *options)
+    assert json_lines(done.stdout)[0]["reply"] == "other/__init__.py"
+
+
+@pytest.mark.e2e
 def test_an_installed_adapter_is_copied_alone_and_hidden_with_its_modules(shop, monkeypatch):
     need_bwrap()
     site = shop / "site-packages"
