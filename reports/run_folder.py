@@ -59,12 +59,20 @@ class RunFolder:
         raise InputError(Problem(what, "Name a folder that `mcpyard run` saved.", str(path)))
 
     @contextmanager
-    def locked(self) -> Iterator[Self]:
-        """Lock the folder against other writers. The system releases the lock however this process ends."""
-        descriptor = os.open(self.path, os.O_RDONLY)
+    def locked(self, *, wait: bool = False) -> Iterator[Self]:
+        """Lock the folder against other writers. The system releases the lock however this process ends.
+
+        If another writer has it, `wait` for that one, or else raise `InputError`.
+        """
+        operation = fcntl.LOCK_EX
+        if not wait:
+            operation |= fcntl.LOCK_NB
+
+        with writing(self.path):
+            descriptor = os.open(self.path, os.O_RDONLY)
         try:
             try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(descriptor, operation)
             except BlockingIOError:
                 problem = Problem("is in use by another mcpyard.", "Wait for it to end.", str(self.path))
                 raise InputError(problem) from None

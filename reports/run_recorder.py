@@ -1,13 +1,9 @@
 """Save episodes that someone else plays, such as a trainer, to a run's folder."""
 
-import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
 
 from mcpyard.errors import InputError, Problem
-from mcpyard.files import writing
 from mcpyard.reports.run_folder import EPISODES, PLAN, RunFolder
 from mcpyard.results import Result
 from mcpyard.task import Task
@@ -32,24 +28,12 @@ class RunRecorder:
 
     def save(self, task: Task, result: Result) -> None:
         """Save a result as the task's next attempt, and give it that number."""
-        with self._turn(), closing(RunFolder(self.path)) as folder:
+        with RunFolder(self.path).locked(wait=True) as folder:
             self._check_is_same_task(folder, task)
-            result.attempt = self._claim_attempt(folder, task.name)
+            result.attempt = self._next_attempt(folder, task.name)
             if not result.task_source:  # The task was made in Python.
                 result.task_source = folder.keep_task(task)
             folder.save(result)
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Wait until no other thread or process is saving, since they write the same task's files."""
-        episodes = self.path / EPISODES
-        with writing(episodes):
-            descriptor = os.open(episodes, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(descriptor)
 
     def _check_is_same_task(self, folder: RunFolder, task: Task) -> None:
         """Refuse to mix the scores of two tasks that have one name."""
@@ -57,16 +41,10 @@ class RunRecorder:
             what = f"holds episodes of another task that is named {task.name}."
             raise InputError(Problem(what, "Rename the task, or name a new output folder.", str(self.path)))
 
-    def _claim_attempt(self, folder: RunFolder, task: str) -> int:
-        """Make the folder of the task's next attempt. Only one writer can succeed in that."""
-        attempt = self._last_attempts.get(task, 0)
-        while True:
+    def _next_attempt(self, folder: RunFolder, task: str) -> int:
+        """Return the task's first attempt that no writer has saved."""
+        attempt = self._last_attempts.get(task, 0) + 1
+        while folder.has(task, attempt):
             attempt += 1
-            place = folder.place(task, attempt)
-            with writing(place):
-                try:
-                    place.mkdir()
-                except FileExistsError:
-                    continue
-            self._last_attempts[task] = attempt
-            return attempt
+        self._last_attempts[task] = attempt
+        return attempt
