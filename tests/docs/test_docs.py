@@ -22,11 +22,27 @@ def test_the_examples_work(page):
     run_examples(page, Path(sys.executable).parent)
 
 
-def test_every_link_between_pages_leads_somewhere():
-    links = [
-        (page, link) for page in PAGES for link in re.findall(r"\]\((?!\w+:|#)([^)#]+)", page.read_text())
-    ]
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+def anchors(page):
+    """Return the names that GitHub gives to a page's headings."""
+    prose = BLOCK.sub("", page.read_text())
+    headings = re.findall(r"^#+ (.+)", prose, re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_to_a_file_and_a_heading_that_exist():
+    broken = []
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        for link in re.findall(r"\]\((?!\w+:)([^)]+)\)", BLOCK.sub("", page.read_text())):
+            file, _, anchor = link.partition("#")
+            target = page.parent / (file or page.name)
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {link}")
+    assert broken == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
 
 
 def test_the_architecture_page_names_real_files_and_a_path_of_about_5000_lines():
