@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The commit of 0.1.0, which the benchmarks run beside today's code.
+RELEASE := 82ba3e0a9fa7d91756661ab557d41c287e312c9d
 PACKAGES := agent authoring bridges cli env_server gateway grader images interop reports runner tasks
 
 .PHONY: install extras demo test lint bench fuzz peers constraints
@@ -22,8 +24,25 @@ lint: install extras
 	MYPYPATH=build/lint $(BIN)/mypy
 	PYTHONPATH=build/lint $(BIN)/lint-imports
 
-bench: install extras .peers/agentenv/.installed .peers/seahaven/.installed .peers/benchmarks/.installed
+# Only the group `release` needs git's history, so the others also run in a source archive.
+BENCH_GROUPS = $(or $(filter-out -%,$(ARGS)),release)
+BENCH_PEERS = agentenv seahaven benchmarks $(filter release,$(BENCH_GROUPS))
+
+bench: install extras $(BENCH_PEERS:%=.peers/%/.installed)
 	$(BIN)/python benchmarks/run.py $(ARGS)
+
+.peers/release/.installed: | .venv/.dependencies
+	@test -e .git || { echo "This folder is no git clone, so it lacks the release, commit $(RELEASE)." \
+	    "Clone the repository, or name other groups, as in: make bench ARGS=calls" >&2; exit 1; }
+	@git cat-file -e $(RELEASE)^{commit} 2>/dev/null || { echo "This clone lacks the release, commit $(RELEASE)." \
+	    "If the clone is shallow, run: git fetch --unshallow. Or name other groups, as in: make bench ARGS=calls" >&2; exit 1; }
+	rm -rf $(@D)
+	$(PYTHON) -m venv --without-pip $(@D)
+	git archive --prefix source/ --output $(@D)/source.tar $(RELEASE)
+	tar -xf $(@D)/source.tar -C $(@D)
+	$(BIN)/uv pip install --quiet --no-config --compile-bytecode --python $(@D)/bin/python $(@D)/source -c $(@D)/source/constraints.txt
+	rm -r $(@D)/source $(@D)/source.tar
+	@touch $@
 
 fuzz: install
 	$(BIN)/pip install --quiet atheris

@@ -39,6 +39,19 @@ def keep_peers_at_home(scratch: Path) -> None:
 
 
 @dataclass(frozen=True)
+class Effort:
+    """How much work the measures do."""
+
+    rounds: int = 5
+    large_rows: int = 1_000_000
+    divisor: int = 1
+    """Counts and durations are divided by this."""
+
+    def scaled(self, amount: int) -> int:
+        return max(amount // self.divisor, 1)
+
+
+@dataclass(frozen=True)
 class Samples:
     """One figure from each round."""
 

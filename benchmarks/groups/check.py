@@ -1,9 +1,13 @@
-"""Measure the CPU time of `mcpyard check` as a solution grows: `python benchmarks/check_cost.py`."""
+"""Measure the CPU time of `mcpyard check` as a solution grows."""
 
 import asyncio
-import sys
 import time
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
+
+from harness import Effort, in_turns
+from table import SideBySide, TableRow
 
 from mcpyard import Task
 from mcpyard.authoring.checking import check_tasks
@@ -42,16 +46,25 @@ def tied_expectations(size: int) -> Task:
     )
 
 
-def measure(label: str, task: Task) -> None:
+def cpu_seconds(task: Task) -> float:
+    """Return the CPU time of checking one task in this process."""
     began = time.process_time()
     [report] = asyncio.run(check_tasks([task], SandboxChoice(), print, lambda report: None))
     seconds = time.process_time() - began
-    print(f"{label}: {seconds:.2f} s, {report.status}, {report.killed} mutants killed", flush=True)
+    assert report.status == "passed", report
+    assert report.killed > 0, report
+    return seconds
 
 
-if __name__ == "__main__":
-    sizes = [int(size) for size in sys.argv[1:]] or [10, 100, 1000]
-    for size in sizes:
-        measure(f"{size} calls", many_calls(size))
-    for size in sizes[:2]:
-        measure(f"{size} tied expectations", tied_expectations(size))
+def measure(effort: Effort) -> Iterator[TableRow]:
+    small = max(effort.scaled(10), 2)
+    large = 10 * small
+    cpu_seconds(many_calls(1))  # The first check also pays for imports.
+    for parts, make_task in (("calls", many_calls), ("tied expectations", tied_expectations)):
+        many, few = in_turns(
+            min(effort.rounds, 3),
+            partial(cpu_seconds, make_task(large)),
+            partial(cpu_seconds, make_task(small)),
+        )
+        pair = SideBySide(f"CPU to check a task of {large} {parts}", many, f"of {small}", few, " s")
+        yield pair.at_most(10, many / few)

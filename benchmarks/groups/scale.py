@@ -1,4 +1,4 @@
-"""The rows for large sets of tasks: start-up, starting an episode among many seeds, and memory."""
+"""Measure what thousands of tasks cost: start-up, starting an episode among many seeds, and memory."""
 
 import json
 import signal
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from subprocess import DEVNULL, PIPE, Popen
 
-from harness import MCPYARD, SUBJECTS, in_turns, output
+from harness import MCPYARD, SUBJECTS, Effort, in_turns, output
 from table import SideBySide, TableRow
 
 SUBJECT = (sys.executable, SUBJECTS / "many_tasks.py")
@@ -27,8 +27,8 @@ def seconds_to_first_result(tasks: str) -> float:
     return seconds
 
 
-def rows(rounds: int, divisor: int) -> Iterator[TableRow]:
-    count, half_way, at_end = json.loads(output(*SUBJECT, "pass", divisor))
+def measure(effort: Effort) -> Iterator[TableRow]:
+    count, half_way, at_end = json.loads(output(*SUBJECT, "pass", effort.divisor))
     growth = at_end / half_way
     yield TableRow(
         f"Memory over a pass through {count:,} instances",
@@ -41,7 +41,7 @@ def rows(rounds: int, divisor: int) -> Iterator[TableRow]:
 
     turns = [partial(seconds_to_first_result, "families"), partial(seconds_to_first_result, "demo")]
     in_turns(1, *turns)  # Fill the file cache for both.
-    many, one = in_turns(rounds, *turns)
+    many, one = in_turns(effort.rounds, *turns)
     yield SideBySide("The first episode of `run families`", many, "`run demo`", one, " s").at_most(
         2, many / one
     )
@@ -49,8 +49,8 @@ def rows(rounds: int, divisor: int) -> Iterator[TableRow]:
     def microseconds(seeds: int) -> float:
         return float(output(*SUBJECT, "starts", seeds))
 
-    seeds = 1000 // divisor
-    many, few = in_turns(min(rounds, 3), partial(microseconds, seeds), partial(microseconds, 10))
+    seeds = effort.scaled(1000)
+    many, few = in_turns(min(effort.rounds, 3), partial(microseconds, seeds), partial(microseconds, 10))
     pair = SideBySide(
         f"An episode's start and first call, among {seeds:,} seeds", many, "among 10", few, " µs"
     )

@@ -1,4 +1,4 @@
-"""The row for the model relay: the CPU time that it adds to a streamed answer."""
+"""Measure the CPU time that the model relay adds to a streamed answer."""
 
 import asyncio
 import json
@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import openai
-from harness import Samples
+from harness import Effort, Samples
 from table import SideBySide, TableRow
 
 from mcpyard import load_task
@@ -69,7 +69,7 @@ def read_answers(url: str, count: int) -> float:
         return (time.thread_time() - start) / count * 1000
 
 
-async def measure(url: str, rounds: int, count: int) -> tuple[Samples, Samples]:
+async def cpu_times(url: str, rounds: int, count: int) -> tuple[Samples, Samples]:
     """Return the relay's times, which are those of this thread, and those of the library without it."""
     address = ServiceAddress("openai", url)
     ours = []
@@ -87,8 +87,8 @@ async def measure(url: str, rounds: int, count: int) -> tuple[Samples, Samples]:
     return Samples(ours), Samples(theirs)
 
 
-def rows(rounds: int, count: int) -> Iterator[TableRow]:
+def measure(effort: Effort) -> Iterator[TableRow]:
     with canned_service() as url:
-        ours, theirs = asyncio.run(measure(url, rounds, count))
+        ours, theirs = asyncio.run(cpu_times(url, effort.rounds, effort.scaled(10)))
     title = f"CPU that the relay adds to a streamed answer of {CHUNKS} chunks"
     yield SideBySide(title, ours, "`openai` reading it", theirs, " ms").at_most(1, ours / theirs)
