@@ -510,7 +510,7 @@ def run_peer(*argv):
 @pytest.mark.e2e
 def test_openenvs_own_clients_finish_good_and_bad_episodes_and_the_manuals_loop(url):
     [loop] = re.findall(
-        r'```python title="rollout.py"\n(.*?)```', (ROOT / "docs/bridges.md").read_text(), re.S
+        r'```python title="rollout.py"\n(.*?)```', (ROOT / "docs/exports.md").read_text(), re.S
     )
     printed = run_peer(peer("openenv") / "python", "-c", loop + CLIENTS, url, json.dumps(SOLUTION))
     assert json_lines(printed) == [1, [1, 1, 1, 0, 0, 0]]
