@@ -58,15 +58,20 @@ def test_the_suite_holds_every_family_and_no_name_is_a_task_files():
     assert not families_of(tasks).keys() & bundled_tasks().keys()
 
 
-def test_the_manual_gives_each_familys_level_and_count():
-    rows = re.findall(r"^\| `([a-z-]+)` \| (easy|medium|hard) \| (\d+) \|", MANUAL.read_text(), re.MULTILINE)
-    listed = {name: (level, int(count)) for name, level, count in rows}
+def test_the_manual_gives_each_familys_level_count_and_split():
+    listed = {}
+    for level, names in re.findall(
+        r"^- (Easy|Medium|Hard): (.+(?:\n  .+)*)", MANUAL.read_text(), re.MULTILINE
+    ):
+        for name, bold, count in re.findall(r"`([a-z-]+)`(\*\*)? \((\d+)\)", names):
+            listed[name] = (level.lower(), int(count), "test" if bold else "train")
 
-    tasks = TaskSet("families")
     real = {}
-    for level in ("easy", "medium", "hard"):
-        for name, count in families_of(tasks.select(tags=[level])).items():
-            real[name] = (level, count)
+    for split in ("train", "test"):
+        tasks = TaskSet("families", split=split)
+        for level in ("easy", "medium", "hard"):
+            for name, count in families_of(tasks.select(tags=[level])).items():
+                real[name] = (level, count, split)
     assert listed == real
 
 
