@@ -43,24 +43,33 @@ async def connected(
     headers: dict[str, str] | None = None,
     timeout: float | None = None,
 ) -> AsyncIterator[Client]:
-    """Connect to a Streamable HTTP endpoint as the client `name`. Only our gateway needs no `timeout`.
+    """Connect to a Streamable HTTP endpoint as the client `name`. Only our gateway needs no `timeout`."""
+    async with http_client(headers, timeout) as http, mcp_client(http, url, name) as client:
+        yield client
+
+
+def http_client(headers: dict[str, str] | None = None, timeout: float | None = None) -> httpx2.AsyncClient:
+    """Return an HTTP client for `mcp_client`. With no `timeout`, it asks our gateway not to hang."""
+    if timeout is None:
+        headers = {**(headers or {}), IMPATIENT_HEADER: "1"}
+    return httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=False, verify=tls_context())
+
+
+def mcp_client(http: httpx2.AsyncClient, url: str, name: str, revision: str = "auto") -> Client:
+    """Return a client to enter. Given the server's `revision`, it needs no request to agree on one.
 
     Results are not held to their schemas. By then the tool has run, and an error would say that it hadn't.
     """
-    if timeout is None:
-        headers = {**(headers or {}), IMPATIENT_HEADER: "1"}
-    http = httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=False, verify=tls_context())
     transport = streamable_http_client(
         url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
     )
-    client = Client(
+    return Client(
         transport,
-        read_timeout_seconds=timeout,
+        mode=revision,
+        read_timeout_seconds=http.timeout.read,
         client_info=Implementation(name=name, version=__version__),
         validate_tool_results=False,
     )
-    async with http, client:
-        yield client
 
 
 @asynccontextmanager

@@ -5,14 +5,19 @@ from typing import Any
 
 from mcpyard.streams import Stream
 
+_FINAL_OPERATIONS = ("replied", "failed")
+
 
 class MessageStream:
     """Sends and receives JSON values, each after a line that gives its length."""
 
     def __init__(self, stream: Stream) -> None:
         self._reader, self._writer = stream
+        self.has_ended_work = False
+        """Whether the last message was an agent's final one, so that the stream is free for new work."""
 
     def send(self, **message: Any) -> None:
+        self.has_ended_work = False
         encoded = json.dumps(message).encode()
         self._writer.write(b"%d\n%b" % (len(encoded), encoded))
 
@@ -20,9 +25,11 @@ class MessageStream:
         """Return the next message. Raise `ConnectionError` if the other side has gone."""
         try:
             length = int(await self._reader.readline())
-            return dict(json.loads(await self._reader.readexactly(length)))
+            message = dict(json.loads(await self._reader.readexactly(length)))
         except (EOFError, ValueError):
             raise ConnectionError("the other side has gone") from None
+        self.has_ended_work = message.get("op") in _FINAL_OPERATIONS
+        return message
 
     def close(self) -> None:
         self._writer.close()

@@ -1,7 +1,10 @@
 """Play a script as an MCP client."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Any
+
+from mcp import Client
 
 from mcpyard.agent.mcp_client import (
     call_tool,
@@ -15,6 +18,7 @@ from mcpyard.errors import ScriptError
 from mcpyard.script import Script, Step, play_async
 from mcpyard.transcript import MESSAGE_TOOL
 
+CLIENT_NAME = "mcpyard-scripted"
 DEFAULT_SCRIPT = Script(
     calls=[Step(tool="items_add_item", arguments={"item": {"$from": "prompt"}}), Step(tool="list_items")]
 )
@@ -28,6 +32,19 @@ async def run_script(
     headers: dict[str, str] | None = None,
     on_call: Callable[[dict[str, Any]], None] = lambda _: None,
     timeout: float | None = None,
+) -> str:
+    """Play a script on any MCP server, as `play_over` does."""
+    connection = connected(url, CLIENT_NAME, headers=headers, timeout=timeout)
+    return await play_over(connection, script, prompt, on_call=on_call)
+
+
+async def play_over(
+    connection: AbstractAsyncContextManager[Client],
+    script: Script,
+    prompt: str,
+    *,
+    lists_tools: bool = True,
+    on_call: Callable[[dict[str, Any]], None] = lambda _: None,
     say: Callable[[str], Awaitable[str]] | None = None,
 ) -> str:
     """Return the script's reply, or raise `ScriptError` with what went wrong.
@@ -46,9 +63,10 @@ async def run_script(
         return reply
 
     try:
-        async with connected(url, "mcpyard-scripted", headers=headers, timeout=timeout) as client:
-            doing = "listing tools"
-            await list_tools(client)
+        async with connection as client:
+            if lists_tools:
+                doing = "listing tools"
+                await list_tools(client)
             return await play_async(script, prompt, call)
     except Exception as error:
         cause = root_cause(error)

@@ -47,6 +47,7 @@ class ScriptedAgent:
     async def start(self, episode: OpenEpisode) -> AsyncIterator[Conversation]:
         worker = await agent_worker(episode.run)
         episode.record_agent_sandbox(worker.sandbox)
+        episode.knows_tools = not episode.catalog.has_header_arguments
         if self._script is None:
             episode.rehearse()
         script = self._script or episode.task.script or Script()
@@ -98,10 +99,14 @@ class ScriptedConversation:
         async with self._stack as stack:  # An error on the connection passes through it, and closes it.
             if self._stream is None:
                 self._stream = await stack.enter_async_context(self._worker.connection())
-                script = self._script.model_dump(mode="json")
-                url = self._worker.url(self._episode)
-                talks = self._episode.task.has_user
-                self._stream.send(op="play", script=script, prompt=message, url=url, talks=talks)
+                self._stream.send(
+                    op="play",
+                    script=self._script.model_dump(mode="json"),
+                    prompt=message,
+                    url=self._worker.url(self._episode),
+                    talks=self._episode.task.has_user,
+                    lists_tools=not self._episode.knows_tools,
+                )
             else:
                 self._stream.send(op="hear", message=message)
             answer = await self._stream.receive()

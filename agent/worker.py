@@ -1,6 +1,6 @@
 """The program in our own agents' sandbox: `python -m mcpyard.agent.worker SOCKET`.
 
-Each connection to its Unix socket is one episode, whose first message says which agent to be.
+A connection to its Unix socket carries one episode at a time, whose first message says which agent to be.
 """
 
 import gc
@@ -11,48 +11,65 @@ if __name__ == "__main__":
 import asyncio
 import sys
 from contextlib import closing, suppress
-from typing import Any
+from typing import Any, NoReturn
 
-from mcpyard.agent.mcp_client import describe_failure
+import httpx2
+import uvloop
+from mcp_types.version import LATEST_MODERN_VERSION
+
+from mcpyard.agent.mcp_client import describe_failure, http_client, mcp_client
 from mcpyard.agent.messages import MessageStream
 from mcpyard.agent.model_loop import ModelLoop
-from mcpyard.agent.script_player import run_script
+from mcpyard.agent.script_player import CLIENT_NAME, play_over
 from mcpyard.errors import ScriptError
 from mcpyard.script import Script
 from mcpyard.waiting import race
 
 
-async def _serve_episode(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    with closing(MessageStream((reader, writer))) as runner, suppress(OSError):
-        request = await runner.receive()
-        if request["op"] == "play":
-            messages = asyncio.Queue[str]()
-            await race(_play_script(runner, request, messages), _queue_messages(runner, messages))
-        else:
-            await _run_model(runner, request)
+async def _serve_episodes(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Serve one episode after another. Their scripts share a connection to the gateway."""
+    async with http_client() as http:
+        with closing(MessageStream((reader, writer))) as runner, suppress(OSError):
+            while True:
+                request = await runner.receive()
+                if request["op"] == "play":
+                    messages = asyncio.Queue[str]()
+                    playing = _play_script(runner, http, request, messages)
+                    # It is sent only now, or the runner's next request could be taken for a message.
+                    runner.send(**await race(playing, _queue_messages(runner, messages)))
+                else:
+                    await _run_model(runner, request)
 
 
-async def _queue_messages(runner: MessageStream, messages: asyncio.Queue[str]) -> None:
+async def _queue_messages(runner: MessageStream, messages: asyncio.Queue[str]) -> NoReturn:
     """Queue the user's messages until the runner hangs up, which is how it stops a script."""
     while True:
         request = await runner.receive()
         messages.put_nowait(request["message"])
 
 
-async def _play_script(runner: MessageStream, request: dict[str, Any], messages: asyncio.Queue[str]) -> None:
+async def _play_script(
+    runner: MessageStream, http: httpx2.AsyncClient, request: dict[str, Any], messages: asyncio.Queue[str]
+) -> dict[str, str]:
+    """Play a script, and return the message that says how it ended."""
+
     async def say(text: str) -> str:
         runner.send(op="said", reply=text)
         return await messages.get()
 
-    script = Script.model_validate(request["script"])
+    # Every server behind the gateway is one of ours, so it speaks the latest revision.
+    client = mcp_client(http, request["url"], CLIENT_NAME, LATEST_MODERN_VERSION)
     try:
-        reply = await run_script(
-            script, request["prompt"], request["url"], say=say if request["talks"] else None
+        reply = await play_over(
+            client,
+            Script.model_validate(request["script"]),
+            request["prompt"],
+            lists_tools=request["lists_tools"],
+            say=say if request["talks"] else None,
         )
     except ScriptError as error:
-        runner.send(op="failed", reason=str(error))
-    else:
-        runner.send(op="replied", reply=reply)
+        return {"op": "failed", "reason": str(error)}
+    return {"op": "replied", "reply": reply}
 
 
 async def _run_model(runner: MessageStream, request: dict[str, Any]) -> None:
@@ -67,10 +84,10 @@ async def _run_model(runner: MessageStream, request: dict[str, Any]) -> None:
 
 
 async def _serve(socket: str) -> None:
-    server = await asyncio.start_unix_server(_serve_episode, socket, backlog=2048)
+    server = await asyncio.start_unix_server(_serve_episodes, socket, backlog=2048)
     print("ready", flush=True)
     await server.serve_forever()
 
 
 if __name__ == "__main__":
-    asyncio.run(_serve(sys.argv[1]))
+    uvloop.run(_serve(sys.argv[1]))

@@ -1,7 +1,7 @@
 """The runner's side of our agents' program, which stays in one sandbox for the whole run."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from mcpyard.agent.messages import MessageStream
@@ -21,6 +21,7 @@ class AgentWorker:
         self.sandbox = sandbox
         self.lost = process.channel.ended
         self._gateway_port = gateway_port
+        self._idle: list[MessageStream] = []
 
     def url(self, episode: OpenEpisode) -> str:
         """Return an episode's address, as the sandbox sees it."""
@@ -28,12 +29,26 @@ class AgentWorker:
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[MessageStream]:
-        """Connect for one episode. Leaving stops the agent, and a broken connection is our fault."""
+        """Lend a connection to one episode. Leaving stops the agent, and a broken connection is our fault."""
         try:
-            with closing(MessageStream(await self.sandbox.dial(_SOCKET))) as messages:
+            messages = await self._take()
+            try:
                 yield messages
+            finally:
+                self._give_back(messages)
         except OSError as error:
             raise YardError(f"The agent's server failed. {self.sandbox.last_words}".strip()) from error
+
+    async def _take(self) -> MessageStream:
+        if self._idle:
+            return self._idle.pop()
+        return MessageStream(await self.sandbox.dial(_SOCKET))
+
+    def _give_back(self, messages: MessageStream) -> None:
+        if messages.has_ended_work:
+            self._idle.append(messages)
+        else:
+            messages.close()
 
 
 async def agent_worker(run: RunContext) -> AgentWorker:

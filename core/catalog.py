@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from mcpyard.check_mistakes import row_rules
@@ -28,6 +29,11 @@ class Catalog:
     """By name, the query for the first rows that break each invariant."""
     hidden_tools: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The tools that only users and events can call."""
+
+    @cached_property
+    def has_header_arguments(self) -> bool:
+        """Whether a tool may want an argument in an HTTP header too. A client must list the tools to know."""
+        return "x-mcp-header" in str(self.tools)
 
     def task_mistakes(self, task: TaskKeys) -> Iterator[Mistake]:
         """Yield each table, column, tool and argument that the task names and the environment lacks."""

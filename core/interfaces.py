@@ -151,6 +151,9 @@ class OpenEpisode(Protocol):
     model_log: ModelLog
     time_limit: float
     """The seconds that the agent has for the whole episode."""
+    catalog: Catalog
+    knows_tools: bool
+    """Set by an agent that needs no list of tools. The result then doesn't say that it asked for none."""
 
     @property
     def run(self) -> RunContext: ...

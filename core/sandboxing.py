@@ -54,6 +54,8 @@ class Sandbox(Protocol):
     folder: str
     """The scratch folder inside, where programs start."""
     isolated: bool
+    is_metered: bool
+    """Whether each message to it counts against a service's rate limit."""
     flooded: asyncio.Event
     """Set once its programs have written too much to standard error."""
 

@@ -29,3 +29,5 @@ class Endpoint:
     path: str
     patience: float = 1.0
     """How long the end of an episode waits for calls in flight. It is infinite if every call ends."""
+    is_metered: bool = False
+    """Whether each message to the environment counts against a service's rate limit."""

@@ -28,6 +28,7 @@ class Control:
     """The program's side of the channel. `ControlClient` is the runner's.
 
     A request is `{"id": NUMBER, "op": NAME, ...}`. Its reply has the same `id`, and `ok` or `error`.
+    A request whose `id` is null gets no reply.
     The program also sends `{"notice": ...}` and heartbeats unasked.
     """
 
@@ -76,7 +77,8 @@ class Control:
         return to_json(message)
 
     def _reply(self, **message: Any) -> None:
-        self._write(self.encode(message) + b"\n")
+        if message["id"] is not None:
+            self._write(self.encode(message) + b"\n")
 
     def _beat(self) -> None:
         """Show that the process is alive, however long its queue of work is."""

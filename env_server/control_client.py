@@ -46,6 +46,7 @@ class ControlClient:
         self._channel = channel
         self._unanswered: dict[int, asyncio.Future[dict[str, Any] | None]] = {}
         self._numbers = itertools.count(1)
+        self._postponed = b""
         self._subscribers: list[Callable[[dict[str, Any]], None]] = []
         self._collector: NoticeCollector | None = None
         self._missed_heartbeats = 0
@@ -79,15 +80,20 @@ class ControlClient:
             raise YardError(f"The {self._noun} failed: {reply['error']}")
         return reply["ok"]
 
+    def postpone(self, operation: str, **arguments: Any) -> None:
+        """Send an operation that needs no reply together with the next request, and ahead of it."""
+        self._postponed += _encode({"id": None, "op": operation, **arguments})
+
     async def _exchange(self, request: dict[str, Any]) -> dict[str, Any] | None:
         """Return the reply to a request, or None if the program is lost."""
         if self.lost.is_set():
             return None
 
         number = next(self._numbers)
-        line = json.dumps({"id": number, **request}).encode() + b"\n"
+        line = _encode({"id": number, **request})
         self._unanswered[number] = asyncio.get_running_loop().create_future()
-        self._channel.write(line)
+        self._channel.write(self._postponed + line)
+        self._postponed = b""
         return await self._unanswered[number]
 
     async def _read(self) -> None:
@@ -163,6 +169,10 @@ class ControlClient:
             shown = self._stray_line[:200].decode(errors="replace").strip()
             return f"The {self._noun}'s process wrote a line that is no reply, and was stopped: {shown!r}"
         return f"The {self._noun}'s process died, and its state is lost. {self.sandbox.last_words}".strip()
+
+
+def _encode(request: dict[str, Any]) -> bytes:
+    return json.dumps(request).encode() + b"\n"
 
 
 def _parse(line: bytes) -> Any:

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -130,10 +130,7 @@ class SandboxedEnvironment:
         return private._worker
 
     async def _close(self, token: str) -> None:
-        with suppress(YardError):
-            await self._worker.ask("close", token)
-        self._worker.forget(token)
-
+        self._worker.close(token)
         if self.lost.is_set() and not self._is_released:  # Or each kill would leave a sandbox running.
             self._is_released = True
             await self._sandboxes.release(self._worker.sandbox, keep=True)

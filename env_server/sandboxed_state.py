@@ -51,6 +51,8 @@ class SandboxedState:
         self._has_called_aside = False
 
     async def effects(self) -> list[Effect]:
+        if self._is_finished:  # `finish` has brought the last ones.
+            return []
         return self._unread(_EFFECTS.validate_python(await self._ask("effects")))
 
     async def finish(self) -> FinalState:

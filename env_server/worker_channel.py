@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from mcpyard.env_server.control_client import ControlClient, ProcessLost
 from mcpyard.errors import Interruption
+from mcpyard.gateway.pool import Pool, SharedEndpoint
 from mcpyard.sandboxing import Sandbox
 from mcpyard.streams import Endpoint
 
@@ -29,11 +30,18 @@ class WorkerChannel:
         self._control = control
         self._journals: dict[str, list[Operation]] = {}
         self._last_owner: str | None = None
+        self._connections = Pool(partial(self.sandbox.dial, SOCKET))
         control.subscribe(self._note)
 
     def endpoint(self, token: str) -> Endpoint:
         """Return where an episode's tools are. Time limits make sure that every call there ends."""
-        return Endpoint(partial(self.sandbox.dial, SOCKET), f"/{token}/mcp", patience=math.inf)
+        return SharedEndpoint(
+            self._connections.dial,
+            f"/{token}/mcp",
+            patience=math.inf,
+            is_metered=self.sandbox.is_metered,
+            spares=self._connections,
+        )
 
     async def ask(self, operation: str, owner: str, **arguments: Any) -> Any:
         """Return an operation's result. Raise `Interruption` if the process died after another's work."""
@@ -47,6 +55,11 @@ class WorkerChannel:
     def journal(self, token: str) -> list[Operation]:
         """Return the operations that have made an episode's state, in order. The last may not have ended."""
         return self._journals.get(token, [])
+
+    def close(self, token: str) -> None:
+        """Drop an episode's state. Nothing waits for that, so it costs no message of its own."""
+        self._control.postpone("close", token=token)
+        self.forget(token)
 
     def forget(self, owner: str) -> None:
         """Drop an owner that is done. A later death of the process is not that owner's doing."""

@@ -3,20 +3,26 @@
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from mcpyard.gateway.wire import ClientConnection, Headers, HttpResponse
-from mcpyard.streams import Dial
+from mcpyard.streams import Dial, Endpoint
 
 MAX_IDLE = 256
 
 
 class Pool:
-    """Sends requests to one server, each on an idle connection or else on a new one."""
+    """Sends requests to one server, each on an idle connection or else on a new one.
 
-    def __init__(self, dial: Dial, host: str = "localhost") -> None:
-        self._dial = dial
+    With `spares`, it takes its new connections from that pool, and leaves them there when it closes.
+    """
+
+    def __init__(self, dial: Dial, host: str = "localhost", spares: "Pool | None" = None) -> None:
+        self.dial = dial
         self._host = host
+        self._spares = spares
+        self._has_only_succeeded = True
         self._idle: list[ClientConnection] = []
 
     @asynccontextmanager
@@ -26,7 +32,10 @@ class Pool:
         """Send a request and give its response. Leaving before the body's end closes the connection."""
         connection = await self._take()
         try:
-            yield await connection.request(method, target, [("host", self._host), *headers], body)
+            response = await connection.request(method, target, [("host", self._host), *headers], body)
+            if response.status != 200:
+                self._has_only_succeeded = False
+            yield response
         finally:
             self._give_back(connection)
 
@@ -40,7 +49,12 @@ class Pool:
 
     def close(self) -> None:
         while self._idle:
-            self._idle.pop().close()
+            connection = self._idle.pop()
+            # After any other answer, the server may yet fail and hang up. No other episode may meet that.
+            if self._spares is not None and self._has_only_succeeded:
+                self._spares._give_back(connection)
+            else:
+                connection.close()
 
     async def _take(self) -> ClientConnection:
         while self._idle:
@@ -49,7 +63,9 @@ class Pool:
                 return connection
             connection.close()
 
-        reader, writer = await self._dial()
+        if self._spares is not None:
+            return await self._spares._take()
+        reader, writer = await self.dial()
         return ClientConnection(reader, writer)
 
     def _give_back(self, connection: ClientConnection) -> None:
@@ -57,3 +73,17 @@ class Pool:
             self._idle.append(connection)
         else:
             connection.close()
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharedEndpoint(Endpoint):
+    """An episode's endpoint on a server that holds many episodes, which pass their connections on."""
+
+    spares: Pool
+
+
+def pool_for(endpoint: Endpoint) -> Pool:
+    """Return a pool for one episode's requests."""
+    if isinstance(endpoint, SharedEndpoint):
+        return Pool(endpoint.dial, spares=endpoint.spares)
+    return Pool(endpoint.dial)

@@ -14,9 +14,12 @@ from mcpyard.calls import MAX_KEPT_BYTES, MAX_KEPT_DEPTH, Call, Effect, Outcome
 from mcpyard.documents import nests_deeper
 from mcpyard.errors import YardError
 from mcpyard.faults import Fault
+from mcpyard.interfaces import FinalState
 
 BATCH_SECONDS = 0.05
 """Calls that end within this time share one question to the environment, which costs as much as a call."""
+METERED_BATCH_SECONDS = 5.0
+"""The same, where a question counts against a rate limit. A short episode then needs none."""
 MAX_TOOL_NAME_LENGTH = 200
 MAX_ERROR_LENGTH = 2000
 
@@ -29,12 +32,14 @@ class Recorder:
         read_effects: Callable[[], Awaitable[list[Effect]]],
         on_call: Callable[[Call], None] = lambda _: None,
         is_evidence: Callable[[Sequence[Call]], bool] = lambda _: False,
+        is_metered: bool = False,
     ) -> None:
         """`is_evidence` says whether grading needs the result of the last of some calls, however large."""
         self.calls: list[Call] = []
         self._read_effects = read_effects
         self._on_call = on_call
         self._is_evidence = is_evidence
+        self._batch_seconds = METERED_BATCH_SECONDS if is_metered else BATCH_SECONDS
         self._opened = time.monotonic()
         self._ended: list[Call] = []
         self._timer: asyncio.TimerHandle | None = None
@@ -72,7 +77,7 @@ class Recorder:
 
         self._ended.append(call)
         if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(BATCH_SECONDS, self._start_reporting)
+            self._timer = asyncio.get_running_loop().call_later(self._batch_seconds, self._start_reporting)
 
     def attach(self, effects: Iterable[Effect]) -> None:
         """Join each effect that the environment reports to the call that caused it."""
@@ -95,6 +100,17 @@ class Recorder:
         self._start_reporting()
         if self._reporting:
             await self._reporting
+
+    async def flush_with(self, finishing: Awaitable[FinalState]) -> FinalState:
+        """Await the end of the state, which brings the last effects, and then report the last calls."""
+        try:
+            final = await finishing
+            self.attach(final.effects)
+        except YardError:
+            await self.flush()
+            raise
+        await self.flush()
+        return final
 
     def _kept_result(self, call: Call, result: dict[str, Any]) -> Any:
         """Return a result as the record keeps it. A large one is kept only if it is evidence."""

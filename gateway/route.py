@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from mcpyard.calls import Call, Outcome, Reply
 from mcpyard.clock import AgentClock, awake_timeout
-from mcpyard.gateway.pool import Pool
+from mcpyard.gateway.pool import pool_for
 from mcpyard.gateway.recorder import Recorder
 from mcpyard.gateway.rules import RouteRules
 from mcpyard.gateway.wire import HttpRequest
@@ -74,7 +74,7 @@ class Route:
         self.relay_path = f"/{token}{BASE_PATH}"
         self.relay: Relay | None = None
         """What answers the requests below `relay_path`, if the agent has a model."""
-        self.upstream = Pool(endpoint.dial)
+        self.upstream = pool_for(endpoint)
         self.upstream_path = endpoint.path
         self.patience = endpoint.patience
         self.rules = RouteRules(task)
@@ -194,7 +194,7 @@ class Route:
             await self._progress.wait()
 
     async def close(self) -> None:
-        """Take no more requests, let calls in flight finish, and complete the record."""
+        """Take no more requests, let calls in flight finish, and record the rest as unanswered."""
         self.closing.set()
 
         if self._has_calls_in_flight():
@@ -215,7 +215,6 @@ class Route:
         self._pending.clear()
         self._progress.set()
         self.upstream.close()
-        await self.recorder.flush()
 
     def _has_calls_in_flight(self) -> bool:
         return any(self.pending_in(request) for request in self._exchanges.values())

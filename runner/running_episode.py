@@ -74,6 +74,7 @@ class RunningEpisode:
         self.time_limit: float = task.limits.seconds
         self.dialogue = NoDialogue(task)
         self.asks_judges = True
+        self.knows_tools = False
         self._record = EpisodeRecord(task, agent_name, attempt)
         self.model_log = self._record.model_log
         self._gateway = gateway
@@ -241,19 +242,22 @@ class RunningEpisode:
 
     async def _open(self) -> None:
         deployment = self._deployment or await self._checked_deployment()
+        self.catalog = deployment.catalog
         token = secrets.token_hex(16)
         self.state = await self._state_stack.enter_async_context(deployment.start(self.task, token))
         route = None
-        if isinstance(self.state.tools, Endpoint):
+        tools = self.state.tools
+        if isinstance(tools, Endpoint):
             is_evidence = partial(is_first_matching_result, self.task.evidence)
-            recorder = Recorder(self.state.effects, self._report_call, is_evidence)
-            route = Route(token, self.state.tools, self.task, recorder)
+            recorder = Recorder(self.state.effects, self._report_call, is_evidence, tools.is_metered)
+            self._state_stack.push_async_callback(recorder.flush)
+            route = Route(token, tools, self.task, recorder)
             await self._route_stack.enter_async_context(self._gateway.opened(route))
             self._tools = GatewayTools(self._gateway, route, self._route_stack, self._call_seconds)
         else:
-            self._tools = self.state.tools
+            self._tools = tools
         if self.task.is_conversation:
-            self.dialogue = RunningDialogue(self.run, self.task, self.state, deployment.catalog, route)
+            self.dialogue = RunningDialogue(self.run, self.task, self.state, self.catalog, route)
             self._record.transcript = self.dialogue.progress.transcript
         self._record.note_start(self.state.seed_hash, self.calls)
         self._record.note_sandbox("environment", self.state.facts)
@@ -270,17 +274,18 @@ class RunningEpisode:
     async def _final_evidence(self) -> Evidence:
         await self._route_stack.aclose()  # Calls in flight finish first.
         await self.dialogue.close(self._record.answer)
-        final = await self.state.finish()
+        listed_tools = None
+        if isinstance(self._tools, GatewayTools):
+            final = await self.route.recorder.flush_with(self.state.finish())
+            listed_tools = None if self.knows_tools else self.route.has_listed_tools
+        else:
+            final = await self.state.finish()
         if final.fatal_tool is not None:  # A reply would have raced with the agent's stop, so none counts.
             detail = f"A call of {final.fatal_tool} killed the environment."
             self._record.note_answer(AgentAnswer("", "stopped", detail))
         elif self.dialogue.progress.failure is not None:
             raise self.dialogue.progress.failure
 
-        listed_tools = None
-        if isinstance(self._tools, GatewayTools):
-            self.route.recorder.attach(final.effects)
-            listed_tools = self.route.has_listed_tools
         self._record.note_end(final.changes, self._tools.rules.went_over_budget, listed_tools)
         return self.dialogue.progress.added_to(Evidence(final.changes, self.calls, self._record.reply))
 

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any, Self
@@ -66,9 +66,7 @@ class ObjectHost:
 
     async def close(self, token: str) -> None:
         """Drop an episode's state, and the sandbox too if the worker has died."""
-        with suppress(YardError):
-            await self.worker.ask("close", token)
-        self.worker.forget(token)
+        self.worker.close(token)
         if self.lost.is_set() and not self._is_released:
             self._is_released = True
             await self.run.sandboxes.release(self.worker.sandbox, keep=True)

@@ -120,13 +120,22 @@ class Guest:
 
     async def pass_connection(self, channel: Channel, path: str, ticket: str) -> None:
         """Connect to a Unix socket, and send the connection's descriptor to the runner."""
-        assert self._fd_passing is not None
         with socket.socket(socket.AF_UNIX) as connection:
             connection.setblocking(False)
             await asyncio.get_running_loop().sock_connect(connection, path)
-            descriptor = struct.pack("i", connection.fileno())  # Python 3.8 has no `socket.send_fds`.
-            self._fd_passing.sendmsg([ticket.encode()], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptor)])
+            self._pass_out(connection, ticket)
         _answer(channel)
+
+    async def pass_listener(self, channel: Channel, ticket: str) -> None:
+        """Open a loopback port, and send its descriptor to the runner, which accepts its connections."""
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            self._pass_out(listener, ticket)
+        _answer(channel)
+
+    def _pass_out(self, passed: socket.socket, ticket: str) -> None:
+        assert self._fd_passing is not None
+        descriptor = struct.pack("i", passed.fileno())  # Python 3.8 has no `socket.send_fds`.
+        self._fd_passing.sendmsg([ticket.encode()], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptor)])
 
     async def listen(self, channel: Channel, listener: int, port: int) -> None:
         """Open a loopback port, and a channel to the runner for each connection to it."""

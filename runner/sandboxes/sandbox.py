@@ -50,6 +50,7 @@ class TunnelSandbox:
         self._env = {**spec.grants.settings, **spec.grants.env}
         self._log = bytearray()
         self._remote_box = box if isinstance(box, RemoteBox) else None
+        self.is_metered = self._remote_box is not None
         self._mask = mask
 
         self._fd_passing = box.fd_passing if isinstance(box, ProcessBox) else None
@@ -182,7 +183,11 @@ class TunnelSandbox:
         return self._fd_passing.take(ticket)
 
     async def listen(self, handler: ConnectionHandler) -> int:
-        return await self._listen(lambda channel: handler(channel.reader, channel))
+        if self._fd_passing is None:
+            return await self._listen(lambda channel: handler(channel.reader, channel))
+        ticket = self._fd_passing.new_ticket()
+        await self._ask("pass_listener", ticket=ticket)
+        return await self._fd_passing.serve(ticket, handler)
 
     async def stop(self) -> None:
         for writer in self._passed_connections:

@@ -1,6 +1,7 @@
 """The scripted agent, which has no timer of its own."""
 
 import typing
+from pathlib import Path
 
 import pytest
 
@@ -45,3 +46,42 @@ def test_only_a_faults_delay_is_on_a_scripts_clock():
         ("failed", "timed_out"),
         ("passed", "replied"),
     ]
+
+
+def test_a_script_that_was_stopped_or_cut_off_leaves_nothing_for_the_next():
+    tasks = [
+        task("a-stopped", {"kind": "delay", "seconds": 25}, limits={"seconds": 0.3}),
+        task("b-cut", {"kind": "cut"}),
+        task("c-refused", {"kind": "http_status"}),
+    ]
+    results = run_job(tasks, attempts=2, retries=0, sandbox="process").results()
+    assert [[call.outcome for call in result.calls] for result in results] == [
+        *[["unanswered"]] * 2,
+        *[["unanswered", "ok"]] * 2,
+        *[["protocol_error", "ok"]] * 2,
+    ]
+
+
+REGIONAL = """
+from typing import Annotated
+
+from pydantic import Field
+
+from mcpyard import Context, Environment
+
+env = Environment("regional", schema="CREATE TABLE visits (id INTEGER PRIMARY KEY) STRICT")
+
+
+@env.tool
+def visit(ctx: Context, region: Annotated[str, Field(json_schema_extra={"x-mcp-header": "Region"})]) -> str:
+    "Visit a region."
+    return region
+"""
+
+
+def test_a_script_lists_the_tools_if_an_argument_must_go_in_a_header():
+    Path("regional.py").write_text(REGIONAL)
+    visit = {"tool": "visit", "arguments": {"region": "north"}}
+    regional = Task(name="t", prompt="p", environment="regional.py", solution=[visit])
+    [result] = run_job([regional], sandbox="process").results()
+    assert result.listed_tools and [call.outcome for call in result.calls] == ["ok"]

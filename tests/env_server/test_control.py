@@ -1,10 +1,12 @@
 import asyncio
+import json
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from deployments import plain_runtime
 
-from mcpyard import YardError
+from mcpyard import YardError, load_task
 from mcpyard.env_server.control import HEARTBEAT, READY
 from mcpyard.env_server.control_client import MISSED_HEARTBEATS, ControlClient
 
@@ -17,9 +19,11 @@ class FakeChannel:
     def __init__(self, output):
         self.reader = asyncio.StreamReader()
         self.is_closed = False
+        self.writes = []
         self._output = output
 
     def write(self, data):
+        self.writes.append(data)
         self.reader.feed_data(self._output)
         self.reader.feed_eof()
 
@@ -50,6 +54,25 @@ async def test_a_later_stray_line_stops_the_program_with_an_error(stray):
 async def test_a_program_that_dies_is_reported_with_its_last_words(output):
     with pytest.raises(YardError, match=r"process died, and its state is lost\. Killed\."):
         await ask(FakeChannel(output))
+
+
+async def test_a_postponed_operation_goes_ahead_of_the_next_request_in_one_write():
+    channel = FakeChannel(READY + b'{"id": 1, "ok": 2}\n')
+    client = ControlClient(SimpleNamespace(fault="", last_words=""), channel, "environment")
+    client.postpone("close", token="a")
+    assert channel.writes == []
+    assert await client.ask("describe") == 2
+    [written] = channel.writes
+    assert [json.loads(line)["op"] for line in written.splitlines()] == ["close", "describe"]
+
+
+@pytest.mark.e2e
+async def test_a_closed_episodes_state_is_gone_by_the_next_request():
+    async with plain_runtime() as runtime:
+        async with runtime.episode(load_task("demo")) as episode:
+            assert await episode.state.rows()
+        with pytest.raises(YardError, match="the episode's state is lost"):
+            await episode.state.rows()
 
 
 @pytest.mark.parametrize("is_beating", [True, False])

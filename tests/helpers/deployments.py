@@ -1,13 +1,14 @@
 """Deployments that put the real gateway in front of a server in this process, or of any endpoint."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from types import SimpleNamespace
 
 from pydantic_core import to_jsonable_python
 
 from mcpyard import asgi_server
+from mcpyard.catalog import Catalog
 from mcpyard.env_server.environment import load_environment
 from mcpyard.env_server.registry import EpisodeRegistry
 from mcpyard.env_server.sandboxed import SandboxedEnvironment
@@ -26,6 +27,7 @@ class BareEndpoint:
     """A `Deployment` that is its own `EpisodeState`: a server on a loopback port, with no state to grade."""
 
     seed_hash = ""
+    catalog = Catalog("bare", {}, {})
 
     def __init__(self, port, path):
         self.tools = Endpoint(partial(asyncio.open_connection, "127.0.0.1", port), path)
@@ -53,10 +55,17 @@ async def item_store():
     async def ask(operation, **arguments):
         return to_jsonable_python(await registry.perform(operation, arguments))
 
-    async def dial(_):
-        return await asyncio.open_connection(*listener.getsockname())
+    def postpone(operation, **arguments):
+        getattr(registry, f"op_{operation}")(**arguments)
 
-    sandbox = SimpleNamespace(dial=dial, facts={})
-    control = SimpleNamespace(ask=ask, subscribe=lambda _: None, lost=asyncio.Event(), sandbox=sandbox)
-    async with app.running(), asgi_server.serving(app, listener):
+    async def dial(_):
+        reader, writer = await asyncio.open_connection(*listener.getsockname())
+        connections.callback(writer.close)
+        return reader, writer
+
+    sandbox = SimpleNamespace(dial=dial, facts={}, is_metered=False)
+    control = SimpleNamespace(
+        ask=ask, postpone=postpone, subscribe=lambda _: None, lost=asyncio.Event(), sandbox=sandbox
+    )
+    async with app.running(), asgi_server.serving(app, listener), AsyncExitStack() as connections:
         yield SandboxedEnvironment(control, registry.environment.catalog, None, "items")

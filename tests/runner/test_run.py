@@ -240,7 +240,7 @@ def test_a_result_says_when_the_agent_never_listed_the_tools():
     done = mcpyard("run", "demo", "--agent-cmd", "true", "--sandbox", "process")
     assert "never listed the tools" in done.stdout
     assert run_one("demo", "--agent-cmd", "true", "--sandbox", "process")["listed_tools"] is False
-    assert run_one("demo")["listed_tools"] is True
+    assert run_one("demo")["listed_tools"] is None
 
 
 @pytest.mark.parametrize(
