@@ -81,5 +81,5 @@ constraints: install extras peers
 	@touch $@
 
 .venv/.extras: .venv/.dependencies
-	$(BIN)/pip install --quiet -c constraints.txt --no-build-isolation -e '.[model,ray,vercel,bench,browser]'
+	$(BIN)/pip install --quiet -c constraints.txt --no-build-isolation -e '.[ray,vercel,bench,browser]'
 	@touch $@

@@ -41,7 +41,7 @@ def add_grants(parser: ArgumentParser) -> None:
         help="a plain variable, whose value is recorded",
     )
     group.add_argument(
-        "--agent-image", metavar="IMAGE", help="your own image for --agent-cmd, with python3 in it"
+        "--agent-image", metavar="IMAGE", help="your own image for the agent, with python3 in it"
     )
 
 

@@ -16,7 +16,7 @@ _ENDINGS = {
     "out_of_calls": "The agent ran out of calls.",
     "out_of_turns": "The model ran out of turns.",
     "out_of_tokens": "The model ran out of tokens.",
-    "flooded": "The agent sent too many requests.",
+    "flooded": "The agent sent too many requests or wrote too much output.",
 }
 # In a failed check, these differ between the tasks of a family: rows, quoted texts and numbers.
 _VALUES = re.compile(r"""\{.*\}|\{.*|"(?:\\.|[^"\\])*"|(?<!\w)'[^']*'|\b\d+(?:\.\d+)?\b""")
