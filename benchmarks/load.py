@@ -1,11 +1,16 @@
-"""Many clients at once through the gateway, with every write accounted for. Usage: CLIENTS SECONDS."""
+"""Many clients at once through the gateway, with every write accounted for.
+
+Usage: `load.py episodes|conversations CLIENTS SECONDS`.
+"""
 
 import asyncio
 import secrets
 import sys
 import time
+from collections.abc import Awaitable, Callable
 
 from client import BenchmarkClient
+from conversations import checked_conversation, conversation_tasks
 
 from mcpyard import Task, load_task
 from mcpyard.runner.runtime import Runtime
@@ -30,20 +35,29 @@ async def checked_episode(runtime: Runtime, task: Task) -> None:
 
 
 async def crowded_episodes(clients: int, seconds: float) -> int:
-    """Let each client run one episode after another, and return how many ran."""
-    task = load_task("demo")
+    return await crowd(checked_episode, [load_task("demo")], clients, seconds)
 
-    async def keep_running() -> int:
+
+async def crowded_conversations(clients: int, seconds: float) -> int:
+    return await crowd(checked_conversation, conversation_tasks(), clients, seconds)
+
+
+async def crowd(
+    play: Callable[[Runtime, Task], Awaitable[None]], tasks: list[Task], clients: int, seconds: float
+) -> int:
+    """Let each client play one episode after another, and return how many they played."""
+
+    async def keep_running(number: int) -> int:
         count = 0
         while time.monotonic() < end:
-            await checked_episode(runtime, task)
+            await play(runtime, tasks[(number + count) % len(tasks)])
             count += 1
         return count
 
     async with Runtime(await SandboxChoice("auto").providers(trusted=True, notify=print)) as runtime:
-        await runtime.prepare([task])
+        await runtime.prepare(tasks)
         end = time.monotonic() + seconds
-        return sum(await asyncio.gather(*(keep_running() for _ in range(clients))))
+        return sum(await asyncio.gather(*(keep_running(number) for number in range(clients))))
 
 
 async def latencies(url: str, clients: int, seconds: float) -> list[float]:
@@ -67,4 +81,5 @@ async def latencies(url: str, clients: int, seconds: float) -> list[float]:
 
 
 if __name__ == "__main__":
-    print(asyncio.run(crowded_episodes(int(sys.argv[1]), float(sys.argv[2]))))
+    crowds = {"episodes": crowded_episodes, "conversations": crowded_conversations}
+    print(asyncio.run(crowds[sys.argv[1]](int(sys.argv[2]), float(sys.argv[3]))))

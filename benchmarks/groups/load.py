@@ -22,25 +22,32 @@ from load import latencies
 from table import SideBySide, TableRow
 
 
-def measure(effort: Effort) -> Iterator[TableRow]:
-    clients = effort.scaled(200)
-    seconds = effort.scaled(120)
-
+def memory_row(kind: str, clients: int, seconds: int) -> TableRow:
+    """Run a crowd of clients, which checks each of its episodes, and compare its memory early and late."""
     megabytes = []
-    with running(sys.executable, ROOT / "benchmarks/load.py", clients, seconds, stdout=PIPE) as crowd:
+    with running(sys.executable, ROOT / "benchmarks/load.py", kind, clients, seconds, stdout=PIPE) as crowd:
         for _ in range(3):
             time.sleep(seconds / 3 - 1)
             megabytes.append(MeasuredServer("", [crowd]).resident_bytes() / 1e6)
-        count = int(crowd.stdout.read())
+        printed = crowd.stdout.read()
+        assert crowd.wait() == 0, f"See the failure with: benchmarks/load.py {kind} {clients} {seconds}"
+
     growth = megabytes[-1] / megabytes[0]
-    yield TableRow(
-        f"Memory under {clients} clients, over {count:,} checked episodes",
+    return TableRow(
+        f"Memory under {clients} clients, over {int(printed):,} checked {kind}",
         f"{megabytes[-1]:.0f} MB after {seconds} s",
         f"{megabytes[0]:.0f} MB a third of the way in",
         f"{growth:.2f}x",
         "1.1x or less",
         growth <= 1.1,
     )
+
+
+def measure(effort: Effort) -> Iterator[TableRow]:
+    clients = effort.scaled(200)
+    seconds = effort.scaled(120)
+    yield memory_row("episodes", clients, seconds)
+    yield memory_row("conversations", clients, effort.scaled(90))
 
     def p99(serving: Callable[[], AbstractContextManager[MeasuredServer]]) -> float:
         with serving() as server:

@@ -121,6 +121,13 @@ def test_200_clients_at_once_lose_cross_and_hide_nothing(monkeypatch):
     assert asyncio.run(crowded_episodes(clients=200, seconds=2)) >= 200
 
 
+def test_200_conversations_at_once_each_keep_their_own_transcript(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    from load import crowded_conversations
+
+    assert asyncio.run(crowded_conversations(clients=200, seconds=2)) >= 200
+
+
 def on_a_small_disk(size, script):
     need_bwrap()
     Path("disk").mkdir()
