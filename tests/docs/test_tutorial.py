@@ -3,10 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from doc_examples import run_examples
-from support import ROOT, cli, need
+from support import PATIENCE, ROOT, cli, need, started
 
 
 def test_new_makes_a_few_short_files_and_overwrites_none():
@@ -37,3 +38,10 @@ def test_the_tutorial_works_with_the_installed_wheel(sources, tmp_path, monkeypa
     Path("empty").mkdir()
     monkeypatch.chdir("empty")
     run_examples(ROOT / "docs/tutorial.md", tmp_path / "venv/bin")
+
+    # The tutorial's next steps use more of the wheel's files.
+    mcpyard = tmp_path / "venv/bin/mcpyard"
+    subprocess.run([mcpyard, "check", "notes/note_families.py", "--sample", "1"], check=True)
+    with started(mcpyard, "play", "notes/delegate.toml") as console:
+        page = httpx2.get(console.stdout.readline().strip(), timeout=PATIENCE, trust_env=False)
+    assert "Sam will water the plants" in page.text
