@@ -3,10 +3,10 @@
 A connection to its Unix socket carries one episode at a time, whose first message says which agent to be.
 """
 
-import gc
+from mcpyard.startup import pause_gc, resume_gc
 
 if __name__ == "__main__":
-    gc.set_threshold(20_000)  # The default would stop the imports below hundreds of times.
+    pause_gc()
 
 import asyncio
 import sys
@@ -90,4 +90,5 @@ async def _serve(socket: str) -> None:
 
 
 if __name__ == "__main__":
+    resume_gc()
     uvloop.run(_serve(sys.argv[1]))

@@ -1,7 +1,6 @@
 """Parse the command line, run one subcommand, and turn errors into exit statuses."""
 
 import argparse
-import gc
 import io
 import os
 import sys
@@ -12,6 +11,7 @@ from importlib import import_module
 from mcpyard import __version__
 from mcpyard.cli.text import inert
 from mcpyard.errors import InputError, YardError
+from mcpyard.startup import pause_gc, resume_gc
 
 COMMANDS = {
     "demo": "run the item store and the scripted agent, end to end",
@@ -39,10 +39,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # An item's name may not fit the terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
-    gc.set_threshold(20_000)  # The default would stop a command's imports hundreds of times.
 
     words = list(sys.argv[1:] if argv is None else argv) or ["--help"]
-    options = _parser(chosen=words[0]).parse_args(words)
+    is_whole_program = argv is None
+    if is_whole_program:
+        pause_gc()
+    parser = _parser(chosen=words[0])
+    if is_whole_program:
+        resume_gc()
+
+    options = parser.parse_args(words)
     try:
         return int(options.main(options))
     except InputError as error:

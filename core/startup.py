@@ -1,0 +1,18 @@
+"""Keep the garbage collector out of a program's imports, where it would take a fifth of their time."""
+
+import gc
+
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+"""The default of 700 would stop one episode several times."""
+
+
+def pause_gc() -> None:
+    """Stop collecting, before the imports. Nearly all that they make lasts as long as the program."""
+    gc.disable()
+
+
+def resume_gc() -> None:
+    """Collect again after the imports, and never look at what they made, even at exit."""
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    gc.enable()
