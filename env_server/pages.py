@@ -67,9 +67,12 @@ class PagesFile:
 
     def switch_to(self, pages: Pages) -> None:
         """Between transactions, switch to another episode. To SQLite, another process changed the file."""
-        if pages is not self._pages:
-            self._pages = pages
+        if pages is self._pages:
+            return
+        is_same_file = pages.seed is self._pages.seed and pages.written == self._pages.written
+        if not is_same_file:  # Otherwise SQLite's cache holds, as it does for many forks of one episode.
             self._has_switched = True
+        self._pages = pages
 
     def xRead(self, amount: int, offset: int) -> bytes:
         if self._has_switched and (amount, offset) == _CHANGE_COUNTER:

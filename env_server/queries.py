@@ -18,8 +18,11 @@ _DATA_VERSION_COLUMNS: object = (("data_version", None),)
 """The columns of `PRAGMA data_version`, which counts other episodes' writes on a shared connection."""
 
 
-def select(db: apsw.Connection, sql: str, max_rows: int) -> list[Row]:
-    """Return the first rows of one SELECT. Raise `ToolError` for anything else."""
+def select(db: apsw.Connection, sql: str, max_rows: int, *, may_cache: bool = False) -> list[Row]:
+    """Return the first rows of one SELECT. Raise `ToolError` for anything else.
+
+    With `may_cache`, the connection may keep the prepared statement, for a query that runs many times.
+    """
     names: list[str] = []
 
     def admit(cursor: apsw.Cursor, *_: Any) -> bool:
@@ -34,13 +37,17 @@ def select(db: apsw.Connection, sql: str, max_rows: int) -> list[Row]:
             names.append(f"{name}:{number}" if name in names else name)
         return True
 
-    # By default, SQLite reads a misspelt "column" as a string.
+    # By default, SQLite reads a misspelt "column" as a string. A change of that setting makes it prepare
+    # every tool's statements again, so a query without a double quote leaves the setting alone.
+    has_quotes = '"' in sql
     quoted_strings = db.config(apsw.SQLITE_DBCONFIG_DQS_DML, -1)
-    db.config(apsw.SQLITE_DBCONFIG_DQS_DML, 0)
+    if has_quotes:
+        db.config(apsw.SQLITE_DBCONFIG_DQS_DML, 0)
+
     cursor = db.cursor()
     cursor.exec_trace = admit
     try:
-        found = list(islice(cursor.execute(sql, can_cache=False), max_rows))
+        found = list(islice(cursor.execute(sql, can_cache=may_cache and not has_quotes), max_rows))
     except apsw.InterruptError:
         raise ToolError("The query took too long. Ask for less.") from None
     except (apsw.Error, ValueError) as error:

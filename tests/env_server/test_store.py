@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from mcpyard import Context, Environment, InputError, ToolError
 from mcpyard.deadline import Timer, TooSlow
+from mcpyard.env_server.connection import Connection
 from mcpyard.env_server.pages import Pages
 from mcpyard.env_server.seeding import compile_seed
 from mcpyard.env_server.state import State
@@ -237,6 +238,38 @@ def test_episodes_that_share_a_connection_behave_as_if_each_had_its_own(steps):
     together, apart = [new_store(shared) for _ in range(3)], [new_store() for _ in range(3)]
     for which, statement, undo in steps:
         assert step(together[which], statement, undo) == step(apart[which], statement, undo)
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 2), statements, st.booleans()), max_size=20))
+def test_no_connection_s_cache_shows_a_fork_another_s_rows(steps):
+    def write(store, statement):
+        with suppress(apsw.ConstraintError):
+            store.transact(lambda: store.db.execute(statement).fetchall())
+        return store.rows()
+
+    shared = Pages.of(SEED.database)
+    stores = [new_store(shared) for _ in range(3)]
+    connections = [Connection(env.schema, shared) for _ in range(2)]
+    for which, parent, statement, changes_connection in steps:
+        if parent != which:
+            stores[which].restore(stores[parent].snapshot())
+        uncached = new_store()
+        uncached.restore(stores[which].snapshot())
+        expected = write(uncached, statement)
+
+        if changes_connection:
+            connections.reverse()
+        env.schema.idle_connections.append(connections[0])
+        assert write(stores[which], statement) == expected
+        assert env.schema.idle_connections.pop() is connections[0]
+
+
+def test_a_query_refuses_a_misspelt_column_that_a_tool_has_read_as_a_string():
+    state = State(env, SEED)
+    statement = 'SELECT "nmae" AS name FROM a'
+    assert not state.call("sql", {"statements": [statement]}).failed
+    assert "no such column" in state.query(statement).crash
+    assert not state.call("sql", {"statements": [statement]}).failed
 
 
 def test_a_half_read_query_does_not_leak_into_the_next_episode():
