@@ -1,10 +1,9 @@
 """Have a benchmark's grader judge a script in one request, which costs far less than an episode."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcpyard.authoring.solution import PlayedSolution
-from mcpyard.bridges.objects.deployment import ObjectEpisodeState
 from mcpyard.calls import Call, Reply
 from mcpyard.catalog import Catalog
 from mcpyard.changes import Change
@@ -17,6 +16,9 @@ from mcpyard.script import Script, play_sync
 from mcpyard.task import Task
 from mcpyard.transcript import END, MESSAGE_TOOL
 from mcpyard.verdict import Evidence
+
+if TYPE_CHECKING:  # It imports the MCP SDK, which doubles the start-up of `check`.
+    from mcpyard.bridges.objects.deployment import ObjectEpisodeState
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Trial:
         return self.score == 1
 
 
-async def try_steps(state: ObjectEpisodeState, solution: PlayedSolution, script: Script) -> Trial:
+async def try_steps(state: "ObjectEpisodeState", solution: PlayedSolution, script: Script) -> Trial:
     """Return the trial of a script whose steps use no result of an earlier one."""
     record = DryStage(solution.task, solution.catalog).play(script)
     if not any(entry.cause == END for entry in record.transcript):

@@ -13,12 +13,18 @@ from mcpyard.authoring.repeatability import refuse_unrepeatable_families
 from mcpyard.authoring.saved_runs import without_judges
 from mcpyard.authoring.shared_replies import shared_reply_holes
 from mcpyard.authoring.validation import EVERY_TASK, Selection, load_and_validate
+from mcpyard.cores import usable_cores
 from mcpyard.errors import InputError, Mistake, Notify, Problem, YardError, format_path
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.script import Script
 from mcpyard.task import Task
 from mcpyard.task_set import TaskSet
+
+TASKS_PER_WORKER = 8
+"""Starting a worker costs about as much as checking four tasks, so a few tasks are quicker without."""
+MAX_DEFAULT_WORKERS = 8
+"""Each worker holds its own copy of the seeds."""
 
 
 async def check_tasks(
@@ -28,13 +34,14 @@ async def check_tasks(
     on_report: Callable[[CheckReport], None],
     *,
     selection: Selection = EVERY_TASK,
-    jobs: int = 1,
+    jobs: int | None = 1,
     every_write: bool = False,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> list[CheckReport]:
     """Test each task's grader, and return the reports. A wrong task raises `InputError` before any test.
 
-    `on_report` gets the reports in the tasks' order, however many `jobs` run at once.
+    `on_report` gets the reports in the tasks' order, however many `jobs` run at once. With None, their
+    number suits the tasks and the machine.
     """
     tasks = _load(names, sandbox, selection)
     await refuse_unrepeatable_families(tasks)
@@ -49,7 +56,7 @@ async def check_tasks(
             on_report(reports[-1])
 
     on_progress(0, len(tasks))
-    workers = min(jobs, len(tasks))
+    workers = min(jobs or default_jobs(tasks, sandbox), len(tasks))
     async with _prepared_runtime(tasks.representatives, sandbox, notify) as runtime:
         plan = CheckPlan(tasks, sandbox, await shared_reply_holes(runtime, tasks), every_write)
         if workers <= 1:
@@ -59,6 +66,17 @@ async def check_tasks(
 
     await check_in_workers(plan, workers, receive)
     return reports
+
+
+def default_jobs(tasks: TaskSet, sandbox: SandboxChoice) -> int:
+    """Return how many tasks to check at once if the user doesn't say."""
+    # More sandboxes may cost money, and two copies of someone else's server may share a port or a file.
+    has_foreign_environment = any(task.own_environment is None for task in tasks.representatives)
+    if sandbox.name is not None or has_foreign_environment:
+        return 1
+
+    worth_starting = len(tasks) // TASKS_PER_WORKER
+    return max(min(worth_starting, usable_cores(), MAX_DEFAULT_WORKERS), 1)
 
 
 async def draft_tasks(

@@ -7,7 +7,6 @@ from itertools import chain
 from mcpyard.authoring.answer_mutants import answer_mutants
 from mcpyard.authoring.argument_mutants import argument_mutants
 from mcpyard.authoring.argument_values import ArgumentValues
-from mcpyard.authoring.audit import audit_task
 from mcpyard.authoring.conversation_mutants import conversation_mutants
 from mcpyard.authoring.environment_holes import (
     MISSING_FILE,
@@ -64,6 +63,8 @@ async def check_task(
     """
     try:
         if task.is_benchmark:
+            from mcpyard.authoring.audit import audit_task  # It needs the MCP SDK, which is slow to import.
+
             return await audit_task(runtime, task, mutant_groups)
         return await _find_holes(runtime, task, shared_hole, every_write)
     except YardError as error:

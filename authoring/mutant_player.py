@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcpyard.authoring.equivalence import ComparableState
 from mcpyard.authoring.mutants import Mutant
@@ -28,6 +28,13 @@ WriteListener = Callable[[RunningEpisode, list[Step]], Awaitable[None]]
 """Is given the open episode and its mutant's steps, after each call that may have changed the state."""
 
 
+class Fork(NamedTuple):
+    """An episode that has made a mutant's first calls, and their replies."""
+
+    episode: Episode
+    replies: list[Reply]
+
+
 class MutantPlayer:
     """Plays the mutants of one solution, each in an episode of its own."""
 
@@ -43,48 +50,28 @@ class MutantPlayer:
 
     async def play(self, mutant: Mutant) -> Result:
         """Return a mutant's graded result."""
-        task = self._solution.task
-        reply = self._solution.result.reply if mutant.reply is None else mutant.reply
-
-        deployment = None
-        shared_calls = 0
-        if self._solution.can_fork:
-            shared_calls = self._calls_in(self._shared_steps(mutant))
-            deployment = ForkedEnvironment(self._checkpoints.after(shared_calls))
-
-        # The script still runs from its start, because a later step may use an earlier one's result.
-        known_replies = deque(self._checkpoints.replies[:shared_calls])
-        turns_due = deque(self._turn_after.get(id(step), 0) for step in only_messages(mutant.steps))
-
-        async with self._runtime.episode(task, agent_name="script", deployment=deployment) as episode:
-
-            async def call(tool: str, arguments: dict[str, Any]) -> Reply:
-                if known_replies:
-                    return known_replies.popleft()
-                if tool == MESSAGE_TOOL and task.has_user:
-                    return await _say_until_turn(episode, arguments, turns_due.popleft())
-                return await self._call(episode, mutant, tool, arguments)
-
-            playing = play_async(script_of(mutant.steps, reply), task.full_prompt, call)
-            return await graded(episode, repeating_reply(episode, playing))
+        if not self._solution.can_fork:
+            return await self._play_from(None, mutant)
+        shared_calls = self._calls_in(self._shared_steps(mutant))
+        return await self._play_from(self._checkpoints.fork_after(shared_calls), mutant)
 
     async def play_if_guess_works(self, mutant: Mutant) -> Result | None:
         """Return a mutant's graded result, or None if its guessed step changes nothing."""
         index = mutant.guessed_step
         if index is None:
             return await self.play(mutant)
+        if not self._solution.can_fork:
+            result = await self.play(mutant)
+            return result if effective_call(mutant.steps, index, result) else None
 
         # Tools refuse most guesses. In this process, a fork shows that for the price of one call.
-        if self._solution.can_fork:
-            fork = self._checkpoints.after(self._calls_in(index)).fork(share_calls=True)
-            fork.play(script_of([mutant.steps[index]]))
-            if not fork.calls[-1].changes:
-                return None
-
-        result = await self.play(mutant)
-        if effective_call(mutant.steps, index, result):
-            return result
-        return None
+        fork = self._checkpoints.fork_after(self._calls_in(index))
+        guess = mutant.steps[index]
+        reply = fork.episode.call(guess.tool, guess.arguments["$literal"])
+        if not reply.changes:
+            return None
+        fork.replies.append(reply)
+        return await self._play_from(fork, mutant, has_guessed=True)
 
     async def passes_judges(self, result: Result) -> bool:
         """Return whether the task's judges pass a played mutant. They are asked only here."""
@@ -97,6 +84,33 @@ class MutantPlayer:
         if result.state_hash == solution.result.state_hash:
             return solution.state
         return await mutant_state(self._runtime, solution.task, solution.state, mutant.steps, result)
+
+    async def _play_from(self, fork: Fork | None, mutant: Mutant, *, has_guessed: bool = False) -> Result:
+        """Play a mutant on from a fork, or else from the seed. With `has_guessed`, the fork made a guess."""
+        task = self._solution.task
+        reply = self._solution.result.reply if mutant.reply is None else mutant.reply
+        turns_due = deque(self._turn_after.get(id(step), 0) for step in only_messages(mutant.steps))
+
+        # The script still runs from its start, because a later step may use an earlier one's result.
+        known_replies: deque[Reply] = deque()
+        deployment = None
+        if fork is not None:
+            known_replies.extend(fork.replies)
+            deployment = ForkedEnvironment(fork.episode)
+
+        async with self._runtime.episode(task, agent_name="script", deployment=deployment) as episode:
+            if has_guessed and self._after_write is not None:
+                await self._after_write(episode, mutant.steps)
+
+            async def call(tool: str, arguments: dict[str, Any]) -> Reply:
+                if known_replies:
+                    return known_replies.popleft()
+                if tool == MESSAGE_TOOL and task.has_user:
+                    return await _say_until_turn(episode, arguments, turns_due.popleft())
+                return await self._call(episode, mutant, tool, arguments)
+
+            playing = play_async(script_of(mutant.steps, reply), task.full_prompt, call)
+            return await graded(episode, repeating_reply(episode, playing))
 
     async def _call(
         self, episode: RunningEpisode, mutant: Mutant, tool: str, arguments: dict[str, Any]
@@ -142,17 +156,17 @@ class Checkpoints:
     def __init__(self, solution: PlayedSolution) -> None:
         self._solution = solution
         self._episodes: dict[int, Episode] = {}
-        self.replies: list[Reply] = []
-        """The replies to the solution's calls, as far as any checkpoint has gone."""
+        self._replies: list[Reply] = []  # To the solution's calls, as far as any checkpoint has gone.
 
-    def after(self, call_count: int) -> Episode:
-        """Return the episode that has made this many calls. The caller may only fork it."""
+    def fork_after(self, call_count: int) -> Fork:
+        """Return a new episode that has made this many of the solution's calls."""
         if call_count not in self._episodes:
             self._episodes[call_count] = self._played_to(call_count)
             if len(self._episodes) > MAX_CHECKPOINTS:
                 oldest = next(iter(self._episodes))
                 del self._episodes[oldest]
-        return self._episodes[call_count]
+        episode = self._episodes[call_count].fork(share_calls=True)
+        return Fork(episode, self._replies[:call_count])
 
     def _played_to(self, call_count: int) -> Episode:
         """Return a new episode, played on from the nearest earlier checkpoint."""
@@ -161,18 +175,18 @@ class Checkpoints:
 
         for call in self._solution.result.calls[start:call_count]:
             reply = episode.call(call.tool, call.arguments)
-            if call.number > len(self.replies):
-                self.replies.append(reply)
+            if call.number > len(self._replies):
+                self._replies.append(reply)
         return episode
 
 
 class ForkedEnvironment(InProcessEnvironment):
-    """A deployment whose episodes start from a checkpoint, and not from the seed."""
+    """A deployment whose episodes start from a fork, and not from the seed."""
 
-    def __init__(self, checkpoint: Episode) -> None:
-        super().__init__(checkpoint.task)
-        self._checkpoint = checkpoint
+    def __init__(self, fork: Episode) -> None:
+        super().__init__(fork.task)
+        self._fork = fork
 
     @asynccontextmanager
     async def start(self, task: Task, token: str) -> AsyncIterator[InProcessState]:
-        yield InProcessState(self._checkpoint.fork(share_calls=True))
+        yield InProcessState(self._fork.fork(share_calls=True))

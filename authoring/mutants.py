@@ -1,6 +1,6 @@
 """A mutant is a script that is nearly the solution. Each `*_mutants.py` generates some kinds of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -36,7 +36,10 @@ class Mutant:
     reply: str | None = None
     """By default the solution's reply, so that only the mutant's calls can give it away."""
     guessed_step: int | None = None
-    """The index of a step with guessed arguments. The mutant counts only if that step changes the state."""
+    """The index of a step with guessed arguments. The mutant counts only if that step changes the state.
+
+    The arguments are a `$literal`, and the guesses of one group differ in nothing else.
+    """
     counts_if: Callable[[Result], bool] | None = None
     """Says from its result whether the mutant really made its mistake, which a tool may have prevented."""
 
@@ -69,3 +72,15 @@ class MutantGroup:
     """TOML that goes with the fix."""
     extra_tool: str | None = None
     """The tool that each mutant calls in addition to the solution."""
+
+
+def without_repeated_guesses(mutants: Iterable[Mutant]) -> Iterator[Mutant]:
+    """Yield a group's mutants, and each guess only once. The same script could only end the same way."""
+    seen: set[str] = set()
+    for mutant in mutants:
+        if mutant.guessed_step is not None:
+            guess = repr(mutant.steps[mutant.guessed_step].arguments)  # Unlike `==`, this tells 1 from True.
+            if guess in seen:
+                continue
+            seen.add(guess)
+        yield mutant

@@ -6,7 +6,7 @@ from mcpyard.authoring.advice import Adviser
 from mcpyard.authoring.equivalence import ComparableState
 from mcpyard.authoring.holes import CheckReport, Hole
 from mcpyard.authoring.mutant_player import MutantPlayer
-from mcpyard.authoring.mutants import Mutant, MutantGroup, Requirement
+from mcpyard.authoring.mutants import Mutant, MutantGroup, Requirement, without_repeated_guesses
 from mcpyard.authoring.solution import PlayedSolution
 from mcpyard.authoring.unpinned import unpinned_columns
 from mcpyard.grader.other_checks import check_name
@@ -133,7 +133,7 @@ class MutationTest:
     async def _try_mistakes(self, group: MutantGroup) -> Hole | None:
         enough_kills = self._enough_kills(group)
         killed: set[bytes] = set()
-        for mutant in islice(group.mutants, self._solution.max_mutants):
+        for mutant in without_repeated_guesses(islice(group.mutants, self._solution.max_mutants)):
             result = await self._player.play_if_guess_works(mutant)
             if result is None or result.state_hash == self._solution.result.state_hash:
                 continue

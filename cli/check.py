@@ -38,7 +38,9 @@ def configure(parser: ArgumentParser) -> None:
         "--html", type=Path, metavar="FILE", help="also write the report as a page, with each hole's run"
     )
     parser.add_argument("--write", action="store_true", help="with --draft: add them to the task files")
-    parser.add_argument("--jobs", type=positive, default=1, metavar="N", help="tasks at once (default: 1)")
+    parser.add_argument(
+        "--jobs", type=positive, metavar="N", help="tasks at once (default: by the tasks and the cores)"
+    )
     parser.add_argument(
         "--every-write", action="store_true", help="mutate all of a long solution, and not a sample"
     )

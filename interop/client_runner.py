@@ -1,12 +1,12 @@
 """Run the client under test in episodes of scenarios, a limited number at a time."""
 
 import asyncio
-import os
 import shlex
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mcpyard.cores import usable_cores
 from mcpyard.interop.driver_process import DriverProcess
 from mcpyard.interop.observation import Observation
 from mcpyard.interop.ready_drivers import driver_file, proxy_driver_file
@@ -67,7 +67,7 @@ class ClientRunner:
         self.client = client
         self._runtime = runtime
         self._job_slots = asyncio.Semaphore(jobs)
-        self._start_slots = asyncio.Semaphore(_usable_cores())
+        self._start_slots = asyncio.Semaphore(usable_cores())
 
     async def observe(self, scenario: Scenario) -> Observation:
         """Run the client in an episode of the scenario."""
@@ -76,9 +76,3 @@ class ClientRunner:
             await race(driver.run(self._start_slots), opened.episode.until_over())
             changes = await opened.finish()
         return Observation(opened.server, opened.wire_log.entries, changes, driver.output)
-
-
-def _usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):  # macOS lacks it.
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

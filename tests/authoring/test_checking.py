@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -9,8 +10,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from mcpyard import Task
-from mcpyard.authoring.checking import check_tasks
+from mcpyard import Task, TaskSet
+from mcpyard.authoring.checking import check_tasks, default_jobs
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.task_files import BUNDLED_TASKS
 
@@ -26,6 +27,26 @@ def test_every_bundled_task_passes_and_the_docs_count_its_mutants():
     assert len(lines) >= 25
     stated = re.search(r"The (\d+) bundled tasks kill ([\d,]+) mutants", (ROOT / "docs/check.md").read_text())
     assert stated.groups() == (str(len(lines)), f"{sum(line['killed'] for line in lines):,}")
+
+
+@pytest.mark.parametrize(
+    ("count", "cores", "jobs"), [(1, 2, 1), (15, 2, 1), (16, 2, 2), (16, 1, 1), (24, 64, 3), (80, 64, 8)]
+)
+def test_workers_start_by_default_only_where_they_repay_that(monkeypatch, count, cores, jobs):
+    monkeypatch.setattr("mcpyard.authoring.checking.usable_cores", lambda: cores)
+    tasks = [Task(name=f"t{n}", prompt="p", environment="items", solution=[]) for n in range(count)]
+    server = {"command": ["server"], "state": {"calls": [{"tool": "list"}]}}
+    foreign = Task(name="foreign", prompt="p", environment=server, solution=[])
+    assert default_jobs(TaskSet(tasks), SandboxChoice()) == jobs
+    assert default_jobs(TaskSet(tasks), SandboxChoice("docker")) == 1
+    assert default_jobs(TaskSet([*tasks, foreign]), SandboxChoice()) == 1
+
+
+@pytest.mark.e2e
+@pytest.mark.parametrize("command", ["check", "demo", "run"])
+def test_a_command_starts_without_importing_the_sdk(command):
+    code = f"import sys, mcpyard.cli.{command}; print('mcp' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
 def test_the_json_schema_takes_every_bundled_task_and_no_misspelt_key():
