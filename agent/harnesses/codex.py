@@ -2,8 +2,12 @@
 
 import json
 from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
 
 from mcpyard.agent.harnesses.harness import NO_TIMEOUT_SECONDS, Harness, HarnessLaunch, HarnessTurn
+from mcpyard.errors import PermanentError
 
 _CONFIG = """\
 model = {model}
@@ -62,6 +66,10 @@ _NO_OWN_TOOLS: dict[str, object] = {
 """Codex's catalog gives each model more tools, which no setting takes away. We give it a changed copy."""
 
 
+class _CodexCatalog(BaseModel):
+    models: list[dict[str, Any]]
+
+
 class Codex(Harness):
     """`codex exec`, with none of its own tools."""
 
@@ -91,9 +99,18 @@ class Codex(Harness):
             headers="\n".join(headers),
             no_timeout=NO_TIMEOUT_SECONDS,
         )
-        models = [model | _NO_OWN_TOOLS for model in json.loads(turn.inquiry_output)["models"]]
+        models = [model | _NO_OWN_TOOLS for model in _models_in(turn.inquiry_output)]
         files = {".codex/config.toml": config, "models.json": json.dumps({"models": models})}
         return HarnessLaunch(["exec", "--skip-git-repo-check", "-"], files=files)
+
+
+def _models_in(printed: str) -> list[dict[str, Any]]:
+    """Return the models in the catalog that Codex has printed, or raise `PermanentError`."""
+    try:
+        return _CodexCatalog.model_validate_json(printed).models
+    except ValidationError:
+        what = f"`codex debug models --bundled` printed no catalog of models: {printed!r:.200}."
+        raise PermanentError(f"{what} Update Codex.") from None
 
 
 def _native_program(found: Path) -> Path:

@@ -11,7 +11,7 @@ from mcpyard.authoring.play.solution_keys import solution_keys
 from mcpyard.authoring.play.start import PlayStart
 from mcpyard.authoring.play.task_file import task_document
 from mcpyard.documents import Document
-from mcpyard.errors import InputError, Problem
+from mcpyard.errors import InputError, Mistakes, Problem
 from mcpyard.grader.expecting import Entry
 from mcpyard.plain_values import plain_keys
 from mcpyard.runner.runtime import Runtime
@@ -68,7 +68,10 @@ async def _keys_without_expectations(
         keys["turn"] = _turns(task, played)
     if playthrough.accept:
         keys["accept"] = playthrough.accept
-    return plain_keys(keys, start.folder)
+    try:
+        return plain_keys(keys, start.folder)
+    except Mistakes as mistakes:
+        raise task.error(mistakes.found) from None
 
 
 def _turns(task: Task, played: PlayedMoves) -> list[dict[str, Any]]:

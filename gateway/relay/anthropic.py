@@ -10,6 +10,7 @@ from mcpyard.gateway.relay.wire_format import (
     Json,
     ModelAnswer,
     Prompt,
+    TokenCount,
     arguments_text,
     function_definition,
     parts_of,
@@ -27,14 +28,14 @@ _STREAMED_KEYS = {"text": "text", "thinking": "thinking", "partial_json": "input
 
 
 class _ThinkingTokens(BaseModel):
-    thinking_tokens: int | None = None
+    thinking_tokens: TokenCount = None
 
 
 class _AnthropicUsage(BaseModel):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
+    input_tokens: TokenCount = None
+    output_tokens: TokenCount = None
+    cache_read_input_tokens: TokenCount = None
+    cache_creation_input_tokens: TokenCount = None
     output_tokens_details: _ThinkingTokens | None = None
 
 

@@ -4,13 +4,14 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field
 
+from mcpyard.gateway.relay.wire_format import TokenCount
 from mcpyard.results import Message
 
 
 class _TokenDetails(BaseModel):
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    reasoning_tokens: int | None = None
+    cached_tokens: TokenCount = None
+    cache_write_tokens: TokenCount = None
+    reasoning_tokens: TokenCount = None
 
 
 def _named(*names: str) -> Any:
@@ -20,8 +21,8 @@ def _named(*names: str) -> Any:
 class OpenAiUsage(BaseModel):
     """The `usage` of Chat Completions or of Responses."""
 
-    input_tokens: int | None = _named("prompt_tokens", "input_tokens")
-    output_tokens: int | None = _named("completion_tokens", "output_tokens")
+    input_tokens: TokenCount = _named("prompt_tokens", "input_tokens")
+    output_tokens: TokenCount = _named("completion_tokens", "output_tokens")
     read: _TokenDetails | None = _named("prompt_tokens_details", "input_tokens_details")
     written: _TokenDetails | None = _named("completion_tokens_details", "output_tokens_details")
 

@@ -2,9 +2,9 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 from pydantic_core import from_json
 
 from mcpyard.results import Message
@@ -13,6 +13,18 @@ Json = dict[str, Any]
 
 END_OF_STREAM: Json = {"type": "[DONE]"}
 """Stands for the last event of a Chat Completions stream, whose data is not JSON."""
+
+MAX_TOKEN_COUNT = 2**32
+
+
+def _possible_count(count: int | None) -> int | None:
+    if count is not None and 0 <= count <= MAX_TOKEN_COUNT:
+        return count
+    return None
+
+
+TokenCount = Annotated[int | None, AfterValidator(_possible_count)]
+"""A service's count of tokens. One that no answer can have, such as -1, is read as no count."""
 
 
 @dataclass(frozen=True)

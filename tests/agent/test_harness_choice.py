@@ -10,7 +10,9 @@ import pytest
 from model_stand_in import says, stand_in
 
 from mcpyard.agent.harnesses.codex import Codex
+from mcpyard.agent.harnesses.harness import HarnessTurn
 from mcpyard.agent.registry import named_agent
+from mcpyard.errors import PermanentError
 from mcpyard.reports.run_folder import RunFolder
 
 from doc_examples import BLOCK
@@ -95,6 +97,13 @@ def test_codexs_native_program_is_found_behind_its_launcher(beside, tmp_path):
     launcher = tmp_path / "node_modules/@openai/codex/bin/codex.js"
     assert Codex().files(launcher) == [package / "bin/codex", package]
     assert Codex().files(tmp_path / "bin/codex") == [tmp_path / "bin/codex"]
+
+
+@pytest.mark.parametrize("printed", ["", "A new version is out.\n{}", "[]", '{"models": ["a"]}'])
+def test_a_codex_that_prints_no_catalog_is_an_error_that_says_so(printed):
+    turn = HarnessTurn("m", True, "", "url", {}, "url", "/home", printed)
+    with pytest.raises(PermanentError, match="printed no catalog"):
+        Codex().launch(turn)
 
 
 @pytest.mark.e2e

@@ -96,6 +96,11 @@ async def test_the_state_the_diff_and_the_verdict_follow_the_moves(notes):
     assert "the episode is over" in too_late
 
 
+async def test_a_call_that_nests_too_deeply_for_a_task_file_is_refused(items):
+    deep = call("items_add_item", item=json.loads("[" * 40 + "]" * 40))
+    assert "solution: nested more than 32 deep" in await items.refusal("save", deep, ADD_BOLT)
+
+
 async def test_the_state_shows_a_blank_at_the_end_of_a_text():
     moves = [call("items_add_item", item="nut"), call("items_add_item", item="nut ")]
     async with console_of("demo") as console:

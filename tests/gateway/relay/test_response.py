@@ -135,6 +135,16 @@ def test_a_refusal_is_known_by_its_status_and_code(status, body, retry_after, is
     assert (refusal.value.is_transient, refusal.value.is_about_quota) == (is_transient, is_about_quota)
 
 
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("count", [-1, 2**63])
+def test_an_impossible_count_of_tokens_is_no_count(api, count):
+    body = BODIES[api](Said("Hi."), "m", {"input": count, "output": count, "cached": 0, "reasoning": count})
+    for answer in (whole(api, body), streamed(api, EVENTS[api](body, COUNTED))):
+        assert answer.message.text == "Hi."
+        assert (answer.message.input_tokens, answer.message.output_tokens) == (None, None)
+        assert answer.message.reasoning_tokens == 0
+
+
 def test_what_other_services_add_to_a_chat_message_goes_back():
     call = {"id": "c", "type": "function", "function": {"name": "add", "arguments": "{}"}}
     said = {
