@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from mcpyard.cli.display import Display
 from mcpyard.cli.options import add_json, run_async
-from mcpyard.cli.sandbox_options import add_sandbox
+from mcpyard.cli.sandbox_options import NO_SANDBOX, add_sandbox
 from mcpyard.deadline import interrupt_slow_tools
 from mcpyard.env_server.pages import use_utc
 
@@ -27,7 +27,7 @@ def add_saved_run(parser: ArgumentParser) -> None:
         metavar="TASK",
         help="use this in place of the task of the same name",
     )
-    add_sandbox(parser)
+    add_sandbox(parser, default=NO_SANDBOX)
     add_json(parser)
 
 

@@ -16,7 +16,7 @@ from mcpyard.cli.benchmark_options import add_benchmark, task_arguments
 from mcpyard.cli.display import Display, exit_status
 from mcpyard.cli.options import add_json, add_split, positive
 from mcpyard.cli.progress import progress_bar
-from mcpyard.cli.sandbox_options import add_sandbox, sandbox_choice
+from mcpyard.cli.sandbox_options import NO_SANDBOX, add_sandbox, sandbox_choice
 from mcpyard.errors import InputError, Problem
 from mcpyard.task import Task
 
@@ -51,7 +51,7 @@ def configure(parser: ArgumentParser) -> None:
         help="for a benchmark: save a script that repeats each finding",
     )
     add_benchmark(parser)
-    add_sandbox(parser)
+    add_sandbox(parser, default=NO_SANDBOX)
     add_json(parser)
 
 

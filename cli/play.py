@@ -10,7 +10,7 @@ from mcpyard.authoring.play.start import PlayStart, load_start
 from mcpyard.cli.authoring import run_with_tools
 from mcpyard.cli.display import Display
 from mcpyard.cli.options import positive
-from mcpyard.cli.sandbox_options import add_sandbox, sandbox_choice
+from mcpyard.cli.sandbox_options import NO_SANDBOX, add_sandbox, sandbox_choice
 from mcpyard.cli.view import announce
 
 
@@ -20,7 +20,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--seed", type=Path, metavar="PATH", help="for an environment: the rows to start from")
     add("--generate", type=positive, metavar="SIZE", help="for an environment: start from generated rows")
     add("--port", type=int, default=0, metavar="N", help="a loopback port (default: any free one)")
-    add_sandbox(parser, default="none, for an environment of mcpyard's own")
+    add_sandbox(parser, default=NO_SANDBOX)
 
 
 def main(options: Namespace) -> int:

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from mcpyard.runner.sandboxes.choice import PROVIDERS, SandboxChoice
 
+NO_SANDBOX = "none, for an environment of mcpyard's own"
+"""The default of the commands that run an environment in their own process."""
+
 
 def add_sandbox(parser: ArgumentParser, default: str = "the config's, or auto") -> None:
     """Add the arguments that choose a provider. `default` describes what is used without them."""
