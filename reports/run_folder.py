@@ -89,7 +89,7 @@ class RunFolder:
         """Return the folder of one episode."""
         if self._is_demo:
             return self.path / _DEMO
-        return self.path / EPISODES / task / str(attempt)
+        return self.path.joinpath(EPISODES, task, str(attempt))
 
     def keep_task(self, task: Task) -> str:
         """Save a task that no file holds, so that `replay` and `regrade` can find it. Return its path."""
@@ -116,7 +116,7 @@ class RunFolder:
             write_bytes(_next_earlier_file(file.parent), file.read_bytes(), durable=True)
         write_json(file.with_name("trajectory.json"), trajectory(result))
         write_json(file, result, durable=True)
-        self._index.write({_stamp(file): Summary.of(result)})
+        self._index.add(_stamp(file), Summary.of(result))
 
     def set_aside(self, result: Result) -> None:
         """Keep a try that ended in an error, without making it the episode's result."""

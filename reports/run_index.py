@@ -65,6 +65,8 @@ class Summary(NamedTuple):
 
 
 _COLUMNS = ", ".join([*Summary._fields, "stamp"])
+BATCH_ROWS = 100
+"""New rows wait until there are so many, because a transaction costs as much as saving an episode."""
 
 
 class RunIndex:
@@ -73,9 +75,11 @@ class RunIndex:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._connection: apsw.Connection | None = None
+        self._unwritten: dict[str, Summary] = {}
 
     def read(self) -> dict[str, Summary]:
         """Return each row by its stamp, which names one version of one result's file."""
+        self._flush()
         try:
             rows = self._open().execute(f"SELECT {_COLUMNS} FROM episodes")
             return {row[-1]: Summary(*row[:-1]) for row in rows}
@@ -87,6 +91,12 @@ class RunIndex:
             pass
         return {}
 
+    def add(self, stamp: str, row: Summary) -> None:
+        """Add a row, which is written with the next batch or when the index is closed."""
+        self._unwritten[stamp] = row
+        if len(self._unwritten) >= BATCH_ROWS:
+            self._flush()
+
     def write(self, rows: dict[str, Summary], drop: Iterable[str] = ()) -> None:
         """Add rows by their stamps, and delete those whose stamps are in `drop`."""
         marks = ", ".join("?" * (len(Summary._fields) + 1))
@@ -97,9 +107,15 @@ class RunIndex:
                 database.execute(f"REPLACE INTO episodes ({_COLUMNS}) VALUES ({marks})", (*row, stamp))
 
     def close(self) -> None:
+        self._flush()
         if self._connection:
             self._connection.close()
             self._connection = None
+
+    def _flush(self) -> None:
+        if self._unwritten:
+            self.write(self._unwritten)
+            self._unwritten = {}
 
     def _open(self) -> apsw.Connection:
         if self._connection is None:

@@ -63,6 +63,17 @@ def test_the_index_follows_the_files(format_1):
     assert indexed() == [("demo", 1, "passed")]
 
 
+def test_saved_results_reach_the_index_in_batches_and_when_it_closes(format_1, monkeypatch):
+    monkeypatch.setattr("mcpyard.reports.run_index.BATCH_ROWS", 2)
+    result = format_1.load("demo", 1)
+    with RunFolder(Path("out")).locked() as folder:
+        folder.summaries()
+        for attempt in (2, 3, 4):
+            folder.save(result.model_copy(update={"attempt": attempt}))
+        assert len(indexed()) == 4
+    assert len(indexed()) == 5
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
