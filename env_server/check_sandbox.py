@@ -5,8 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from anyio import from_thread
+from anyio import from_thread, to_thread
 
 from mcpyard.calls import Call
 from mcpyard.checks import PythonCheck
@@ -15,9 +16,11 @@ from mcpyard.env_server.control_client import ControlClient, put_code
 from mcpyard.env_server.sandboxed_state import SandboxedState
 from mcpyard.errors import YardError
 from mcpyard.grader.benchmark_verdict import BenchmarkState
-from mcpyard.interfaces import EpisodeState, RunContext
+from mcpyard.interfaces import EpisodeState, Inspector, RunContext
 from mcpyard.task import Task
 from mcpyard.verdict import Evidence, Finding
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,15 @@ class SandboxInspector:
     run: RunContext
     task: Task
     state: EpisodeState
+
+    async def lend_to(self, work: Callable[[Inspector], T], *, is_quick: bool) -> T:
+        """Do some work in a thread, so that the gateway goes on serving other episodes.
+
+        Work that `is_quick` must inspect nothing. It runs at once, since a thread would cost more than it.
+        """
+        if is_quick:
+            return work(self)
+        return await to_thread.run_sync(work, self, abandon_on_cancel=True)
 
     def query(self, sql: str) -> Finding:
         return from_thread.run(self.state.query, sql)

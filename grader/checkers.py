@@ -9,6 +9,8 @@ from mcpyard.task import Task
 from mcpyard.task_keys import TaskKeys
 from mcpyard.verdict import Evidence, Finding
 
+_FEW = 10
+
 
 @dataclass(frozen=True)
 class SqlChecker:
@@ -33,6 +35,13 @@ class PythonChecker:
 def has_checkers(task: Task) -> bool:
     """Return whether grading the task runs any of its author's SQL or code."""
     return bool(task.sql or task.python) or any(turn.sql or turn.python for _, turn in task.turns)
+
+
+def is_quick_to_grade(task: Task, evidence: Evidence) -> bool:
+    """Return whether grading needs no inspector, and has only a few changes and calls to go through."""
+    if has_checkers(task) or task.evidence or task.is_benchmark or task.is_conversation:
+        return False
+    return len(evidence.changes) + len(evidence.calls) <= _FEW
 
 
 def with_findings(task: Task, evidence: Evidence, inspector: Inspector) -> Evidence:

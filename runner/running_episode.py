@@ -7,8 +7,6 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any, Self, TypeVar
 
-from anyio import to_thread
-
 from mcpyard.calls import Call, CallListener, Reply
 from mcpyard.clock import AgentClock
 from mcpyard.env_server.check_sandbox import SandboxInspector
@@ -22,7 +20,7 @@ from mcpyard.errors import PermanentError, ScriptError, YardError
 from mcpyard.gateway.recorder import Recorder
 from mcpyard.gateway.route import Route
 from mcpyard.gateway.server import Gateway
-from mcpyard.grader.checkers import has_checkers
+from mcpyard.grader.checkers import has_checkers, is_quick_to_grade
 from mcpyard.grader.evidence_check import is_first_matching_result
 from mcpyard.grader.scoring import grade_episode, try_out_checks
 from mcpyard.grader.solution_state import SolutionState
@@ -234,7 +232,7 @@ class RunningEpisode:
         work = partial(
             grade_episode, self.task, evidence, checks_work=self._checks_work, solution=self._solution
         )
-        return await self._inspect(work)
+        return await self._inspect(work, is_quick=is_quick_to_grade(self.task, evidence))
 
     def error_result(self, error: YardError) -> Result:
         """Return the result of an episode that a fault of ours has ended. It has no score."""
@@ -289,12 +287,10 @@ class RunningEpisode:
         self._record.note_end(final.changes, self._tools.rules.went_over_budget, listed_tools)
         return self.dialogue.progress.added_to(Evidence(final.changes, self.calls, self._record.reply))
 
-    async def _inspect(self, work: Callable[[Inspector], T]) -> T:
+    async def _inspect(self, work: Callable[[Inspector], T], *, is_quick: bool = False) -> T:
         if isinstance(self.state, InProcessState):
             return work(self.state.inspector)
-        # In a thread, so that the gateway goes on serving other episodes.
-        inspector = SandboxInspector(self.run, self.task, self.state)
-        return await to_thread.run_sync(work, inspector, abandon_on_cancel=True)
+        return await SandboxInspector(self.run, self.task, self.state).lend_to(work, is_quick=is_quick)
 
     async def _trace_solution(self) -> SolutionState:
         deployment = await self.run.deployment(self.task)
