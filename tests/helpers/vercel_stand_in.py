@@ -160,6 +160,8 @@ class StandIn:
         self.tokens = {TOKEN: 2**33}
         self.skipped = 0
         self.requests = 0
+        self.writes = 0
+        """How many requests have written to a command's input."""
         self.refusals = 0
         self.cuts = 0
         self.refuses_until = 0
@@ -270,6 +272,7 @@ class StandIn:
             case ["cmd", name, "logs"]:
                 return machine.commands[name].lines(self)
             case ["cmd", name, "stdin"]:
+                self.writes += 1
                 command, asked = machine.commands[name], json.loads(body)
                 data = base64.b64decode(asked.get("data", ""))[command.written - asked.get("offset", 0) :]
                 command.process.stdin.write(data)

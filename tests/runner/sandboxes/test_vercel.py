@@ -4,15 +4,18 @@ import asyncio
 import json
 import math
 import os
+from itertools import pairwise
 from pathlib import Path
 from unittest import mock
 
 import pytest
+from model_stand_in import says, stand_in
 
 from mcpyard.env_server.sandboxed_state import SandboxedState
 from mcpyard.errors import YardError
 from mcpyard.grants import Grants
 from mcpyard.images.context import Recipe
+from mcpyard.reports.run_folder import RunFolder
 from mcpyard.runner.sandboxes.choice import Providers, load_provider
 from mcpyard.runner.sandboxes.config import Config
 from mcpyard.runner.sandboxes.manager import SandboxManager
@@ -286,6 +289,57 @@ async def test_writes_that_come_close_together_share_a_request(vercel, manager, 
         await asyncio.sleep(0)
     await echo.reader.readexactly(50)
     assert sum(b'"data"' in body for body in vercel.bodies) == 1
+    await manager.close()
+
+
+def test_an_episode_of_two_calls_takes_seven_requests(vercel, monkeypatch):
+    def count_and_save(folder, result):
+        counts.append(vercel.writes)
+        save(folder, result)
+
+    counts = []
+    save = RunFolder.save
+    monkeypatch.setattr(RunFolder, "save", count_and_save)
+    monkeypatch.setattr("mcpyard.gateway.recorder.METERED_BATCH_SECONDS", 10**6)  # For a slow machine.
+    done = cli("run", "demo", "--sandbox", "vercel", "--attempts", 6, "--output", "out")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert [after - before for before, after in pairwise(counts)] == [7] * 5
+
+    for attempt in range(1, 7):
+        added, listed = json_lines(Path(f"out/episodes/demo/{attempt}/calls.jsonl").read_text())
+        assert (len(added["changes"]), added["step"], listed["step"]) == (1, 1, 2)
+
+
+def test_an_episode_outlasts_cut_streams_and_a_429_while_its_model_thinks(vercel, pauses, monkeypatch):
+    def think(request):
+        if request.turn > 0:
+            return says("Done.")
+        cuts = vercel.cuts
+        vercel.stream_seconds = 0.05
+        eventually(lambda: vercel.cuts >= cuts + 10)  # The SDK gives up at a stream's third silent cut.
+        vercel.stream_seconds = 5
+        vercel.refuses_until = math.inf
+        return says(None, ("items_add_item", {"item": "vercel-review-complete"}))
+
+    async def wait_out(seconds):
+        pauses.append(seconds)
+        vercel.refuses_until = 0
+
+    monkeypatch.setattr("mcpyard.runner.sandboxes.vercel.patience._sleep", wait_out)
+    vercel.stream_seconds = 1
+    vercel.retry_after = 30
+    with stand_in(think) as model, mock.patch.dict(os.environ, model.env):
+        done = cli("run", "demo", "--sandbox", "vercel", "--agent", "model:m", "--retries", 0, "--json")
+    assert [line["score"] for line in json_lines(done.stdout)] == [1], done.stdout + done.stderr
+    assert 30 in pauses
+
+
+@pytest.mark.parametrize(("cpus", "memory_mb", "vcpus"), [(1, 2048, 1), (3, 2048, 4), (2, 8192, 4)])
+async def test_a_sandbox_gets_enough_vcpus_for_its_limits(vercel, cpus, memory_mb, vcpus):
+    provider = load_provider("vercel", Config(limits={"agent": {"cpus": cpus, "memory_mb": memory_mb}}))
+    manager = SandboxManager(Providers(provider, provider), Path())
+    sandbox = await manager.start("agent", BARE)
+    assert vercel.machines[sandbox.spec.id].asked["resources"]["vcpus"] == vcpus
     await manager.close()
 
 
