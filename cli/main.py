@@ -26,12 +26,14 @@ COMMANDS = {
     "view": "look at a run in the browser",
     "report": "show a run's statistics, compare two runs, or export one",
     "interop": "test an MCP client, judged by what reached the store",
-    "export": "write tasks for AgentEnv or Harbor",
+    "export": "write tasks for AgentEnv, Harbor or OpenEnv",
     "images": "build the sandbox images",
     "clean": "remove the sandboxes that ended runs left",
     "doctor": "show what works on this machine",
 }
 EXIT_STATUS = "exit status: 0 all passed, 1 something failed, 2 a wrong call or task file, 3 an error of ours"
+EXIT_STATUS_WITHOUT_VERDICT = "exit status: 0 done, 2 a wrong call or file, 3 an error of ours"
+COMMANDS_WITH_VERDICT = ("demo", "run", "serve", "check", "replay", "regrade", "interop")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -84,7 +86,10 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         sentence = f"{summary[0].upper()}{summary[1:]}."
-        command = commands.add_parser(name, help=summary, description=sentence, epilog=EXIT_STATUS)
+        epilog = EXIT_STATUS_WITHOUT_VERDICT
+        if name in COMMANDS_WITH_VERDICT:
+            epilog = EXIT_STATUS
+        command = commands.add_parser(name, help=summary, description=sentence, epilog=epilog)
         if name == chosen:
             module = import_module(f"mcpyard.cli.{name}")
             module.configure(command)
