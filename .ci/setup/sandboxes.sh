@@ -12,3 +12,10 @@ fi
 [ -d $folder/usr ] || tar -xf $folder/base.tar -C $folder ./usr
 version=$(/usr/bin/python3 -c 'import sys; print("%d.%d" % sys.version_info[:2])')
 .venv/bin/pip download --quiet --only-binary :all: --python-version "$version" -r images/requirements.txt -d $folder/wheels
+
+# The plug-in through which a recent `docker build` reaches BuildKit.
+[ -x .peers/buildx/bin/docker-buildx ] || micromamba create -qy -p "$PWD/.peers/buildx" -c conda-forge docker-buildx=0.34
+touch .peers/buildx/.installed
+
+# The user who runs rootless podman. It can't log in, and useradd gives it subordinate ids.
+getent passwd mcpyard-tests >/dev/null || useradd --no-create-home --home-dir /nonexistent --shell /usr/sbin/nologin mcpyard-tests

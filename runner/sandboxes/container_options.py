@@ -62,22 +62,36 @@ class EngineHost:
     enforced_limits: frozenset[str]
     is_rootless: bool
     has_selinux: bool
+    has_one_user: bool = False
+    """Whether root is the only user that a container can have."""
 
     @classmethod
     def from_info(cls, info: dict[str, Any]) -> Self:
         """Read the output of `info`. Its shape tells the engine, since `docker` may be an alias of podman."""
-        if host := info.get("host"):
-            controllers = host["cgroupControllers"] or ()
-            enforced = frozenset(limit for limit, name in CONTROLLERS.items() if name in controllers)
-            security = host.get("security", {})
-            return cls(
-                PODMAN,
-                host["cpus"],
-                enforced,
-                is_rootless=bool(security.get("rootless")),
-                has_selinux=bool(security.get("selinuxEnabled")),
-            )
+        if "host" in info:
+            return cls._from_podman(info["host"])
+        return cls._from_docker(info)
 
+    @classmethod
+    def _from_podman(cls, host: dict[str, Any]) -> Self:
+        security = host.get("security", {})
+        is_rootless = bool(security.get("rootless"))
+        controllers = host["cgroupControllers"] or ()
+        if is_rootless and host.get("cgroupManager") != "systemd":
+            controllers = ()  # It lists them and accepts the limits, but makes no group for a container.
+
+        user_ranges = host.get("idMappings", {}).get("uidmap") or ()
+        return cls(
+            PODMAN,
+            host["cpus"],
+            frozenset(limit for limit, name in CONTROLLERS.items() if name in controllers),
+            is_rootless=is_rootless,
+            has_selinux=bool(security.get("selinuxEnabled")),
+            has_one_user=sum(each["size"] for each in user_ranges) == 1,
+        )
+
+    @classmethod
+    def _from_docker(cls, info: dict[str, Any]) -> Self:
         enforced = frozenset(limit for limit, flag in _DOCKER_LIMIT_FLAGS.items() if info.get(flag))
         security = info.get("SecurityOptions") or ()
         return cls(

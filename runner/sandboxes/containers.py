@@ -1,24 +1,18 @@
 """Docker and podman, driven through their own commands. The tunnel is the container's standard streams."""
 
-import asyncio
-import io
 import json
 import os
 import shutil
-import tarfile
-import tempfile
 import time
-from asyncio.subprocess import PIPE, STDOUT, Process
-from collections import deque
+from asyncio.subprocess import Process
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from mcpyard.errors import PermanentError, YardError
 from mcpyard.images.context import Recipe
+from mcpyard.runner.sandboxes.container_builds import ContainerBuilder
 from mcpyard.runner.sandboxes.container_options import (
-    DOCKER,
     ISOLATION,
     EngineHost,
     limit_options,
@@ -26,7 +20,7 @@ from mcpyard.runner.sandboxes.container_options import (
     user_option,
 )
 from mcpyard.runner.sandboxes.owner import this_runner
-from mcpyard.runner.sandboxes.process import ProcessBox, run_command, start_guest, terminate
+from mcpyard.runner.sandboxes.process import ProcessBox, run_command, start_guest
 from mcpyard.runner.sandboxes.provider import (
     Box,
     Found,
@@ -58,14 +52,23 @@ class Engine(ImageProvider):
         if not shutil.which(self.name):
             return f"{self.name} is not installed."
         try:
-            await self._host()
+            host = await self._host()
         except (YardError, OSError, ValueError, KeyError) as error:
             return f"{self.name} doesn't answer ({error}). Start its engine."
+        if host.has_one_user:
+            return (
+                f"{self.name} has no subordinate ids for your user, and our images need them. Give yourself "
+                "a range in /etc/subuid and in /etc/subgid, and then run `podman system migrate`."
+            )
         return None
 
     async def missing_limits(self) -> str | None:
         host = await self._host()
-        fix = "Its machine must give it those control groups, which a rootless engine often lacks."
+        fix = "Its machine must give it those control groups."
+        if host.is_rootless:
+            fix = (
+                "A rootless engine needs systemd to delegate version 2 control groups to your login session."
+            )
         return describe_missing_limits(self.name, host.enforced_limits, fix)
 
     async def find_image(self, tag: str) -> str | None:
@@ -80,31 +83,9 @@ class Engine(ImageProvider):
         return image_id.removeprefix("sha256:")  # Docker writes the prefix, and podman doesn't.
 
     async def build_image(self, recipe: Recipe, tag: str) -> str:
-        wheels = self.config.images.wheels
-        options = [f"--tag={tag}", f"--build-arg=BASE={recipe.base}", "--label=mcpyard.image=1", "--force-rm"]
-        if wheels is not None:
-            options.append("--network=none")
-
         host = await self._host()
-        with tempfile.TemporaryDirectory(prefix="mcpyard-build-") as folder:
-            await asyncio.to_thread(recipe.write, Path(folder), wheels)
-            if host.dialect is DOCKER:  # From a snap, it has a /tmp of its own and can't see our folder.
-                options += ["--file=Containerfile", "-"]
-                piped = await asyncio.to_thread(_archive, Path(folder))
-            else:
-                options += [f"--file={folder}/Containerfile", folder]
-                piped = b""
-
-            build = await asyncio.create_subprocess_exec(
-                self.name, "build", *options, stdin=PIPE, stdout=PIPE, stderr=STDOUT, limit=2**24
-            )
-            try:
-                last_lines = await self._follow_build(build, piped)
-            finally:
-                await terminate(build)
-
-        if build.returncode:
-            raise PermanentError("\n".join([f"{self.name} could not build {tag}:", *last_lines]))
+        builder = ContainerBuilder(self.name, host.dialect, self.notify)
+        await builder.build(recipe, tag, self.config.images.wheels)
         return tag
 
     async def start(self, spec: Spec) -> Box:
@@ -162,22 +143,6 @@ class Engine(ImageProvider):
                 raise YardError(f"`{self.name} info` failed: {errors[0]}")
             self._known_host = EngineHost.from_info(info)
         return self._known_host
-
-    async def _follow_build(self, build: Process, piped: bytes) -> list[str]:
-        """Give a build its input, show each step until it ends, and return its last lines."""
-        assert build.stdin and build.stdout
-        build.stdin.write(piped)
-        build.stdin.close()
-
-        last_lines: deque[str] = deque(maxlen=12)
-        async for data in build.stdout:
-            line = data.decode(errors="replace").rstrip()
-            if line:
-                last_lines.append(line)
-            if _starts_a_step(line):
-                self.notify(f"  {line[:100]}")
-        await build.wait()
-        return list(last_lines)
 
     async def _image_facts(self, image: str) -> dict[str, Any]:
         """Return the `command` and `workdir` of an image that the user named."""
@@ -255,20 +220,3 @@ class ContainerBox(ProcessBox):
 
         events = [json.loads(line) for line in output.splitlines()]
         return [event.get("Action") or event.get("Status") for event in events]  # Docker's key, and podman's.
-
-
-def _archive(folder: Path) -> bytes:
-    """Return the contents of a folder as a tarball."""
-    packed = io.BytesIO()
-    # Docker looks for a header in the first 1,024 bytes, which the default format's extended one fills.
-    with tarfile.open(fileobj=packed, mode="w", format=tarfile.GNU_FORMAT) as archive:
-        for entry in sorted(folder.iterdir()):
-            archive.add(entry, entry.name)
-    return packed.getvalue()
-
-
-def _starts_a_step(line: str) -> bool:
-    """Return whether a line of a build's output is like `Step 2/9`, `[1/2] STEP 2/5` or `#5 [stage 1/3]`."""
-    is_classic_step = "STEP " in line[:12].upper()
-    is_buildkit_step = line.startswith("#") and " [" in line[:6]
-    return is_classic_step or is_buildkit_step

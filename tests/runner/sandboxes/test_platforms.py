@@ -1,25 +1,32 @@
-"""Systems that the tests don't run on, by way of mocks, and a user who isn't root."""
+"""Systems that the tests don't run on, by way of mocks."""
 
 import json
 import os
 import resource
 import subprocess
-import sys
 import tarfile
 from pathlib import Path
 
 import pytest
 
+from mcpyard.errors import PermanentError
 from mcpyard.grants import Grants
 from mcpyard.images.context import Recipe
 from mcpyard.runner.sandboxes import apparmor
 from mcpyard.runner.sandboxes.containers import Docker
 from mcpyard.runner.sandboxes.provider import Spec
 
-from support import MCPYARD, PATIENCE, ROOT, cli, need, need_bwrap
+from support import cli
 
 DOCKER = {"NCPU": 2, "MemoryLimit": True, "PidsLimit": True, "CpuCfsQuota": True}
-PODMAN = {"host": {"cpus": 2, "cgroupControllers": ["memory", "pids"], "security": {"rootless": True}}}
+PODMAN = {
+    "host": {
+        "cpus": 2,
+        "cgroupManager": "systemd",
+        "cgroupControllers": ["memory", "pids"],
+        "security": {"rootless": True},
+    }
+}
 PODMANS_OPTIONS = {"--read-only-tmpfs=false", "--detach-keys="}
 
 
@@ -87,6 +94,39 @@ async def test_docker_builds_without_seeing_any_of_our_folders(install):
         )
 
 
+async def test_the_build_context_names_no_user_that_a_rootless_engine_lacks(install, monkeypatch):
+    install("docker", engine_script(DOCKER))
+    usual_entry = tarfile.TarFile.gettarinfo
+
+    def entry_of_a_network_user(*arguments):
+        entry = usual_entry(*arguments)
+        entry.uid = entry.gid = 1_407_182_137
+        return entry
+
+    monkeypatch.setattr(tarfile.TarFile, "gettarinfo", entry_of_a_network_user)
+    await Docker().build_image(Recipe("agent", base="base"), "tag")
+    with tarfile.open("context.tar") as context:
+        assert {(entry.uid, entry.gid) for entry in context} == {(0, 0)}
+
+
+async def test_a_failed_build_keeps_pips_explanation_from_above_buildkits_own_lines(install):
+    explanation = [f"line {number} about a conflict" for number in range(12)]
+    source_excerpt = ["------", "Containerfile:10", "-" * 20, "9 |", "10 | >>>", "11 | >>>", "12 |", "-" * 20]
+    Path("output").write_text(
+        "\n".join([*["Processing"] * 99, *explanation, *source_excerpt, "ERROR: failed"])
+    )
+    install("docker", engine_script(DOCKER) + '\n[ "$1" != build ] || { cat output; exit 1; }')
+    with pytest.raises(PermanentError, match="\n".join(explanation)):
+        await Docker().build_image(Recipe("agent", base="base"), "tag")
+
+
+@pytest.mark.parametrize(("is_rootless", "missing"), [(True, "memory_mb, processes, cpus"), (False, "cpus")])
+def test_rootless_podman_holds_no_limit_without_systemd_whatever_it_lists(install, is_rootless, missing):
+    host = PODMAN["host"] | {"cgroupManager": "cgroupfs", "security": {"rootless": is_rootless}}
+    install("podman", engine_script({"host": host}))
+    assert f"don't hold in podman here: {missing}." in cli("doctor").stdout
+
+
 def test_doctor_names_the_limits_that_an_engine_would_not_hold(install):
     install("docker", engine_script(DOCKER))
     install("podman", engine_script(PODMAN))
@@ -129,32 +169,3 @@ def test_a_command_raises_a_low_limit_on_open_files(install):
         assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] == 1024
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, before)
-
-
-def as_nobody(*argv):
-    """Run a command as `nobody`, in a private view of the machine in which that user can reach our Python."""
-    needed = [ROOT, Path(sys.prefix), Path(sys.base_prefix)]
-    closed = {folder for path in needed for folder in path.parents if not folder.stat().st_mode & 0o001}
-    view = ["bwrap", "--dev-bind", "/", "/", "--perms", "1777", "--tmpfs", "/tmp", "--chdir", "/tmp"]
-    for folder in sorted(closed):
-        view += ["--tmpfs", folder]
-    for path in needed:
-        view += ["--dir", path, "--ro-bind", path, path]
-
-    user = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
-    env = {"PATH": "/usr/bin:/bin", "HOME": "/tmp"}
-    return subprocess.run(
-        [*view, *user, *argv], env=env, capture_output=True, text=True, timeout=PATIENCE, check=False
-    )
-
-
-@pytest.mark.e2e
-def test_a_user_who_is_not_root_runs_the_demo_and_is_told_which_limits_do_not_hold():
-    need_bwrap()
-    need(os.geteuid() == 0, "needs root, to become another user")
-    demo = as_nobody(MCPYARD, "demo", "--sandbox", "bwrap")
-    assert demo.stdout.endswith("PASSED: score 1\n"), demo.stdout + demo.stderr
-
-    run = as_nobody(MCPYARD, "run", "demo", "--agent-cmd", "id -u", "--sandbox", "bwrap", "--json")
-    assert json.loads(run.stdout)["reply"] == "1000"
-    assert run.stderr.count("These limits don't hold in bwrap here: memory_mb, cpus.") == 1

@@ -71,6 +71,10 @@ def read(path):
     return json.loads(Path(path).read_text())
 
 
+def built_by_buildkit(engine, image):
+    return "buildkit.dockerfile.v0" in engine("history", "--format={{.Comment}}", image)
+
+
 class TestContract(ProviderContract):
     @pytest.fixture
     def provider(self, here):
@@ -84,6 +88,7 @@ def test_images_are_built_once_and_the_demo_passes_on_them(here):
     assert [tag.partition(":")[0] for tag in tags] == ["mcpyard-environment", "mcpyard-agent"], built.stderr
     assert "Building" not in cli("images", "build").stdout
     for tag in tags:
+        assert built_by_buildkit(here, tag)
         assert here("run", "--rm", "--network=none", tag, "python3", "-c", IMPORT_ALL) == "1000"
 
     Path("bin").mkdir()  # With no bubblewrap to be found, `auto` takes the engine.
@@ -96,7 +101,11 @@ def test_images_are_built_once_and_the_demo_passes_on_them(here):
 
 
 @on("docker")
-def test_a_run_builds_an_image_with_an_environments_own_requirements(here, monkeypatch):
+@pytest.mark.parametrize("builder", ["buildkit", "classic"])
+def test_a_run_builds_an_image_with_an_environments_own_requirements(here, monkeypatch, builder):
+    cli("images", "build", "--sandbox", "docker")
+    monkeypatch.setenv("DOCKER_BUILDKIT", str(int(builder == "buildkit")))
+    monkeypatch.setenv("BUILDKIT_PROGRESS", "tty")  # It is in some people's profiles, and fails in a pipe.
     shutil.copytree(engines.WHEELS, "wheels")
     with zipfile.ZipFile("wheels/stock-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("stock.py", "NAME = 'from-a-wheel'")
@@ -110,12 +119,18 @@ def test_a_run_builds_an_image_with_an_environments_own_requirements(here, monke
         TASK.replace('environment = "items"', 'environment = "shop.py"')
         + '[[solution]]\ntool = "items_add_item"\narguments = { item = "a" }'
     )
-    Path("requirements.txt").write_text("mcpyard\nstock==1")
-    assert run_one("t.toml", "--sandbox", "docker", timeout=500)["status"] == "passed"
+    # The last line installs nothing, but gives each builder's image a tag of its own.
+    Path("requirements.txt").write_text(f"mcpyard\nstock==1\n{builder}; os_name == 'none'")
+    assert run_one("t.toml", "--sandbox", "docker", "--output", "out", timeout=500)["status"] == "passed"
+    image = read("out/episodes/t/1/result.json")["sandboxes"]["environment"]["image"]
+    assert built_by_buildkit(here, image) == (builder == "buildkit")
 
     Path("requirements.txt").write_text("stock==2")
     done = mcpyard("run", "t.toml", "--sandbox", "docker", "--attempts", 2, "--json", timeout=500)
-    assert ["stock==2" in line["reasons"][0] for line in json_lines(done.stdout)] == [True, True]
+    first, second = [line["reasons"][0] for line in json_lines(done.stdout)]
+    assert "No matching distribution found for stock==2" in first and first == second
+    assert "\x1b" not in first
+    assert done.stderr.count("COPY requirements.txt") == 1
     assert (done.returncode, done.stderr.count("Building mcpyard-environment")) == (3, 1)
 
 
