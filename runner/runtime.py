@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from mcpyard.calls import CallListener
+from mcpyard.env_server.environment import load_environment
 from mcpyard.env_server.in_process import InProcessEnvironment, can_run_in_process
 from mcpyard.env_server.sandboxed import SandboxedEnvironment
 from mcpyard.env_server.task_models import service_problems
@@ -95,7 +96,7 @@ class Runtime:
     async def prepare(self, tasks: Sequence[Task], agent: Agent | None = None, *, seeds: bool = True) -> None:
         """Start the environments and the agent side by side. Raise `InputError` for every wrong name.
 
-        Without `seeds`, each seed is compiled and checked when its first episode starts.
+        Without `seeds`, only the first task's is checked, and other bundled environments start when needed.
         """
         for task in tasks:
             self.sandboxes.hide(task)
@@ -127,8 +128,9 @@ class Runtime:
         await self.gateway.serve(reader, writer)
 
     async def _check_tasks(self, tasks: Sequence[Task], seeds: bool) -> None:
+        checks = [self.problems(task, seed=seeds or task is tasks[0]) for task in tasks]
         problems: list[Problem] = []
-        for found in await asyncio.gather(*(self.problems(task, seed=seeds) for task in tasks)):
+        for found in await asyncio.gather(*checks):
             problems += found
         if problems:
             raise InputError(*dict.fromkeys(problems))
@@ -136,6 +138,9 @@ class Runtime:
     async def problems(self, task: Task, *, seed: bool = True) -> list[Problem]:
         """Return each name and seed row of the task that its environment doesn't know."""
         problems = service_problems(task, with_user=False)  # `check` and `replay` ask no user's model.
+        if not seed and isinstance(task.own_environment, str):  # A bundled one is safe to load here.
+            catalog = load_environment(task.own_environment).catalog
+            return [*problems, *task.error(catalog.task_mistakes(task)).problems]
         try:
             deployment = await self.deployment(task)
             problems += task.error(deployment.catalog.task_mistakes(task)).problems

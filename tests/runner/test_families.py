@@ -6,6 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from mcpyard import load_tasks
+from mcpyard.runner.runtime import Runtime
+from mcpyard.runner.sandboxes.choice import Providers
+
 from support import cli, json_lines
 from written_families import only_in, task_line, write_families
 
@@ -57,6 +61,25 @@ def test_in_a_large_run_a_wrong_instance_is_an_error_that_can_be_mended(code, wo
 
     write_families()
     assert statuses(cli(*RUN, *arguments, "--resume", "--retry-errors")) == ["passed"]
+
+
+def test_a_large_run_refuses_a_misspelt_name_in_an_environment_that_has_not_started(_three_tasks_are_many):
+    misspelt = "keys.update(environment='warehouse', seed={}, solution=[], expect=[{'added': 'odrers'}])"
+    arguments = ("demo", write_families(more=misspelt), "--output", "out")
+    done = cli(*RUN, *arguments)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "there is no table 'odrers'" in done.stderr
+
+
+async def test_a_further_bundled_environment_starts_with_its_first_episode():
+    tasks = load_tasks(["demo", "reprice"])
+    async with Runtime(Providers.plain_processes()) as runtime:
+        await runtime.prepare(tasks, seeds=False)
+        assert len(runtime.sandboxes.entries) == 1
+        async with runtime.episode(tasks[1]) as episode:
+            await episode.play(tasks[1].script)
+            assert (await episode.finish()).changes
+        assert len(runtime.sandboxes.entries) == 2
 
 
 def test_in_a_small_run_a_wrong_instance_is_refused_before_anything_runs():
