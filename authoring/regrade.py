@@ -1,6 +1,7 @@
 """`mcpyard regrade`: score saved episodes against their tasks as those are now."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, aclosing
@@ -44,7 +45,10 @@ class RegradedEpisode:
     def verdict_changed(self) -> bool:
         if self.new.status == "error":
             return False
-        return (self.new.status, self.new.score) != (self.old.status, self.old.score)
+        if self.new.status != self.old.status:
+            return True
+        # A saved score may have been rounded otherwise in its last digit.
+        return not math.isclose(self.new.score or 0, self.old.score or 0, rel_tol=1e-12)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Grade evidence. Every check must pass, and nothing may change that the task doesn't expect or allow."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -87,8 +88,9 @@ def total_score(checks: list[Check], partial_credit: bool) -> float:
     if not partial_credit or failed_a_required_check:
         return 0.0
 
-    earned = sum(check.weight for check in checks if check.passed)
-    return earned / sum(check.weight for check in checks)
+    # `sum` rounds in one way up to Python 3.11, and in another from 3.12.
+    earned = math.fsum(check.weight for check in checks if check.passed)
+    return earned / math.fsum(check.weight for check in checks)
 
 
 def _check_expectations(

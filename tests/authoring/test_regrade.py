@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from mcpyard.authoring.regrade import RegradedEpisode
 from mcpyard.reports.run_folder import RunFolder
+from mcpyard.results import Result
 
 from saved_runs import FAULT, edit, line_of, save_notes_run, save_notes_run_with_a_fault
 from support import cli
@@ -24,6 +26,13 @@ def test_regrade_scores_against_the_edited_task_and_keeps_the_old_verdict():
         "passed",
         ["failed"],
     )
+
+
+@pytest.mark.parametrize(("saved", "changed"), [(0.10000000000000002, False), (0.100001, True)])
+def test_a_score_that_another_python_rounded_is_no_changed_verdict(saved, changed):
+    old = Result(task="t", status="failed", score=saved)
+    new = Result(task="t", status="failed", score=0.1)
+    assert RegradedEpisode(old, new, setup_changed=False).verdict_changed == changed
 
 
 def test_regrade_leaves_alone_what_it_cannot_judge():

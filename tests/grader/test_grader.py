@@ -154,6 +154,11 @@ def test_an_allowance_is_optional_and_bounded():
     assert graded(added(1, kind="other"), allow=allow).score == 0
 
 
+def test_partial_credit_is_rounded_alike_by_every_python():
+    expect = [{"added": "t", "row": {"n": n}, "weight": 0.1} for n in range(10)]
+    assert graded(added(1, n=1), partial_credit=True, expect=expect).score == 0.1
+
+
 def test_partial_credit_is_by_weight_and_never_for_a_stray_change_or_for_holding_back():
     keys = {
         "partial_credit": True,
