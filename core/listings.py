@@ -144,6 +144,22 @@ def _is_visible_path(name: str) -> bool:
     return not any(part.startswith(".") or part == "__pycache__" for part in path.parts)
 
 
+def exists(path: Path) -> bool:
+    """Return whether there is anything at a path. Raise `OSError` if that can't be told.
+
+    From Python 3.14, pathlib's own tests answer False for a folder that we may not enter.
+    """
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return False
+    return True
+
+
+def is_file(path: Path) -> bool:
+    return exists(path) and path.is_file()
+
+
 def _files_under(folder: Path) -> list[Path]:
     files = [path for path in folder.rglob("*") if path.is_file()]
     return [path for path in files if _is_visible_path(str(path.relative_to(folder)))]
@@ -205,11 +221,11 @@ def list_seed_folder(folder: Path) -> SeedFolder:
     entries = []
     bad_links = []
     for path in sorted(folder.rglob("*")):
-        is_file = path.is_file()
-        if path.is_symlink() and not is_file:
+        leads_to_file = path.is_file()
+        if path.is_symlink() and not leads_to_file:
             bad_links.append(path)
             continue
         status = path.stat()
         name = path.relative_to(folder).as_posix()
-        entries.append(SeedEntry(name, path, is_file, bool(status.st_mode & 0o100), status.st_size))
+        entries.append(SeedEntry(name, path, leads_to_file, bool(status.st_mode & 0o100), status.st_size))
     return SeedFolder(folder, tuple(entries), tuple(bad_links))

@@ -11,6 +11,7 @@ from pydantic import Field
 
 from mcpyard.documents import StrictModel
 from mcpyard.errors import Mistake, suggest
+from mcpyard.listings import is_file
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -74,7 +75,7 @@ def object_source_mistakes(source: ObjectSource, folder: Path) -> Iterator[Mista
     if not source.interpreter(folder).is_file():
         fix = "Give its path from the task's folder, such as .venv/bin/python."
         yield Mistake(("environment", "python"), f"there is no Python at {source.python!r}.", fix)
-    if isinstance(source, ObjectFile) and not (folder / source.objects).is_file():
+    if isinstance(source, ObjectFile) and not is_file(folder / source.objects):
         what = f"there is no {source.objects!r} beside the task."
         yield Mistake(("environment", "objects"), what, "Check the name.")
     if isinstance(source, BenchmarkSource) and source.adapter not in benchmark_adapters():

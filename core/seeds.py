@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 from mcpyard.changes import canonical
 from mcpyard.documents import Document
 from mcpyard.errors import InputError, Mistake, Problem, Where, format_path
-from mcpyard.listings import cached_for_one_load
+from mcpyard.listings import cached_for_one_load, exists
 from mcpyard.origins import Origin
 from mcpyard.seed_files import csv_files, read_seed
 
@@ -105,7 +105,7 @@ def load_seed(seed: Any, origin: Origin, task_name: str) -> Seed:
 
 def _refusal(path: Path, name: str) -> tuple[str, str] | None:
     """Return why a path can't be a seed and what to do about it, or None if it can."""
-    if not path.exists():
+    if not exists(path):
         return f"there is no {name!r} beside the task.", "Check the name."
 
     if path.is_dir():

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, TypeAdap
 from mcpyard.documents import StrictModel
 from mcpyard.errors import InputError, Mistake, Where, suggest
 from mcpyard.grants import Grants
-from mcpyard.listings import list_seed_folder
+from mcpyard.listings import exists, is_file, list_seed_folder
 from mcpyard.object_sources import BenchmarkSource, ObjectFile, ObjectSource, object_source_mistakes
 from mcpyard.packages import package_folder
 from mcpyard.script import Script, Step, reference_mistakes
@@ -278,7 +278,7 @@ def source_mistakes(source: Source, folder: Path) -> Iterator[Mistake]:
 def _own_mistakes(name: str, folder: Path, where: Where) -> Iterator[Mistake]:
     """Yield a mistake unless the name is that of a Python file or a bundled environment."""
     if name.endswith(".py"):
-        if not (folder / name).is_file():
+        if not is_file(folder / name):
             yield Mistake(where, f"there is no {name!r} beside the task.", "Check the name.")
         return
 
@@ -291,7 +291,7 @@ def _own_mistakes(name: str, folder: Path, where: Where) -> Iterator[Mistake]:
 def _server_mistakes(server: ForeignServer, folder: Path, where: Where) -> Iterator[Mistake]:
     """Yield the mistakes in a foreign server's paths, seed and calls."""
     for index, name in enumerate(server.mounts):
-        if not (folder / name).exists():
+        if not exists(folder / name):
             what = f"there is no {name!r} beside the task."
             yield Mistake((*where, "mounts", index), what, "Install the server there, or check the name.")
     if server.world is not None:
@@ -311,7 +311,7 @@ def _server_mistakes(server: ForeignServer, folder: Path, where: Where) -> Itera
 
 
 def _folder_mistakes(name: str, folder: Path, where: Where) -> Iterator[Mistake]:
-    if not (folder / name).is_dir():
+    if not exists(folder / name) or not (folder / name).is_dir():
         yield Mistake(where, f"there is no folder {name!r} beside the task.", "Check the name.")
 
 

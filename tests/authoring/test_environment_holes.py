@@ -33,6 +33,7 @@ expect = [{ added = "sales", row.cents = 200 }]
 solution = [{ tool = "sell" }]
 """
 HIDDEN = "@functools.cache\ndef kept(): return {}"
+USE_DATABASE = "db = sqlite3.connect('d'); db.executescript('CREATE TABLE IF NOT EXISTS t (x)'); db.close()"
 CACHE_FILE = "file.exists() or file.write_text(str(cents)); cents = int(file.read_text())"
 LEAKS = {
     "a cache": ("CACHE = {}", "cents = CACHE.setdefault(1, cents)", "CACHE in shop.py"),
@@ -50,7 +51,7 @@ LEAKS = {
     "a file": ("file = pathlib.Path('price.txt')", CACHE_FILE, "the file price.txt"),
     "a temporary file": ("file = pathlib.Path(tempfile.gettempdir(), 'p')", CACHE_FILE, "the file p "),
     "a marker": ("file = pathlib.Path('seen')", "answer = file.exists(); file.touch()", "depends on"),
-    "a database": ("", "sqlite3.connect('d').executescript('CREATE TABLE IF NOT EXISTS t (x)')", "file d "),
+    "a database": ("", USE_DATABASE, "file d "),
 }
 SOUND = {
     "a pure cache": ("@functools.cache\ndef double(x): return 2 * x", "answer = double(cents)"),
