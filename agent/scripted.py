@@ -27,8 +27,8 @@ class ScriptedAgent:
 
     def __init__(self, file: Path | None = None) -> None:
         self.name = f"script:{file}" if file else "oracle"
-        self._file = file
         self._script = load_script(file) if file else None
+        self._document = Document.read(file) if file else None  # A Ray node doesn't have the file.
 
     def identity(self) -> dict[str, Any]:
         if self._script is None:
@@ -56,7 +56,7 @@ class ScriptedAgent:
 
     async def _check_names(self, run: RunContext, tasks: Sequence[Task]) -> None:
         """Refuse a script that fits none of the run's environments, with its mistakes in the nearest one."""
-        if self._file is None or self._script is None:
+        if self._document is None or self._script is None:
             return
         mistakes_by_task = []
         for task in tasks:
@@ -65,7 +65,7 @@ class ScriptedAgent:
             mistakes_by_task.append(list(catalog.call_mistakes(self._script.calls, "calls")))
         fewest = min(mistakes_by_task, key=len)
         if fewest:
-            raise Document.read(self._file).error(fewest)
+            raise self._document.error(fewest)
 
 
 class ScriptedConversation:

@@ -6,21 +6,61 @@
 
 import json
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import stat
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from mcpyard.errors import InputError
+from mcpyard.errors import InputError, Problem
 from mcpyard.files import write_bytes
 from mcpyard.listings import one_load
 from mcpyard.origins import Origin
+from mcpyard.server_files import relative_server_paths
 from mcpyard.task import Task
+
+MAX_SENT_BYTES = 64 * 2**20
+"""The most that is packed of one mount of a server, or of all the mounts of an agent."""
 
 
 class PackedFile(NamedTuple):
     content: bytes
     mode: int
+
+
+@dataclass
+class PackedFiles:
+    """Files, folders and symbolic links, each by its absolute path."""
+
+    files: dict[Path, PackedFile] = field(default_factory=dict)
+    folders: set[Path] = field(default_factory=set)
+    links: dict[Path, str] = field(default_factory=dict)
+
+    def add(self, place: Path, path: Path) -> None:
+        """Pack what is at `path`, to be put at `place`. A folder comes without its contents."""
+        mode = path.lstat().st_mode
+        if stat.S_ISDIR(mode):
+            self.folders.add(place)
+        elif stat.S_ISLNK(mode):
+            self.links[place] = os.readlink(path)  # noqa: PTH115  # A Path would tidy the text.
+        elif stat.S_ISREG(mode):
+            self.files[place] = PackedFile(path.read_bytes(), mode & 0o777)
+
+    def unpack(self, root: str) -> None:
+        """Write all under an empty folder. Links come last, so that nothing is written through one."""
+        for place in (*self.files, *self.links):
+            _under(root, place.parent).mkdir(parents=True, exist_ok=True)
+        for folder in self.folders:
+            _under(root, folder).mkdir(parents=True, exist_ok=True)
+        for place, file in self.files.items():
+            write_bytes(_under(root, place), file.content)
+            _under(root, place).chmod(file.mode | 0o400)
+        for place, target in self.links.items():
+            _under(root, place).symlink_to(target)
+
+
+def is_small_enough(paths: Iterable[Path]) -> bool:
+    return sum(path.lstat().st_size for path in paths) <= MAX_SENT_BYTES
 
 
 class PackedTask(NamedTuple):
@@ -41,40 +81,53 @@ class TaskBundle:
     """Tasks of any origin, with the files of their manifests. A bundle can be pickled."""
 
     tasks: list[PackedTask]
-    files: dict[Path, PackedFile]
-    """By absolute path."""
-    folders: set[Path]
-    """Empty folders are part of a server's seed too."""
+    files: PackedFiles
 
     @classmethod
     def pack(cls, tasks: Sequence[Task]) -> Self:
         """Pack the tasks. A file that several of them share is read once."""
-        packed = []
+        files = PackedFiles()
         places: dict[Path, Path] = {}
-        folders = set()
         for task in tasks:
-            packed.append(PackedTask.of(task))
-            folders.add(task.folder.resolve())
+            files.folders.add(task.folder.resolve())
             places |= task.manifest.places()
-
-        files = {}
         for place, path in places.items():
-            if path.is_dir():
-                folders.add(place)
-            else:
-                files[place] = PackedFile(path.read_bytes(), path.stat().st_mode & 0o777)
-        return cls(packed, files, folders)
+            files.add(place, path.resolve())
+        _pack_servers(tasks, files)
+        return cls([PackedTask.of(task) for task in tasks], files)
 
     def unpack(self, root: str) -> list[Task]:
         """Write the files under an empty folder, and return the tasks, whose checksums are unchanged."""
-        for folder in self.folders:
-            _under(root, folder).mkdir(parents=True, exist_ok=True)
-        for place, file in self.files.items():
-            write_bytes(_under(root, place), file.content)
-            _under(root, place).chmod(file.mode | 0o400)
-
+        self.files.unpack(root)
         with one_load():
             return [task.unpack(root) for task in self.tasks]
+
+
+def _pack_servers(tasks: Sequence[Task], files: PackedFiles) -> None:
+    """Pack what foreign servers name from their tasks' folders.
+
+    An installation or a large folder becomes a link to its own path, where the other machine must have it.
+    """
+    places: set[Path] = set()
+    own_paths: set[Path] = set()
+    for task in tasks:
+        own_paths.update(task.manifest.server_paths)
+        for place in relative_server_paths(task.environment, task.folder):
+            if task.folder.resolve().is_relative_to(place):
+                what = "its server is given the task's whole folder, which is not sent to other machines."
+                raise InputError(Problem(what, "Name the server's own files and folders.", task.location))
+            places.add(place)
+
+    for place in places:
+        if not places.isdisjoint(place.parents):
+            continue
+        real = place.resolve()
+        paths = [real, *real.rglob("*")] if real in own_paths else []
+        if paths and is_small_enough(paths):
+            for path in paths:
+                files.add(place / path.relative_to(real), path)
+        else:
+            files.links[place] = str(place)
 
 
 def at_original_paths(error: InputError, root: str) -> InputError:

@@ -71,6 +71,18 @@ def server_paths(source: Source, folder: Path) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
+def relative_server_paths(source: Source, folder: Path) -> list[Path]:
+    """Return what the servers name from the task's folder. A part of an installation stands for all of it."""
+    task_folder = folder.resolve()
+    found = []
+    for server in foreign_servers(source):
+        for name in _named_paths(server):
+            path = Path(os.path.normpath(task_folder / name))
+            if not name.startswith("/") and os.path.exists(path):  # noqa: PTH110
+                found.append(_installation_around(path, task_folder) or path)
+    return found
+
+
 def server_digests(paths: list[Path]) -> Iterator[bytes]:
     """Yield the hash of each file among the paths, and of each code file in the folders among them."""
     for path in paths:
@@ -104,12 +116,16 @@ def _belongs_to_server(path: Path, task_folder: Path) -> bool:
     """Return whether a path is the server's own. A folder that holds the task isn't, nor is a package."""
     if task_folder.is_relative_to(path):
         return False
+    return _installation_around(path, task_folder) is None
 
-    for place in (path, *path.parents):
+
+def _installation_around(path: Path, task_folder: Path) -> Path | None:
+    """Return the folder of installed packages that a path is or lies in, if there is one."""
+    for place in (*reversed(path.parents), path):
         # A task may itself lie in an installation, such as /usr. That doesn't make its server a package.
-        if _is_installation(place) and not task_folder.is_relative_to(place):
-            return False
-    return True
+        if not task_folder.is_relative_to(place) and _is_installation(place):
+            return place
+    return None
 
 
 def _is_installation(path: Path) -> bool:

@@ -3,17 +3,16 @@
 import asyncio
 import logging
 import os
-import pickle
 import sys
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, redirect_stdout, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import ActorUnavailableError, RayActorError, RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mcpyard import __version__
@@ -21,12 +20,13 @@ from mcpyard.bundles import PackedTask, TaskBundle, at_original_paths
 from mcpyard.calls import CallListener
 from mcpyard.errors import InputError, Notify, YardError
 from mcpyard.interfaces import Agent
+from mcpyard.node_pool import NodePool
 from mcpyard.results import Result, source_of
 from mcpyard.runner.episode import run_unchecked
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
 from mcpyard.runner.sandboxes.mount_guard import MountGuard
-from mcpyard.runner.sandboxes.run_inputs import checked_mounts
+from mcpyard.runner.sandboxes.packed_agent import PackedAgent
 from mcpyard.task import Task
 from mcpyard.task_set import TaskSet
 from mcpyard.waiting import within
@@ -41,12 +41,11 @@ class NodeSetup:
     tasks: TaskBundle
     checksums: dict[str, str]
     compile_seeds: bool
-    pickled_agent: bytes
-    identity: dict[str, Any]
+    agent: PackedAgent
+    agent_name: str
     sandbox: SandboxChoice
     hidden: list[Path]
     """This machine's tasks and output, which a node may see too."""
-    working_folder: Path
 
     @classmethod
     def of(cls, tasks: TaskSet, agent: Agent, sandbox: SandboxChoice, guard: MountGuard) -> Self:
@@ -54,18 +53,11 @@ class NodeSetup:
             tasks=TaskBundle.pack(tasks.representatives),
             checksums={task.name: task.checksum for task in tasks.representatives},
             compile_seeds=tasks.is_small,
-            pickled_agent=pickle.dumps(agent),
-            identity=_identity(agent, guard),
+            agent=PackedAgent.pack(agent, guard),
+            agent_name=agent.name,
             sandbox=sandbox,
             hidden=[path.resolve() for path in guard.hidden],
-            working_folder=Path.cwd(),
         )
-
-
-def _identity(agent: Agent, guard: MountGuard) -> dict[str, Any]:
-    """Return what must be the same on each node. A secret variable may differ: it can be the node's own."""
-    mounts = checked_mounts(guard, agent.grants)
-    return agent.identity() | {name: content.secret for name, content in mounts.items()}
 
 
 class Node:
@@ -85,21 +77,17 @@ class Node:
             return error
 
     async def _open(self, setup: NodeSetup) -> str:
-        tasks = setup.tasks.unpack(self._root)
+        try:
+            tasks = setup.tasks.unpack(self._root)
+        except (InputError, OSError) as error:
+            raise YardError(f"A task's files are missing there: {error}".replace(self._root, "")) from None
         self._tasks = {task.name: task for task in tasks}
         if {task.name: task.checksum for task in tasks} != setup.checksums:
             raise YardError("The tasks are not the same there.")
 
-        with suppress(OSError):
-            os.chdir(setup.working_folder)  # An agent's command may hold relative paths.
-        self._agent: Agent = pickle.loads(setup.pickled_agent)
         guard = MountGuard(tasks, hidden=setup.hidden)
-        identity = _identity(self._agent, guard)
-        for key, value in setup.identity.items():
-            if identity.get(key) != value:  # With its files missing it would crash, and score a false 0.
-                raise YardError(
-                    f"The agent is not the same there: {key}. Put it at the same path on each node."
-                )
+        agent_root = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="mcpyard-agent-"))
+        self._agent = setup.agent.unpack(agent_root, guard)
 
         providers = await setup.sandbox.providers(trusted=self._agent.trusted, notify=print)
         self._runtime = await self._stack.enter_async_context(Runtime(providers, guard=guard))
@@ -113,6 +101,9 @@ class Node:
         result.reasons = [reason.replace(self._root, "") for reason in result.reasons]  # The user's paths.
         return result
 
+    async def ping(self) -> None:
+        """Do nothing, to show that the node can be reached."""
+
     async def close(self) -> None:
         await self._stack.aclose()
 
@@ -123,14 +114,14 @@ class Cluster:
     def __init__(self, notify: Notify) -> None:
         self._notify = notify
         self._actors: dict[str, Any] = {}
-        self._running: dict[str, int] = {}
         self._cpus: dict[str, float] = {}
         for node in ray.nodes():  # type: ignore[no-untyped-call]
             if node["Alive"] and node["Resources"].get("CPU"):
                 self._cpus[node["NodeID"]] = node["Resources"]["CPU"]
+        self._pool = NodePool(self._cpus, self._reconnect, notify)
 
     async def open(self, setup: NodeSetup) -> None:
-        self._names_on_nodes = setup.checksums.keys()
+        self._setup = setup
         stored = ray.put(setup)
         sandboxes = await asyncio.gather(*(self._open_node(node, stored) for node in self._cpus))
         self._notify(f"Ray nodes: {len(sandboxes)}. Sandbox: {', '.join(sorted(set(sandboxes)))}.")
@@ -148,41 +139,45 @@ class Cluster:
             raise answer
         if isinstance(answer, YardError):
             raise YardError(f"The Ray node {node[:8]} can't take part. {answer}")
-        self._running[node] = 0
         return str(answer)
 
     async def run_attempt(self, task: Task, attempt: int, on_call: CallListener) -> Result:
-        """Run an attempt. An episode whose node dies was never graded, so it starts again on another."""
-        while self._running:
-            node = min(self._running, key=lambda node: self._running[node] / self._cpus[node])
+        async with self._pool.least_busy() as node:
             result = await self._run_on(node, task, attempt)
-            if result is None:
-                continue
-            result.task_source = source_of(task)
-            for facts in result.sandboxes.values():
-                facts["node"] = node
-            for call in result.calls:
-                on_call(call)
-            return result
-        raise YardError("The Ray cluster has no node left with a CPU. Go on later with --resume.")
+        result.task_source = source_of(task)
+        for facts in result.sandboxes.values():
+            facts["node"] = node
+        for call in result.calls:
+            on_call(call)
+        return result
 
-    async def _run_on(self, node: str, task: Task, attempt: int) -> Result | None:
-        """Return the result, or None if the node is lost."""
-        sent = task.name if task.name in self._names_on_nodes else PackedTask.of(task)
-        self._running[node] += 1
+    async def _run_on(self, node: str, task: Task, attempt: int) -> Result:
+        """Return the node's result, or an error to retry if none comes back."""
+        sent = task.name if task.name in self._setup.checksums else PackedTask.of(task)
         try:
             result: Result = await self._actors[node].run_attempt.remote(sent, attempt)
         except RayTaskError as error:
             raise YardError(f"The Ray node {node[:8]} failed: {error}") from None
-        except RayError:
-            if self._running.pop(node, None) is not None:
-                self._notify(f"The Ray node {node[:8]} is lost. Its episodes go to the others.")
-            return None
-        if node in self._running:
-            self._running[node] -= 1
+        except RayError as error:
+            self._pool.suspend(node)
+            result = Result.begin(task, self._setup.agent_name, attempt)
+            result.set_error(f"The Ray node {node[:8]} gave no result: {error!s:.300}", retryable=True)
+            result.interrupted = isinstance(error, RayActorError)
         return result
 
+    async def _reconnect(self, node: str) -> bool:
+        """Return True once a node answers again, or False once Ray says that it is dead."""
+        while True:
+            try:
+                await self._actors[node].ping.remote()
+                return True
+            except ActorUnavailableError:
+                await asyncio.sleep(1)
+            except RayError:
+                return False
+
     async def close(self) -> None:
+        await self._pool.close()
         closing = [actor.close.remote() for actor in self._actors.values()]
         await asyncio.wait([asyncio.gather(*closing, return_exceptions=True)], timeout=CLOSE_SECONDS)
 

@@ -52,6 +52,33 @@ def test_a_bundle_gives_the_same_tasks_where_their_files_are_missing(tasks, tmp_
     assert facts(pickle.loads(sent).unpack(str(tmp_path / "node"))) == before
 
 
+def served(command, mounts):
+    for name in ("server.py", "data/rows.csv", "node_modules/tool/index.js"):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(name)
+    server = {"command": command, "mounts": mounts, "state": {"files": "."}}
+    return Task(name="served", prompt="p", environment=server)
+
+
+def test_a_servers_own_files_are_sent_and_its_installation_is_looked_for_at_the_same_path(tmp_path):
+    task = served(["node", "{here}/node_modules/tool/index.js", "{here}/server.py"], ["server.py", "data"])
+    [copy] = TaskBundle.pack([task]).unpack(str(tmp_path / "node"))
+    assert copy.checksum == task.checksum
+    assert (copy.folder / "data/rows.csv").resolve().is_relative_to(tmp_path / "node")
+    assert (copy.folder / "node_modules").readlink() == Path("node_modules").resolve()
+
+
+def test_a_servers_large_folder_is_looked_for_at_the_same_path(tmp_path, monkeypatch):
+    monkeypatch.setattr("mcpyard.bundles.MAX_SENT_BYTES", 10)
+    [copy] = TaskBundle.pack([served(["sh"], ["data"])]).unpack(str(tmp_path / "node"))
+    assert (copy.folder / "data").readlink() == Path("data").resolve()
+
+
+def test_a_server_that_would_find_only_a_part_of_its_folder_is_refused():
+    with pytest.raises(InputError, match="the task's whole folder"):
+        TaskBundle.pack([served(["sh"], ["."])])
+
+
 def test_an_unpacked_tasks_error_names_the_original_file(tasks, tmp_path):
     root = str(tmp_path / "node")
     [task] = TaskBundle.pack(tasks[:1]).unpack(root)

@@ -1,65 +1,79 @@
-"""`mcpyard run --ray`, on two real nodes."""
+"""`mcpyard run --ray`, on two real nodes that share no network stack and no folder."""
 
 import json
 import os
-import shutil
+import signal
 import subprocess
 import sys
-import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from mcpyard.reports.run_folder import RunFolder
-from mcpyard.task_files import BUNDLED_TASKS
 
-from support import MCPYARD, ROOT, agent_command, json_lines, mcpyard, need
+from ray_cluster import ADDRESS, can_make_hosts, two_hosts
+from support import MCPYARD, ROOT, json_lines, mcpyard, need, started
 from written_families import only_in, write_families
 
-# Each job sees its tasks, and writes its folder, on a disk that the nodes don't have.
-JOBS = r"""
-job() {
-    name=$1; shift
-    unshare --mount sh -c '
-        mount -t tmpfs none private && cp tasks/* private
-        name=$1; shift
-        "$MCPYARD" run private tidy --ray "$CLUSTER" --jobs 4 --json --output private/out "$@"
-        echo $? >$name.exit; [ ! -d private/out ] || cp -r private/out $name
-    ' sh $name "$@" >$name.out 2>$name.err
-}
-job whole --attempts 4
-job absent --agent-cmd "cat $PWD/private/notes.txt"
-"$MCPYARD" run tasks --ray "$CLUSTER" --json --agent-cmd "cat tasks/notes.txt" >mounted.out
-"$MCPYARD" run tasks --ray "$CLUSTER" --mount tasks --agent-cmd true 2>refused.err
-KEY=the-drivers "$MCPYARD" run demo --ray "$CLUSTER" --json --agent-env KEY \
-    --agent-cmd "sh -c 'echo \${#KEY}'" >variable.out
-"$MCPYARD" run foreign.json --ray "$CLUSTER" --json --agent nop >foreign.out
-"$MCPYARD" run many/shop.py --ray "$CLUSTER" --json --jobs 4 >family.out
-(CLUSTER=127.0.0.1:1; job nobody)
-touch killed.out
-job killed --attempts 8 --agent-cmd "$AGENT" &
-until [ "$(wc -l <killed.out)" -ge 6 ] || [ -e killed.exit ]; do sleep 0.05; done
-kill -9 "$SECOND_RAYLET" $(ps -o pid= --ppid "$SECOND_RAYLET")
-wait
-"""
-SHOP = '''
+ENVIRONMENT = """
+from pathlib import Path
+
 from mcpyard import Context, Environment
 
 env = Environment("shop", schema="CREATE TABLE items (id INTEGER PRIMARY KEY, name TEXT NOT NULL)")
 
 @env.tool
 def items_add_item(ctx: Context, item: str) -> None:
-    """Add an item."""
-    ctx.insert("items", name=item)
+    "Add an item."
+    ctx.insert("items", name=item + (Path(__file__).parent / "data" / "suffix.txt").read_text())
+"""
+TASK = """
+prompt = "bolt"
+environment = "shop.py"
+seed = "seed.json"
+expect = [{ added = "items", row.name = "bolts" }]
+python = [{ file = "checks.py", function = "has_both", query = "SELECT name FROM items ORDER BY id" }]
+solution = [{ tool = "items_add_item", arguments.item = "bolt" }]
+"""
+CHECK = """
+def has_both(evidence, rows):
+    return [row["name"] for row in rows] == ["nuts", "bolts"]
+"""
+AGENT = """
+import time
+from helpers.prelude import PROMPT, call, os
 
-@env.tool
-def list_items(ctx: Context) -> None:
-    """Do nothing."""
-'''
+call("items_add_item", item=PROMPT)
+time.sleep(0.5)
+print(len(os.environ["KEY"]), os.getcwd())
+"""
 # With this, four instances are a large set, so each is sent to a node on demand.
 MANY = "import mcpyard.task_set; mcpyard.task_set.MAX_SMALL_SET = 2"
-AGENT = agent_command("import time; call('items_add_item', item=PROMPT); time.sleep(0.5)")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    need(find_spec("ray"), "needs the ray extra")
+    need(can_make_hosts(), "needs namespaces and iproute2")
+    with two_hosts(tmp_path_factory.getbasetemp(), {"KEY": "the-nodes"}) as hosts:
+        yield hosts
+
+
+def write(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+def write_own_task():
+    write({"tasks/own.toml": TASK, "tasks/shop.py": ENVIRONMENT, "tasks/checks.py": CHECK})
+    write({"tasks/seed.json": '{"items": ["nuts"]}', "tasks/data/suffix.txt": "s"})
+
+
+def run_on(cluster, *arguments, address=ADDRESS, variables=()):
+    argv = cluster.on_head(*variables, MCPYARD, "run", *arguments, "--ray", address)
+    return subprocess.run(argv, capture_output=True, text=True, check=False)
 
 
 def verdicts(text):
@@ -67,57 +81,105 @@ def verdicts(text):
     return sorted([line[key] for key in keys] for line in json_lines(text))
 
 
+def results_of(node):
+    results = RunFolder.open(Path("out")).results()
+    return [result for result in results if result.sandboxes["environment"]["node"] == node]
+
+
 @pytest.mark.e2e
-def test_two_nodes_give_the_local_results_even_when_one_is_killed():
-    need(find_spec("ray"), "needs the ray extra")
-    probe = ["unshare", "--net", "--mount", "--map-root-user", "ip", "link", "set", "lo", "up"]
-    need(shutil.which("unshare") and subprocess.call(probe) == 0, "needs namespaces and iproute2")
-    Path("private").mkdir()
-    Path("tasks").mkdir()
-    Path("tasks/notes.txt").write_text("For the agent.")
-    Path("tasks/shop.py").write_text(SHOP)
-    Path("tasks/seed.json").write_text('{"items": ["starting-item"]}')
-    demo = (BUNDLED_TASKS / "items/demo.toml").read_text().replace('[seed]\nitems = ["starting-item"]', "")
-    Path("tasks/own.toml").write_text(demo.replace('ment = "items"', 'ment = "shop.py"\nseed = "seed.json"'))
-    Path("start/empty").mkdir(parents=True)
-    Path("start/go.sh").touch(0o755)
-    ledger = str(ROOT / "tests/helpers/servers/ledger.py")
-    server = {"command": [sys.executable, "-S", ledger], "mounts": [ledger], "seed": {"folder": "start"}}
-    server["state"] = {"files": ".", "sqlite": "ledger.db"}
-    Path("foreign.json").write_text(json.dumps({"prompt": "p", "environment": server}))
+def test_each_kind_of_task_gets_its_local_result_on_a_node_that_has_none_of_its_files(cluster):
+    write_own_task()
+    write({"start/go.sh": "", "ledger.py": (ROOT / "tests/helpers/servers/ledger.py").read_text()})
+    Path("start/go.sh").chmod(0o755)
+    Path("start/empty").mkdir()
+    server = {"command": [sys.executable, "-S", "{here}/ledger.py"], "mounts": ["ledger.py"]}
+    server |= {"seed": {"folder": "start"}, "state": {"files": ".", "sqlite": "ledger.db"}}
+    write({"foreign.json": json.dumps({"prompt": "p", "environment": server, "solution": []})})
     wrong_seed = only_in("add-part-0003", "keys['seed'] = {'itmes': []}")
     write_families("many/shop.py", count=4, more=f"keys['environment'] = 'own.py'\n{wrong_seed}", top=MANY)
-    Path("many/own.py").write_text(SHOP)
+    write({"many/own.py": ENVIRONMENT, "many/data/suffix.txt": ""})
 
-    with tempfile.TemporaryDirectory(dir="/tmp") as scratch:  # Ray's sockets need short paths.
-        argv = [sys.executable, ROOT / "tests/helpers/ray_cluster.py", scratch, "sh", "-c", JOBS]
-        env = os.environ | {"MCPYARD": MCPYARD, "AGENT": AGENT, "KEY": "the-nodes"}
-        subprocess.run(argv, env=env, timeout=500, check=True)
+    # All start at once, so they go to the nodes in turn. With 7 tasks, each has an attempt on both.
+    tasks = ["tasks", "tidy", "foreign.json", "many/shop.py"]
+    done = run_on(cluster, *tasks, "--attempts", 2, "--jobs", 14, "--json", "--output", "out", address="auto")
+    local = mcpyard("run", *tasks, "--attempts", 2, "--sandbox", "process", "--json", timeout=500)
 
-    for name, arguments in {
-        "whole": ["--attempts", 4],
-        "killed": ["--attempts", 8, "--agent-cmd", AGENT],
-    }.items():
-        sandbox = ["--sandbox", "process", "--jobs", 4]
-        local = mcpyard("run", "tasks", "tidy", *arguments, *sandbox, "--json")
-        assert verdicts(Path(f"{name}.out").read_text()) == verdicts(local.stdout), Path(
-            f"{name}.err"
-        ).read_text()
-        assert int(Path(f"{name}.exit").read_text()) == local.returncode
-        saved = list(RunFolder.open(Path(name)).results())
-        assert len(saved) == 2 * arguments[1]
-        assert len({result.sandboxes["environment"]["node"] for result in saved}) == 2
-    foreign = mcpyard("run", "foreign.json", "--agent", "nop", "--json")
-    assert (foreign.returncode, verdicts(Path("foreign.out").read_text())) == (0, verdicts(foreign.stdout))
-    instances = [status for _, _, status, *_ in verdicts(Path("family.out").read_text())]
-    assert instances == ["passed", "passed", "error", "passed"]
-    assert "Can't join the Ray cluster" in Path("nobody.err").read_text()
-    assert json_lines(Path("mounted.out").read_text())[0]["reply"] == "For the agent."
-    assert "can't be shown to the agent" in Path("refused.err").read_text()
-    assert json_lines(Path("variable.out").read_text())[0]["reply"] == str(len("the-nodes"))
-    assert "is lost" in Path("killed.err").read_text()
-    assert "The agent is not the same there" in Path("absent.err").read_text()
-    assert (Path("absent.out").read_text(), Path("absent.exit").read_text()) == ("", "3\n")
+    found = [line[:4] + line[5:] for line in verdicts(done.stdout)]  # The reasons name paths in full.
+    assert found == [line[:4] + line[5:] for line in verdicts(local.stdout)], done.stderr
+    assert [line[0] for line in found if line[2] != "passed"] == ["add-part-0003"] * 2
+    assert done.returncode == local.returncode
+    passed = [result for result in RunFolder.open(Path("out")).results() if result.status == "passed"]
+    assert len({(result.task, result.sandboxes["environment"]["node"]) for result in passed}) == 12
+
+
+@pytest.mark.e2e
+def test_a_job_is_refused_if_a_node_would_lack_a_file_of_the_agent(cluster):
+    write({"notes.txt": "For the agent."})
+    done = run_on(cluster, "demo", "--json", "--agent-cmd", f"cat {Path.cwd()}/notes.txt")
+    assert (done.returncode, done.stdout) == (3, "")
+    assert f"{cluster.worker[:8]} can't take part. The agent is not the same there" in done.stderr
+
+
+@pytest.mark.e2e
+@pytest.mark.parametrize(
+    ("address", "variables", "cause"),
+    [("127.0.0.1:1", [], "Connect"), (ADDRESS, ["RAY_AUTH_TOKEN=mistyped"], "token")],
+)
+def test_a_cluster_that_cannot_be_joined_is_an_error(cluster, address, variables, cause):
+    done = run_on(cluster, "demo", address=address, variables=variables)
+    assert done.returncode == 3
+    assert cause in done.stderr.partition("Can't join the Ray cluster")[2]
+
+
+@pytest.mark.e2e
+def test_a_node_that_is_cut_off_costs_retries_and_no_score_and_works_again_if_it_comes_back(cluster):
+    """This one is last, because it leaves the cluster without its worker."""
+    write_own_task()
+    write({"agent.py": AGENT, "helpers/prelude.py": (ROOT / "tests/helpers/agents/prelude.py").read_text()})
+    agent = ["--agent-cmd", "python agent.py", "--mount", "helpers", "--agent-env", "KEY"]
+    options = ["--ray", ADDRESS, "--attempts", 10_000, "--jobs", 2, "--retries", 0, "--output", "out"]
+    argv = cluster.on_head("KEY=the-drivers", MCPYARD, "run", "tasks", *agent, *options)
+
+    with started(*argv, stderr=subprocess.STDOUT, process_group=0) as job:
+
+        def next_line():
+            line = job.stdout.readline()
+            print(line, end="")
+            assert line, "the job has ended"
+            return line
+
+        def wait_for_a_result_of(node):
+            count = len(results_of(node))
+            while len(results_of(node)) == count:
+                next_line()
+
+        while "Ray nodes: 2" not in next_line():
+            pass
+        wait_for_a_result_of(cluster.worker)
+
+        while "is out of reach" not in next_line():
+            cluster.reset_connections_to_actors()
+        while "is back" not in next_line():
+            pass
+        wait_for_a_result_of(cluster.worker)
+
+        cluster.pull_the_cable()
+        while "is lost" not in next_line():
+            pass
+        while sum(bool(result.retried) for result in RunFolder.open(Path("out")).results()) < 2:
+            next_line()
+        os.killpg(job.pid, signal.SIGINT)
+        job.stdout.read()
+
+    folder = RunFolder.open(Path("out"))
+    for result in folder.results():
+        assert result.score == 1
+        assert result.reply.startswith(f"{len('the-nodes')} ")
+        earlier = folder.earlier(result.task, result.attempt)
+        assert [each.score for each in earlier] == [None] * len(result.retried)
+        assert all(cluster.worker[:8] in error for error in result.retried)
+    assert {result.reply.split()[1] for result in results_of(cluster.head)} == {str(Path.cwd())}
+    assert all("/mcpyard-agent-" in result.reply for result in results_of(cluster.worker))
 
 
 @pytest.mark.parametrize("address", ["local", ""])
