@@ -142,13 +142,13 @@ def _clashes(noun: str, offered: Sequence[tuple[Where, dict[str, Any]]], fix: st
 
 
 def _check_seed_tables(task: Task, members: Sequence[Member]) -> None:
-    """Raise `InputError` if the seed has rows for a table that none of our own environments has."""
+    """Raise `InputError` if the seed has rows for a table that no native environment has."""
     seedable: list[str] = []
     for member in members:
         if member.task.own_environment is not None:
             seedable += member.catalog.tables
 
-    what = "none of our own environments here has this table."
+    what = "no native environment here has this table."
     strays = [name for name in task.seed_data.tables if name not in seedable]
     if strays:
         raise task.seed_data.error([Mistake((name,), what, suggest(name, seedable)) for name in strays])
@@ -250,4 +250,4 @@ class CompositeState:
         return tables
 
     async def query(self, sql: str) -> Finding:
-        raise PermanentError("SQL needs one of our own environments, and not a list of them.")
+        raise PermanentError("SQL needs a single native environment, and not a list.")

@@ -76,7 +76,7 @@ class ForeignDeployment:
     async def prepare(self, task: Task) -> None:
         if task.seed_data.tables:
             fix = "Give the server its seed under `environment.seed`."
-            raise task.error([Mistake(("seed",), "only our own environments take rows.", fix)])
+            raise task.error([Mistake(("seed",), "only native environments take rows.", fix)])
 
     @asynccontextmanager
     async def start(self, task: Task, token: str) -> AsyncIterator["ForeignState"]:
@@ -251,4 +251,4 @@ class ForeignState:
         return {name: table.rows for name, table in tables.items()}
 
     async def query(self, sql: str) -> Finding:
-        raise PermanentError("SQL needs one of our own environments, and not a foreign server.")
+        raise PermanentError("SQL needs a native environment, and not a foreign server.")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mcpyard.runner.sandboxes.choice import PROVIDERS, SandboxChoice
 
-NO_SANDBOX = "none, for an environment of mcpyard's own"
+NO_SANDBOX = "none, for a native environment"
 """The default of the commands that run an environment in their own process."""
 
 

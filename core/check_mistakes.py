@@ -68,7 +68,7 @@ def _check_mistakes(task: TaskKeys) -> Iterator[Mistake]:
 
 def _own_environment_mistakes(task: TaskKeys) -> Iterator[Mistake]:
     """Yield a mistake for each key that a foreign server or a list of environments can't have."""
-    own = "works only with one environment of mcpyard's own."
+    own = "works only with a single native environment."
     for where, _ in task.queries:
         yield Mistake(where, f"SQL {own}", "Use expectations, or a Python check on the changes.")
     for where, _ in task.counterfactuals:
@@ -100,7 +100,7 @@ def _expect_solution_mistakes(task: TaskKeys) -> Iterator[Mistake]:
     if any(expectation.score is None for expectation in task.expect):
         yield Mistake(where, "the task has `expect` too.", "Remove one of them.")
     if task.environment_kind != "own":
-        what = "this works only with one environment of mcpyard's own, whose clock and ids can be moved."
+        what = "this works only with a single native environment, whose clock and ids can be moved."
         yield Mistake(where, what, "Remove it, and run `mcpyard check --draft --write`.")
 
 

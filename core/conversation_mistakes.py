@@ -6,7 +6,7 @@ from mcpyard.errors import Mistake, Where, suggest
 from mcpyard.script import Script, Step, reference_mistakes
 from mcpyard.task_keys import TaskKeys
 
-_OWN = "this works only with one environment of mcpyard's own, whose clock can be moved."
+_OWN = "this works only with a single native environment, whose clock can be moved."
 
 
 def conversation_mistakes(task: TaskKeys) -> Iterator[Mistake]:

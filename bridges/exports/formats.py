@@ -51,7 +51,7 @@ def export_tasks(format_name: str, tasks: Sequence[Task], output: Path) -> None:
 def _check_exportable(task: Task) -> None:
     """Raise `InputError` for what would otherwise show only in someone else's harness."""
     if task.own_environment is None:
-        what = "only a task with one environment, of our own, can be exported."
+        what = "only a task with a single native environment can be exported."
         raise task.error([Mistake(("environment",), what, "Leave it out.")])
 
     if task.judge:

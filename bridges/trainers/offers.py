@@ -14,7 +14,7 @@ def check_playable(task: Task) -> None:
     """Raise `InputError` for a task that would not be the same task in this process."""
     fix = "Leave it out, or serve it with `mcpyard serve --openenv`."
     if task.own_environment is None:
-        what = "only one environment, of our own, can run in a trainer's process."
+        what = "only a single native environment can run in a trainer's process."
         raise task.error([Mistake(("environment",), what, fix)])
     if task.faults:
         what = "the gateway makes faults, and a trainer's process has none."

@@ -77,7 +77,7 @@ def _offer(source: str, setup_checksum: str) -> tuple[str, list[Json]]:
         if task.setup_checksum != setup_checksum:
             raise _LeftOut("its task has changed, so its tools are not known")
         if task.own_environment is None:
-            raise _LeftOut("no model played it, and its tools are on someone else's server")
+            raise _LeftOut("no model played it, and its tools are on a foreign server")
 
         tools: dict[str, Json] = {}
         for turn in tools_by_turn(task):

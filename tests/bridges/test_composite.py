@@ -25,7 +25,7 @@ async def test_a_clash_between_environments_is_refused():
     message = await refusal([LEDGER, LEDGER])
     assert "environment[2]: environment[1] has a tool 'sql' too." in message
     assert "has a table 'notes' too. Give one of them a `prefix`." in message
-    assert "none of our own environments" in await refusal([LEDGER], seed={"notes": []})
+    assert "no native environment" in await refusal([LEDGER], seed={"notes": []})
 
 
 async def test_a_prefix_renames_the_tables_of_a_single_server():

@@ -107,7 +107,7 @@ def test_a_solution_that_fails_is_an_error():
         ({"expect": [{"added": "notes"}]}, "has `expect` too"),
         (
             {"environment": ["items", "desk.py"]},
-            "only with one environment of mcpyard's own.*--draft --write",
+            "only with a single native environment.*--draft --write",
         ),
     ],
 )
