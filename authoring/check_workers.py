@@ -1,9 +1,14 @@
-"""Check tasks in worker processes. Tools run in the checking process, so threads would share one core.
+"""Check tasks here and in worker processes. Threads would not do, as the tools would share one core.
 
 A worker reads pickles from stdin: first its `CheckPlan`, and then the index of one task at a time. It
 answers each with a pickle on stdout. When stdin closes, even because we were killed, it stops its sandboxes
 and exits.
 """
+
+from mcpyard.startup import pause_gc, resume_gc
+
+if __name__ == "__main__":
+    pause_gc()
 
 import asyncio
 import os
@@ -46,19 +51,31 @@ class CheckPlan:
         return await check_task(runtime, self.tasks[index], shared_hole, every_write=self.every_write)
 
 
-async def check_in_workers(plan: CheckPlan, jobs: int, on_report: Callable[[int, CheckReport], None]) -> None:
-    """Give `on_report` each task's index and report, as soon as that is ready."""
-    pending = deque(range(len(plan.tasks)))
-    plan_message = _message(plan)
+async def check_side_by_side(
+    plan: CheckPlan, runtime: Runtime, jobs: int, on_report: Callable[[int, CheckReport], None]
+) -> None:
+    """Give `on_report` each task's index and report, as soon as that is ready.
 
-    async def keep_one_worker_busy() -> None:
+    This process is one of the `jobs`, because it has its environments ready while the workers start.
+    """
+    pending = deque(range(len(plan.tasks)))
+
+    async def keep_this_process_busy() -> None:
+        while pending:
+            index = pending.popleft()
+            on_report(index, await plan.check(runtime, index))
+
+    async def keep_one_worker_busy(plan_message: bytes) -> None:
         while pending:  # This goes round again only if a tool has killed the worker.
             async with _worker(plan_message) as worker:
                 while pending and worker.returncode is None:
                     index = pending.popleft()
                     on_report(index, await _report_from(worker, index, plan.tasks))
 
-    lanes = [asyncio.create_task(keep_one_worker_busy()) for _ in range(jobs)]
+    lanes = [asyncio.create_task(keep_this_process_busy())]
+    if jobs > 1:
+        plan_message = _message(plan)
+        lanes += [asyncio.create_task(keep_one_worker_busy(plan_message)) for _ in range(jobs - 1)]
     try:
         for lane in asyncio.as_completed(lanes):
             await lane
@@ -145,4 +162,5 @@ def _main() -> None:
 
 
 if __name__ == "__main__":
+    resume_gc()
     _main()

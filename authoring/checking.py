@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
-from mcpyard.authoring.check_workers import CheckPlan, check_in_workers
+from mcpyard.authoring.check_workers import CheckPlan, check_side_by_side
 from mcpyard.authoring.draft_files import write_draft
 from mcpyard.authoring.draft_parts import DraftPart, draft_parts
 from mcpyard.authoring.drafting import as_toml, draft_entries
@@ -21,9 +21,9 @@ from mcpyard.script import Script
 from mcpyard.task import Task
 from mcpyard.task_set import TaskSet
 
-TASKS_PER_WORKER = 8
+TASKS_PER_JOB = 8
 """Starting a worker costs about as much as checking four tasks, so a few tasks are quicker without."""
-MAX_DEFAULT_WORKERS = 8
+MAX_DEFAULT_JOBS = 8
 """Each worker holds its own copy of the seeds."""
 
 
@@ -56,15 +56,10 @@ async def check_tasks(
             on_report(reports[-1])
 
     on_progress(0, len(tasks))
-    workers = min(jobs or default_jobs(tasks, sandbox), len(tasks))
+    jobs = min(jobs or default_jobs(tasks, sandbox), len(tasks))
     async with _prepared_runtime(tasks.representatives, sandbox, notify) as runtime:
         plan = CheckPlan(tasks, sandbox, await shared_reply_holes(runtime, tasks), every_write)
-        if workers <= 1:
-            for index in range(len(tasks)):
-                receive(index, await plan.check(runtime, index))
-            return reports
-
-    await check_in_workers(plan, workers, receive)
+        await check_side_by_side(plan, runtime, jobs, receive)
     return reports
 
 
@@ -75,8 +70,8 @@ def default_jobs(tasks: TaskSet, sandbox: SandboxChoice) -> int:
     if sandbox.name is not None or has_foreign_environment:
         return 1
 
-    worth_starting = len(tasks) // TASKS_PER_WORKER
-    return max(min(worth_starting, usable_cores(), MAX_DEFAULT_WORKERS), 1)
+    worth_starting = len(tasks) // TASKS_PER_JOB
+    return max(min(worth_starting, usable_cores(), MAX_DEFAULT_JOBS), 1)
 
 
 async def draft_tasks(
