@@ -39,7 +39,7 @@ class Trial:
 
 async def try_steps(state: "ObjectEpisodeState", solution: PlayedSolution, script: Script) -> Trial:
     """Return the trial of a script whose steps use no result of an earlier one."""
-    record = DryStage(solution.task, solution.catalog).play(script)
+    record = DryEpisodeAccess(solution.task, solution.catalog).play(script)
     if not any(entry.cause == END for entry in record.transcript):
         return Trial(0, [], [])  # The user had more to say, which fails any episode.
 
@@ -56,7 +56,7 @@ async def try_steps(state: "ObjectEpisodeState", solution: PlayedSolution, scrip
     return Trial(found["score"], [Change(**change) for change in found["changes"]], results, refusals)
 
 
-class DryStage:
+class DryEpisodeAccess:
     """Notes a script's calls, and those of the user's stand-in, without making any."""
 
     inspector: Any = None

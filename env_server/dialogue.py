@@ -11,7 +11,7 @@ from typing import Any
 
 from mcpyard.calls import Actor, Call, Reply
 from mcpyard.conversation_keys import Move
-from mcpyard.env_server.users import Scene, Stage, choose_user
+from mcpyard.env_server.users import EpisodeAccess, Scene, choose_user
 from mcpyard.errors import PermanentError, ScriptError, YardError
 from mcpyard.script import Script, Step, play_sync
 from mcpyard.task import Task
@@ -70,18 +70,18 @@ class Dialogue:
     A user or an event that fails raises `YardError`, then and from then on.
     """
 
-    def __init__(self, task: Task, stage: Stage, progress: Progress) -> None:
+    def __init__(self, task: Task, episode: EpisodeAccess, progress: Progress) -> None:
         self.progress = progress
         self._task = task
-        self._stage = stage
-        self._scene = Scene(task, stage, progress.transcript)
+        self._episode = episode
+        self._scene = Scene(task, episode, progress.transcript)
 
     def open(self) -> None:
         """Record the prompt, and give the agent the tools of the first turn."""
         self._add("user", "prompt", text=self._task.full_prompt)
         self._set_tools()
         if self._task.wait:
-            self._stage.rules.added_tools = (WAIT_LISTING,)
+            self._episode.rules.added_tools = (WAIT_LISTING,)
 
     def catch_up(self) -> None:
         """Fire the events that are due, in the task's order. One may make an earlier one due."""
@@ -94,7 +94,7 @@ class Dialogue:
         self.catch_up()
         if self.progress.is_over:
             return None
-        if self._stage.rules.is_exhausted:
+        if self._episode.rules.is_exhausted:
             self.stop()
             return None
 
@@ -111,7 +111,7 @@ class Dialogue:
     def stop(self) -> None:
         """End the conversation, whether or not the user has finished. Later calls are refused."""
         self.progress.is_over = True
-        self._stage.rules.is_over = True
+        self._episode.rules.is_over = True
 
     # The conversation's own tools
 
@@ -119,12 +119,12 @@ class Dialogue:
         """Do what `respond` does, as a tool. Unless its arguments are wrong, that costs no call."""
         match arguments:
             case {"message": str(text)} if len(arguments) == 1:
-                tools_before = self._stage.rules.tools
+                tools_before = self._episode.rules.tools
                 answer: dict[str, Any] = {"message": self.respond(text)}
-                if self._stage.rules.tools != tools_before:
+                if self._episode.rules.tools != tools_before:
                     answer["tools_changed"] = True
                 return Reply(json.dumps(answer, ensure_ascii=False), answer)
-        self._stage.rules.charge(MESSAGE_TOOL)
+        self._episode.rules.charge(MESSAGE_TOOL)
         return Reply("Give one argument, `message`, as text.", outcome="tool_error")
 
     def wait(self, arguments: Any) -> Reply:
@@ -150,8 +150,8 @@ class Dialogue:
 
     def tools(self) -> list[dict[str, Any]]:
         """Return the tools that the agent has in this turn, as `tools/list` describes them."""
-        rules = self._stage.rules
-        listed = [tool for name, tool in self._stage.catalog.tools.items() if rules.allows(name)]
+        rules = self._episode.rules
+        listed = [tool for name, tool in self._episode.catalog.tools.items() if rules.allows(name)]
         return [*listed, *rules.added_tools]
 
     # The user
@@ -203,16 +203,18 @@ class Dialogue:
             return []
 
         queries = self._task.turn_rules[number].queries
-        self.progress.turn_queries.append({sql: self._stage.inspector.query(sql) for _, sql in queries})
+        self.progress.turn_queries.append({sql: self._episode.inspector.query(sql) for _, sql in queries})
         say = self._task.turn[number].say
-        self.progress.transcript.append(Entry("user", number + 1, len(self._stage.calls), say, cause="turn"))
+        self.progress.transcript.append(
+            Entry("user", number + 1, len(self._episode.calls), say, cause="turn")
+        )
         self._set_tools()
         return [say]
 
     def _set_tools(self) -> None:
         task = self._task
-        rules = self._stage.rules
-        rules.tools = task.tools_in_turn(self._scene.turn, self._stage.catalog.tools)
+        rules = self._episode.rules
+        rules.tools = task.tools_in_turn(self._scene.turn, self._episode.catalog.tools)
         if task.wait:
             rules.tools.append(WAIT_TOOL)
 
@@ -236,7 +238,7 @@ class Dialogue:
 
     def _elapsed(self) -> int:
         """Return the seconds on the episode's clock, which ticks with each write and jumps with each wait."""
-        seconds = self.progress.skipped + sum(1 for call in self._stage.calls if call.changes)
+        seconds = self.progress.skipped + sum(1 for call in self._episode.calls if call.changes)
         for entry in self.progress.transcript:
             if entry.call is not None and entry.cause == "wait":
                 seconds += entry.call.arguments["seconds"]
@@ -259,7 +261,8 @@ class Dialogue:
         if by == "user" and tool not in self._task.user_tools:
             reply = Reply(f"Unknown tool: {tool:.200}", outcome="refused")
         else:
-            reply = self._stage.call_aside(tool, json.loads(json.dumps(arguments)))  # A tool may change them.
+            copied = json.loads(json.dumps(arguments))  # A tool may change them.
+            reply = self._episode.call_aside(tool, copied)
             call.step = number
         call.outcome = reply.outcome
         call.result = reply.as_result()
@@ -271,7 +274,7 @@ class Dialogue:
         return reply
 
     def _add(self, by: Actor, cause: str, **content: Any) -> None:
-        entry = Entry(by, self._scene.turn, len(self._stage.calls), cause=cause, **content)
+        entry = Entry(by, self._scene.turn, len(self._episode.calls), cause=cause, **content)
         self.progress.transcript.append(entry)
 
     @contextmanager

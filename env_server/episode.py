@@ -14,7 +14,7 @@ from mcpyard.env_server.call_arguments import as_given, copy_call, recordable
 from mcpyard.env_server.dialogue import Dialogue, Progress
 from mcpyard.env_server.freezing import freeze
 from mcpyard.env_server.judging import judged_blocking
-from mcpyard.env_server.local_stage import LocalInspector, LocalStage
+from mcpyard.env_server.local_access import LocalEpisodeAccess, LocalInspector
 from mcpyard.env_server.pickled_task import PickledTask
 from mcpyard.env_server.template import task_template
 from mcpyard.env_server.tracing import TraceRequest, trace
@@ -95,8 +95,8 @@ class Episode:
     def dialogue(self) -> Dialogue:
         """What moves the conversation on, if the task is one."""
         assert self._progress is not None
-        stage = LocalStage(self.calls, self.rules, self._state.environment.catalog, self.inspector)
-        return Dialogue(self.task, stage, self._progress)
+        access = LocalEpisodeAccess(self.calls, self.rules, self._state.environment.catalog, self.inspector)
+        return Dialogue(self.task, access, self._progress)
 
     # Calling tools
 

@@ -28,8 +28,8 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class RemoteStage:
-    """A `Stage` for one of anyio's worker threads. It waits there while the event loop does the I/O."""
+class RemoteEpisodeAccess:
+    """An `EpisodeAccess` for a worker thread, which waits while the event loop does the I/O."""
 
     calls: list[Call]
     rules: CallRules
@@ -90,8 +90,8 @@ class RunningDialogue(NoDialogue):
             self._dialogue = state.dialogue
         else:
             inspector = SandboxInspector(run, task, state)
-            stage = RemoteStage(route.recorder.calls, route.rules, catalog, inspector)
-            self._dialogue = Dialogue(task, stage, Progress())
+            access = RemoteEpisodeAccess(route.recorder.calls, route.rules, catalog, inspector)
+            self._dialogue = Dialogue(task, access, Progress())
             self._dialogue.open()
             route.conversation = self
         self.progress = self._dialogue.progress

@@ -25,7 +25,7 @@ CausedMove = tuple[str, Move]
 """The cause that the transcript gives for a move, and the move."""
 
 
-class Stage(Protocol):
+class EpisodeAccess(Protocol):
     """What a conversation needs of its episode. Its methods block."""
 
     @property
@@ -52,7 +52,7 @@ class Scene:
     """An episode as its user and its events see it."""
 
     task: Task
-    stage: Stage
+    episode: EpisodeAccess
     transcript: list[Entry]
 
     @property
@@ -69,13 +69,13 @@ class Scene:
         if trigger.turn is not None and trigger.turn != self.turn:
             return False
         if trigger.after is not None:
-            calls = [call for call in self.stage.calls if took_effect(call)]
+            calls = [call for call in self.episode.calls if took_effect(call)]
             if not check_calls(trigger.after, calls).passed:
                 return False
         if trigger.when is None:
             return True
 
-        finding = self.stage.inspector.query(trigger.when)
+        finding = self.episode.inspector.query(trigger.when)
         if finding.crash:
             raise PermanentError(f"The query of {trigger.name!r} failed: {finding.crash}")
         return bool(finding.value) and next(iter(finding.value[0].values())) not in (None, 0)
@@ -140,8 +140,8 @@ class FunctionUser:
         if is_speaking:
             return []
 
-        inspector = scene.stage.inspector
-        calls = scene.stage.calls
+        inspector = scene.episode.inspector
+        calls = scene.episode.calls
         queries = {}
         if self.program.query:
             queries[self.program.query] = inspector.query(self.program.query)
@@ -166,8 +166,8 @@ class ModelUser:
         if is_speaking:
             return []
         messages = chat_for_user(self.keys, scene.transcript)
-        tools = tools_for_user(self.keys.tools, scene.stage.catalog)
-        answer = scene.stage.ask_model(self.keys, messages, tools)
+        tools = tools_for_user(self.keys.tools, scene.episode.catalog)
+        answer = scene.episode.ask_model(self.keys, messages, tools)
         return [("model", move_of(answer, self.keys.stop or ()))]
 
 

@@ -26,7 +26,7 @@ from mcpyard.bridges.exports.formats import export_tasks
 from mcpyard.bridges.openenv.limits import SessionLimits
 from mcpyard.bridges.openenv.server import serving_openenv
 from mcpyard.changes import state_hash
-from mcpyard.env_server.running_dialogue import RemoteStage
+from mcpyard.env_server.running_dialogue import RemoteEpisodeAccess
 from mcpyard.reports.atif import trajectory
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.results import Message
@@ -322,12 +322,12 @@ async def test_a_call_that_hangs_holds_up_neither_the_next_call_nor_the_user():
 async def test_the_agents_clock_stands_still_while_the_user_thinks(monkeypatch):
     readings = []
 
-    def think(stage, name, messages, tools):
+    def think(episode, name, messages, tools):
         for _ in range(2):
             readings.append(from_thread.run_sync(lambda: episode.clock.used))
         return Message("Go on.")
 
-    monkeypatch.setattr(RemoteStage, "ask_model", think)
+    monkeypatch.setattr(RemoteEpisodeAccess, "ask_model", think)
     async with opened(shop_task(user=MODEL_USER)) as episode:
         episode.offer_message_tool()
 

@@ -40,8 +40,8 @@ class LocalInspector:
 
 
 @dataclass(frozen=True)
-class LocalStage:
-    """The `Stage` of an `Episode`."""
+class LocalEpisodeAccess:
+    """The `EpisodeAccess` of an `Episode`."""
 
     calls: list[Call]
     rules: CallRules
