@@ -64,7 +64,7 @@ class Display:
         """Show a tool call beside the spinner and, if calls are shown, on lines of its own."""
         if self._status is not None:
             self._status.update(Text(inert(f"{task}: call {call.number}, {brief(call.tool)}")))
-        if not self._show_calls:
+        if self.as_json or not self._show_calls:
             return
 
         outcome = call.outcome.replace("_", " ")

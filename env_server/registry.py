@@ -1,6 +1,5 @@
 """Many private episodes in one process, and the control operations on them."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from mcpyard.env_server.environment import Environment
 from mcpyard.env_server.seed_cache import SeedCache
 from mcpyard.env_server.seeding import CompiledSeed, build_seed_in_steps, compact_state
 from mcpyard.env_server.state import State
-from mcpyard.env_server.turns import TurnQueue
+from mcpyard.env_server.turns import TimeSlice, TurnQueue
 from mcpyard.errors import Mistakes, YardError
 from mcpyard.script import Script
 from mcpyard.task import Limits
@@ -59,7 +58,7 @@ class EpisodeRegistry:
         if not self.is_open(token):
             return _too_late()
         request = {"token": token, "number": number, "tool": tool, "arguments": arguments}
-        reply: Reply = await asyncio.shield(self.perform("call", request))
+        reply: Reply = await self.perform("call", request)
         return reply
 
     async def perform(self, operation: str, arguments: dict[str, Any]) -> Any:
@@ -156,12 +155,12 @@ class EpisodeRegistry:
             self._announce({"token": token, "op": "seed"})
             return next(steps)
 
-        turns = TurnQueue()
+        time_slice = TimeSlice()
         seed = None
         try:
             with closing(steps):
                 while seed is None:
-                    seed = await turns.run(step)
+                    seed = await time_slice.run(step)
         except Mistakes as mistakes:
             return {"mistakes": mistakes.found}
         self._seeds.add(token, seed, len(seed.database))

@@ -35,7 +35,9 @@ class EpisodesApp:
 
     def __init__(self, registry: EpisodeRegistry) -> None:
         self._registry = registry
-        self._endpoint = McpEndpoint(environment_server(registry.environment, self._call))
+        server = environment_server(registry.environment, self._call)
+        server.middleware.clear()  # This turns off the SDK's tracing, which nobody collects from a sandbox.
+        self._endpoint = McpEndpoint(server)
         self.running = self._endpoint.running
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

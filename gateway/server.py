@@ -2,7 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Collection, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 
 from mcpyard import jsonrpc, relaying
 from mcpyard.access import LOOPBACK, Access
@@ -113,7 +120,7 @@ class Gateway:
     ) -> tuple[Route, HttpRequest]:
         """Read a whole request, and return it with its route. Raise `HttpError` to refuse it."""
         try:
-            async with asyncio.timeout(wire.ARRIVAL_SECONDS):
+            async with _arrival_timeout(requests):
                 head = await requests.read_head()
                 route = self._find_route(head, only)
                 request = await _read_body(requests, head, route, writer)
@@ -143,6 +150,13 @@ class Gateway:
         if route is not None and route.is_for_relay(request):
             return route
         return None
+
+
+def _arrival_timeout(requests: RequestReader) -> AbstractAsyncContextManager[object]:
+    """Return the time limit on reading a request. Most arrive in one piece, and need no timer."""
+    if requests.has_whole_request:
+        return nullcontext()
+    return asyncio.timeout(wire.ARRIVAL_SECONDS)
 
 
 def _start_exchange(route: Route, request: HttpRequest, writer: Writer) -> Exchange | ModelExchange:

@@ -5,8 +5,9 @@ on a sandbox's tunnel nor cut a connection on purpose. Messages are always frame
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.client import responses
 
 from mcpyard.gateway.wire_parser import MAX_HEAD_BYTES as MAX_HEAD_BYTES
@@ -29,19 +30,33 @@ BROKEN = (OSError, EOFError, HttpError)
 """What reading from a peer can raise."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class HttpMessage:
     """What requests and responses have in common."""
 
     headers: Headers
     """In order, with repeats, and with names in lower case."""
+    _values: dict[str, str] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self._values = dict(self.headers)
+        if len(self._values) < len(self.headers):
+            self._values = _joined(self.headers)
 
     def header(self, name: str) -> str:
         """Return a header's values, joined by commas. A header that is absent gives an empty string."""
-        return ", ".join([value for key, value in self.headers if key == name])
+        return self._values.get(name, "")
 
 
-@dataclass(frozen=True, eq=False)
+def _joined(headers: Headers) -> dict[str, str]:
+    """Return each header's values, joined by commas."""
+    values = defaultdict(list)
+    for name, value in headers:
+        values[name].append(value)
+    return {name: ", ".join(repeats) for name, repeats in values.items()}
+
+
+@dataclass(eq=False, slots=True)
 class HttpRequest(HttpMessage):
     """A request from a client. Its body is empty until `RequestReader.read_body` has read it."""
 
@@ -52,7 +67,7 @@ class HttpRequest(HttpMessage):
     keep_alive: bool = True
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class HttpResponse(HttpMessage):
     """A server's response, whose body is still to be read."""
 
@@ -116,6 +131,11 @@ class RequestReader:
             return False
         return True
 
+    @property
+    def has_whole_request(self) -> bool:
+        """Whether the next request can be read without waiting."""
+        return self._parser.has_whole_message
+
     async def read_head(self) -> HttpRequest:
         """Return the next request without its body, so that the caller can choose the body's limit."""
         head = await self._parser.next_head()
@@ -130,9 +150,9 @@ class RequestReader:
         return request
 
     async def read_body(self, head: HttpRequest, limit: int) -> HttpRequest:
-        """Return the request that `read_head` gave, with its body."""
-        body = await BodyReader(self._parser, _declared_bytes(head)).read(limit)
-        return HttpRequest(head.headers, head.method, head.path, head.query, body, head.keep_alive)
+        """Fill in the body of the request that `read_head` gave, and return that request."""
+        head.body = await BodyReader(self._parser, _declared_bytes(head)).read(limit)
+        return head
 
 
 class ClientConnection:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import httptools
 
@@ -22,7 +22,8 @@ class HttpError(Exception):
         self.status = status
 
 
-class MessageHead(NamedTuple):
+@dataclass(eq=False, slots=True)
+class MessageHead:
     """All that comes before a body. A request has a method and a target, and a response has a status."""
 
     method: str
@@ -58,6 +59,11 @@ class MessageParser:
     def is_idle(self) -> bool:
         """Whether each message that has begun to arrive has been read to its end."""
         return not self._events and not self._is_in_message and self._error is None
+
+    @property
+    def has_whole_message(self) -> bool:
+        """Whether the message that is being read has arrived to its end."""
+        return b"" in self._events
 
     async def next_head(self) -> MessageHead:
         """Return the next message's head. Raise `EOFError` if the peer leaves, or else `HttpError`."""
