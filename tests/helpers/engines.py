@@ -179,15 +179,21 @@ def logged_in(name, env=None):
 
 @contextmanager
 def rootless_podman():
-    """podman with its defaults, run by an unprivileged user who has no control groups."""
+    """podman, run by an unprivileged user who has no control groups."""
     with _exclusive_use("podman-rootless", "podman") as (folder, env):
         need(shutil.which("newuidmap"), "needs uidmap")
         # Not beside the other engines' images, because only root may enter their folder.
         images = Path(f"/var/tmp/mcpyard-tests-rootless-{STORE.stat().st_ino}")
         # The default driver of podman 4.3 copies a whole image for each layer and each container.
         (folder / "storage.conf").write_text('[storage]\ndriver = "overlay"\n')
+        # crun refuses a machine that has control groups of both versions.
+        (folder / "containers.conf").write_text('[engine]\nruntime = "runc"\n')
         folder.chmod(0o755)
-        env |= {"CONTAINERS_STORAGE_CONF": str(folder / "storage.conf"), "XDG_DATA_HOME": str(images)}
+        env |= {
+            "CONTAINERS_CONF": str(folder / "containers.conf"),
+            "CONTAINERS_STORAGE_CONF": str(folder / "storage.conf"),
+            "XDG_DATA_HOME": str(images),
+        }
         with logged_in(USER, env) as login:
             images.mkdir(parents=True, exist_ok=True)
             shutil.chown(images, USER, USER)
