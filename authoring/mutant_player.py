@@ -67,7 +67,8 @@ class MutantPlayer:
         # Tools refuse most guesses. In this process, a fork shows that for the price of one call.
         fork = self._checkpoints.fork_after(self._calls_in(index))
         guess = mutant.steps[index]
-        reply = fork.episode.call(guess.tool, guess.arguments["$literal"])
+        arguments: Any = guess.arguments["$literal"]
+        reply = fork.episode.call(guess.tool, arguments)
         if not reply.changes:
             return None
         fork.replies.append(reply)

@@ -1,14 +1,16 @@
 """The program in an environment's sandbox: `python -m mcpyard.env_server.worker ENVIRONMENT SOCKET`."""
 
-import gc
+from mcpyard.startup import pause_gc, resume_gc
 
 if __name__ == "__main__":
-    gc.set_threshold(20_000)  # With the default, the imports below would be paused hundreds of times.
+    pause_gc()
 
 import socket
 import sys
+import tempfile
 import traceback
 from functools import partial
+from pathlib import Path
 from typing import Any, NoReturn
 
 import uvloop
@@ -66,6 +68,7 @@ async def serve(registry: EpisodeRegistry, control: Control, socket_path: str) -
 
 def main(source: str, socket_path: str) -> None:
     """Load an environment and serve its episodes. A load error is the reply to every request."""
+    tempfile.tempdir = str(Path.cwd())  # The sandbox removes that folder, even if this process is killed.
     control = QuietControl()
     interrupt_slow_tools(or_exit=True)
     try:
@@ -82,4 +85,5 @@ async def _refuse(error: InputError, *_: object) -> NoReturn:
 
 
 if __name__ == "__main__":
+    resume_gc()
     main(*sys.argv[1:])
