@@ -1,11 +1,9 @@
 """Server-sent events, as the HTML standard's section 9.2 defines them."""
 
-import re
 from dataclasses import dataclass, field
 
 from mcpyard.gateway.wire import HttpError
 
-_LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 _BOM = b"\xef\xbb\xbf"
 
 
@@ -48,31 +46,34 @@ class EventParser:
 
     def feed(self, piece: bytes) -> list[ServerSentEvent]:
         """Take the stream's next bytes, and return the events that they complete."""
-        position = 0
-        if self._after_cr and piece.startswith(b"\n"):
-            position = 1  # The second half of a CRLF that was cut in two.
+        if self._after_cr:
+            piece = piece.removeprefix(b"\n")  # The second half of a CRLF that was cut in two.
         self._after_cr = piece.endswith(b"\r")
 
+        lines = piece.splitlines()  # For bytes, that knows only CR, LF and CRLF.
+        unfinished = b""
+        if lines and not piece.endswith((b"\r", b"\n")):
+            unfinished = lines.pop()
+        if lines:
+            lines[0] = self._end_line(lines[0])
+        self._line += unfinished
+
         events = []
-        while match := _LINE.match(piece, position):
-            position = match.end()
-            self._extend_line(match[0].rstrip(b"\r\n"))
-            if line := self._end_line():
+        for line in lines:
+            if line:
                 self._add_to_event(line)
             else:
                 events.append(self._end_event())
-
-        self._extend_line(piece[position:])
+        self._check_size(self._event_bytes + len(self._line))
         return events
 
-    def _extend_line(self, part: bytes) -> None:
-        self._line += part
-        self._event_bytes += len(part)
-        if self._event_bytes > self._max_event_bytes:
+    def _check_size(self, event_bytes: int) -> None:
+        if event_bytes > self._max_event_bytes:
             raise HttpError(502, f"An event is larger than {self._max_event_bytes} bytes.")
 
-    def _end_line(self) -> bytes:
-        line = bytes(self._line)
+    def _end_line(self, last_part: bytes) -> bytes:
+        """Return the whole of a line that earlier pieces may have begun."""
+        line = bytes(self._line) + last_part
         self._line.clear()
         if self._is_first_line:
             self._is_first_line = False
@@ -80,6 +81,7 @@ class EventParser:
         return line
 
     def _add_to_event(self, line: bytes) -> None:
+        self._event_bytes += len(line)
         name, _, value = line.partition(b":")
         if name == b"data":
             self._event.data_lines.append(value.removeprefix(b" "))
@@ -87,6 +89,7 @@ class EventParser:
             self._event.other_lines.append(line)
 
     def _end_event(self) -> ServerSentEvent:
+        self._check_size(self._event_bytes)
         event = self._event
         self._event = ServerSentEvent()
         self._event_bytes = 0

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel, Field
 
 from mcpyard.gateway.relay.openai_usage import OpenAiUsage
 from mcpyard.gateway.relay.wire_format import (
@@ -62,9 +62,6 @@ class _ChatRequest(BaseModel):
     tools: list[Json] | None = None
 
 
-_CHUNKS = TypeAdapter(list[_Chunk])
-
-
 class ChatCompletions:
     """The `WireFormat` of POST /v1/chat/completions."""
 
@@ -91,23 +88,26 @@ class ChatCompletions:
         return Prompt("\n\n".join(instructions), parsed.tools or [], results)
 
     def join_stream(self, events: list[Json]) -> Json:
-        chunks = _CHUNKS.validate_python(events)
         whole: Json = {}
-        choices = []
-        for chunk in chunks:
+        ending: Json = {}
+        message = _StreamedMessage()
+        # One chunk at a time. Thousands of models at once would set off full garbage collections.
+        for chunk in map(_Chunk.model_validate, events):
             if chunk.model:
                 whole["model"] = chunk.model
             if chunk.usage:
                 whole["usage"] = chunk.usage
-            # Only the first of several choices is recorded.
-            choices += [choice for choice in chunk.choices or () if not choice.index]
+            for choice in chunk.choices or ():
+                if choice.index:  # Only the first of several choices is recorded.
+                    continue
+                if choice.delta:
+                    message.add(choice.delta)
+                if choice.finish_reason or choice.error:
+                    ending = choice.model_dump(exclude={"delta"})
 
-        endings = [choice for choice in choices if choice.finish_reason or choice.error]
-        if not endings and END_OF_STREAM not in events:
+        if not ending and END_OF_STREAM not in events:
             raise ValueError("the stream ends early")
-        ending = endings[-1].model_dump(exclude={"delta"}) if endings else {}
-        message = _join_deltas([choice.delta for choice in choices if choice.delta])
-        return whole | {"choices": [ending | {"message": message}]}
+        return whole | {"choices": [ending | {"message": message.joined()}]}
 
     def read_answer(self, body: Json, position: int) -> ModelAnswer:
         completion = _Completion.model_validate(body)
@@ -153,28 +153,35 @@ def _read_message(said: _AssistantMessage, message: Message, position: int) -> M
     return ModelAnswer(message, extra)
 
 
-def _join_deltas(deltas: list[_AssistantMessage]) -> Json:
-    """Return as much of a streamed message as the record needs."""
-    message: Json = {"refusal": "".join(delta.refusal or "" for delta in deltas)}
-    extras = [delta.model_extra for delta in deltas if delta.model_extra]
-    for key in ("reasoning_content", "reasoning"):
-        message[key] = "".join(str(extra.get(key) or "") for extra in extras)
+class _StreamedMessage:
+    """Gathers as much of a message's deltas as the record needs."""
 
-    parts: list[Json] = []
-    pieces_by_call: dict[Any, list[_ToolCall]] = {}
-    for delta in deltas:
+    def __init__(self) -> None:
+        self._texts: dict[str, list[str]] = {"refusal": [], "reasoning_content": [], "reasoning": []}
+        self._parts: list[Json] = []
+        self._pieces_by_call: dict[Any, list[_ToolCall]] = {}
+
+    def add(self, delta: _AssistantMessage) -> None:
+        if delta.refusal:
+            self._texts["refusal"].append(delta.refusal)
+        for key, value in (delta.model_extra or {}).items():
+            if value and key in self._texts:
+                self._texts[key].append(str(value))
+
         if isinstance(delta.content, list):
-            parts += delta.content
+            self._parts += delta.content
         elif delta.content:
-            parts.append({"type": "text", "text": delta.content})
+            self._parts.append({"type": "text", "text": delta.content})
         for piece in delta.tool_calls or ():
             # Gemini sends whole calls with no index.
             call_key = piece.id if piece.index is None else piece.index
-            pieces_by_call.setdefault(call_key, []).append(piece)
+            self._pieces_by_call.setdefault(call_key, []).append(piece)
 
-    message["content"] = parts or None
-    message["tool_calls"] = [_join_call(pieces) for pieces in pieces_by_call.values()]
-    return message
+    def joined(self) -> Json:
+        message: Json = {key: "".join(texts) for key, texts in self._texts.items()}
+        message["content"] = self._parts or None
+        message["tool_calls"] = [_join_call(pieces) for pieces in self._pieces_by_call.values()]
+        return message
 
 
 def _join_call(pieces: list[_ToolCall]) -> Json:

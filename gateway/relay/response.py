@@ -1,6 +1,7 @@
 """Read a service's response as an answer or a refusal. Only statuses and codes count, and never wording."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from mcpyard.results import Message
 _TRANSIENT_STATUSES = (408, 409, 429)
 _OUT_OF_MONEY = {"insufficient_quota", "billing_error"}
 _RATE_LIMITED = {"rate_limit_exceeded", "rate_limit_error"}
+_PIECE_BYTES = 2**13
 
 
 @dataclass(frozen=True)
@@ -80,16 +82,21 @@ def _is_stream(http: WholeResponse) -> bool:
     return http.content_type.lower().startswith("text/event-stream")
 
 
-def _events(http: WholeResponse) -> list[ServerSentEvent]:
-    return EventParser(len(http.body)).feed(http.body + b"\n\n")  # Some services don't end the last event.
+def _events(http: WholeResponse) -> Iterator[ServerSentEvent]:
+    """Yield a stream's events. Only a few exist at a time, which spares the garbage collector."""
+    parser = EventParser(len(http.body))
+    stream = http.body + b"\n\n"  # Some services don't end the last event.
+    for start in range(0, len(stream), _PIECE_BYTES):
+        yield from parser.feed(stream[start : start + _PIECE_BYTES])
 
 
 def _event_value(event: ServerSentEvent) -> Json:
-    if not event.data:  # A comment, which keeps the connection alive.
+    data = event.data
+    if not data:  # A comment, which keeps the connection alive.
         return {}
-    if event.data.strip() == b"[DONE]":
+    if data.strip() == b"[DONE]":
         return END_OF_STREAM
-    return parse_object(event.data)
+    return parse_object(data)
 
 
 def _whole_body(wire_format: WireFormat, http: WholeResponse) -> Json:
