@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import uuid
 from dataclasses import dataclass, field
 from typing import Any
@@ -98,7 +99,7 @@ class AgentServer:
         except (ValueError, RecursionError):
             return _json(jsonrpc.response(None, jsonrpc.error(jsonrpc.PARSE_ERROR, "Parse error")))
 
-        request_id = message.get("id") if isinstance(message, dict) else None
+        request_id = _request_id(message)
         try:
             result = await self._dispatch(message)
         except A2aError as error:
@@ -181,6 +182,16 @@ class AgentServer:
         except ScriptError as error:
             task.text = str(error)
             task.state = "failed"
+
+
+def _request_id(message: Any) -> str | float | None:
+    """Return a request's id, or None if it has none that JSON-RPC allows."""
+    match message:
+        case {"id": str() | int() as request_id}:
+            return request_id
+        case {"id": float(number)} if math.isfinite(number):
+            return number
+    return None
 
 
 def _json(value: Any, status: int = 200) -> Response:

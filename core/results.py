@@ -23,6 +23,7 @@ Status = Literal["passed", "failed", "error"]
 Ending = Literal[
     "replied", "crashed", "timed_out", "out_of_calls", "out_of_turns", "out_of_tokens", "flooded", "stopped"
 ]
+SavedCount = Annotated[int, Field(gt=-(2**48), lt=2**48)]  # Only a damaged file has more tokens.
 
 PROMPT_CUT = (
     "The model's service seems to have cut the prompt: it counted no more tokens for a longer conversation. "
@@ -49,15 +50,15 @@ class Message:
     text: str = ""
     reasoning: str = ""
     requests: list[ToolRequest] = field(default_factory=list)
-    input_tokens: int | None = None
+    input_tokens: SavedCount | None = None
     """All that the model read, from the service's cache or not."""
-    output_tokens: int | None = None
+    output_tokens: SavedCount | None = None
     """All that the model wrote, with its reasoning."""
     cut_short: bool = False
     """Whether it ran into the limit on tokens."""
-    cached_tokens: int = 0
-    cache_write_tokens: int = 0
-    reasoning_tokens: int = 0
+    cached_tokens: SavedCount = 0
+    cache_write_tokens: SavedCount = 0
+    reasoning_tokens: SavedCount = 0
     model: str = ""
     calls_before: int = 0
     """How many calls the gateway had seen when this answer came."""
@@ -112,7 +113,7 @@ class Result(BaseModel):
     seed_hash: str | None = None
     mcpyard_version: str = __version__
     started: datetime = Field(default_factory=lambda: datetime.now(UTC))
-    seconds: float = 0.0
+    seconds: float = Field(default=0.0, gt=-1e12, lt=1e12)
     checks: list[Check] = Field(default_factory=list)
     score_checks: list[Check] = Field(default_factory=list)
     judgements: list[Judgement] = Field(default_factory=list)
@@ -127,7 +128,7 @@ class Result(BaseModel):
     tool_definitions: list[dict[str, Any]] = Field(default_factory=list)
     """The tools that a model was offered."""
     messages: list[Message] = Field(default_factory=list)
-    repeated_tokens: dict[str, int] | None = None
+    repeated_tokens: dict[str, SavedCount] | None = None
     """What it cost on top of `tokens` to retry requests, and to find whose fault a failure was."""
     service_refusal: str = ""
     """The words of a model's service that worked, but kept refusing this conversation."""

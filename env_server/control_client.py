@@ -133,7 +133,7 @@ class ControlClient:
             match _parse(line):
                 case {"notice": dict(notice)}:
                     self._publish(notice)
-                case dict({"id": int(number)}) as reply if number in self._unanswered:
+                case dict({"id": int(number)}) as reply if number in self._unanswered and _has_outcome(reply):
                     self._answer(number, reply)
                 case _ if line.endswith(b"\n"):  # Otherwise the program died in the middle of a line.
                     self._stray_line = line
@@ -173,6 +173,10 @@ class ControlClient:
 
 def _encode(request: dict[str, Any]) -> bytes:
     return json.dumps(request).encode() + b"\n"
+
+
+def _has_outcome(reply: dict[str, Any]) -> bool:
+    return "ok" in reply or "error" in reply
 
 
 def _parse(line: bytes) -> Any:

@@ -7,7 +7,6 @@ from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError, validators  # type: ignore[import-untyped]
 from referencing import Registry
-from referencing.exceptions import Unresolvable
 
 from mcpyard.interop.json_diff import show
 from mcpyard.interop.steps import CallStep
@@ -34,7 +33,7 @@ def check_offered_schema(step: CallStep, list_line: Json) -> Iterator[str]:
                 yield f"{subject} allows the invalid {show(arguments)}: {show(offered)}."
     except re.error:
         return  # Python can't read a pattern such as \p{L}, which says nothing about the client.
-    except (SchemaError, Unresolvable, RecursionError):
+    except Exception:  # jsonschema may raise anything, such as for a `$ref` to what is no schema.
         yield f"{subject} is no valid schema: {show(offered)}."
 
 

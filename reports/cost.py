@@ -27,8 +27,8 @@ class ModelPrice(StrictModel):
 
     def of(self, tokens: dict[str, int]) -> float:
         """Return the cost of counts like `Result.tokens`, whose `input` includes the cache's tokens."""
-        cost = tokens["output"] * self.output
-        other_input = tokens["input"]
+        cost = tokens.get("output", 0) * self.output
+        other_input = tokens.get("input", 0)
         for kind, price in (("cached", self.cached), ("cache_write", self.cache_write)):
             if price is not None:
                 cost += tokens.get(kind, 0) * price

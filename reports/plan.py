@@ -2,6 +2,7 @@
 
 import platform
 import secrets
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -108,6 +109,11 @@ class Plan(BaseModel):
             for task in self.tasks:
                 if (task, attempt) not in saved:
                     yield task, attempt
+
+    def count_lacking(self, done: Sequence[Summary]) -> Counter[str]:
+        """Return how many episodes of each task have not run, however many attempts are planned."""
+        planned = Counter(dict.fromkeys(self.tasks, self.attempts))
+        return planned - Counter(row.task for row in done if 1 <= row.attempt <= self.attempts)
 
     def differences(self, new: Self, inputs: RunInputs, done: Sequence[Summary]) -> Iterator[str]:
         """Yield each reason why the new plan can't continue this one."""

@@ -42,7 +42,7 @@ class RunReport:
             agent = rows[0].agent if rows else ""
             return cls(folder.path, agent, None, Counter(), rows, statistics(rows), cost=cost)
 
-        unrun = Counter(task for task, _ in plan.lacks(rows))
+        unrun = plan.count_lacking(rows)
         numbers = statistics(rows, unrun, plan.families)
         return cls(
             folder.path, plan.agent, plan.started, unrun, rows, numbers, plan.suites, plan.families, cost

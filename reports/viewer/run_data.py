@@ -10,6 +10,9 @@ from mcpyard.reports.run_report import RunReport
 from mcpyard.reports.viewer.causes import Cause, causes_of
 from mcpyard.reports.viewer.values import Json
 
+MAX_PENDING_ATTEMPTS = 10_000
+"""For each task. A run that is meant to be stopped by hand may plan billions."""
+
 
 def runs_data(runs: Sequence[RunReport]) -> Json:
     """Return each run's figures and grid, their causes of failure, and how two compare."""
@@ -51,7 +54,7 @@ def _tasks(run: RunReport, causes: list[Cause]) -> Iterator[Json]:
     for name in sorted({*saved, *run.unrun}):
         episodes = saved.get(name, {})
         unsaved_attempts = (attempt for attempt in count(1) if attempt not in episodes)
-        for attempt in list(islice(unsaved_attempts, run.unrun[name])):
+        for attempt in list(islice(unsaved_attempts, min(run.unrun[name], MAX_PENDING_ATTEMPTS))):
             episodes[attempt] = {"attempt": attempt, "status": "pending"}
 
         tally = run.statistics.tasks.get(name)

@@ -42,7 +42,9 @@ async def test_output_before_the_channel_starts_is_skipped(printed):
     assert await ask(FakeChannel(printed + READY + b'\n{"id": 1, "ok": 2}\n')) == 2
 
 
-@pytest.mark.parametrize("stray", [b"hello", b"42", b"{}", b'{"id": 7}', b"[" * 5000], ids=range(5))
+@pytest.mark.parametrize(
+    "stray", [b"hello", b"42", b"{}", b'{"id": 7}', b'{"id": 1}', b"[" * 5000], ids=range(6)
+)
 async def test_a_later_stray_line_stops_the_program_with_an_error(stray):
     channel = FakeChannel(READY + stray + b'\n{"id": 1, "ok": 2}\n')
     with pytest.raises(YardError, match="wrote a line that is no reply"):

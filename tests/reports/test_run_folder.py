@@ -80,6 +80,8 @@ def test_saved_results_reach_the_index_in_batches_and_when_it_closes(format_1, m
         ('"format": 1', '"format": 2', "Upgrade"),
         ("}", "", "is damaged"),
         ('"score": 1', '"score": 7', "is damaged: score"),
+        ('"seconds":', '"seconds": NaN, "was":', "is damaged: seconds"),
+        ('"messages": [', f'"messages": [{{"input_tokens": {2**63}}},', "is damaged: messages"),
         ('"demo"', '"../x"', "belongs elsewhere"),
     ],
 )
