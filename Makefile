@@ -44,10 +44,9 @@ bench: install extras $(BENCH_PEERS:%=.peers/%/.installed)
 	rm -r $(@D)/source $(@D)/source.tar
 	@touch $@
 
-fuzz: install
+fuzz: install extras
 	$(BIN)/pip install --quiet atheris
-	for target in http_request http_response events tunnel task csv_seed schema; do \
-	    $(BIN)/python tests/helpers/fuzz.py $$target || exit; done
+	$(BIN)/python tests/helpers/fuzz.py $(ARGS)
 
 # Other projects' software that tests run against, each in a virtual environment of its own.
 # To move one on, edit its file, empty its constraints and run `make constraints`.
