@@ -84,6 +84,8 @@ async def _run_model(runner: MessageStream, request: dict[str, Any]) -> None:
 
 
 async def _serve(socket: str) -> None:
+    # The first client imports its transport. That is better done now, while the environment starts too.
+    await http_client().aclose()
     server = await asyncio.start_unix_server(_serve_episodes, socket, backlog=2048)
     print("ready", flush=True)
     await server.serve_forever()

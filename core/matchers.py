@@ -123,8 +123,7 @@ def _is_empty_range(low: Any, high: Any) -> bool:
 
 
 _KEYS = tuple(Matcher.model_fields)
-Matcher.model_rebuild()
-_LIST: TypeAdapter[list[Expected]] = TypeAdapter(list[Expected])
+_LIST: TypeAdapter[list[Expected]] = TypeAdapter(list[Expected], config={"defer_build": True})
 
 
 def matchers_in(expected: Any, where: Where = ()) -> Iterator[tuple[Where, Matcher]]:

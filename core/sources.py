@@ -219,7 +219,8 @@ def _parse_member(value: Any) -> SourceMember:
 _MEMBERS: TypeAdapter[list[SourceMember]] = TypeAdapter(
     Annotated[
         list[Annotated[SourceMember, BeforeValidator(_parse_member)]], Field(min_length=1, max_length=16)
-    ]
+    ],
+    config={"defer_build": True},
 )
 
 
