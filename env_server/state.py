@@ -111,12 +111,10 @@ class State:
         """Return the rows of a SELECT on the state as it is now, or why there are none."""
         store = self._store
         timer = Timer(self._limits.check_seconds, "the check")
-
-        def read() -> list[Row]:
-            return select(store.db, sql, MAX_QUERY_ROWS + 1, may_cache=True)
-
         try:
-            rows, _ = store.transact(read, read_only=True, timer=timer)
+            rows, _ = store.transact(
+                lambda: select(store.db, sql, MAX_QUERY_ROWS + 1, may_cache=True), read_only=True, timer=timer
+            )
         except (ToolError, TooSlow) as error:
             return Finding(crash=str(error))
         if len(rows) > MAX_QUERY_ROWS:
