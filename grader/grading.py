@@ -79,7 +79,7 @@ def _check_for_named_score(expectation: Expectation, changes: Sequence[Change], 
 
 
 def total_score(checks: list[Check], partial_credit: bool) -> float:
-    """Return the score that some checks come to."""
+    """Return the score that some checks come to. Unlike `sum`, `fsum` rounds alike on every Python."""
     failed = [check for check in checks if not check.passed]
     if not failed:
         return 1.0
@@ -88,7 +88,6 @@ def total_score(checks: list[Check], partial_credit: bool) -> float:
     if not partial_credit or failed_a_required_check:
         return 0.0
 
-    # `sum` rounds in one way up to Python 3.11, and in another from 3.12.
     earned = math.fsum(check.weight for check in checks if check.passed)
     return earned / math.fsum(check.weight for check in checks)
 
