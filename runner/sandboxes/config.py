@@ -116,6 +116,7 @@ def load_config() -> Config:
         return config
 
     wheels = (file.parent / os.path.expanduser(config.images.wheels)).absolute()  # noqa: PTH111
-    if not any(wheels.glob("*.whl")):
+    # pathlib would raise for a path that is too long, or in a folder that can't be read.
+    if not os.path.isdir(wheels) or not any(wheels.glob("*.whl")):  # noqa: PTH112
         raise document.error([Mistake(("images", "wheels"), f"{wheels} holds no wheels.", "Check the path.")])
     return config.model_copy(update={"images": Images(base=config.images.base, wheels=wheels)})

@@ -32,6 +32,7 @@ def test_a_damaged_sample_is_read_or_refused(name, random, edits):
         ("files.run_folder", '"attempts": 2', f'"attempts": {10**19}'),
         ("files.run_folder", '"attempts": 2', f'"attempts": {10**400}'),
         ("files.run_folder", '{"input": 1, "output": 1}', "{}"),
+        ("files.config", "[command]", f'[images]\nwheels = "{"a" * 300}"\n[command]'),
         ("peers.a2a_client", '"id": 1', '"id": NaN'),
         ("peers.driver_report", "1.5", "NaN"),
         ("peers.driver_report", "#/$defs/s", "#/$id"),
