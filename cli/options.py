@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import asyncio
+import os
 import resource
 import signal
 from argparse import ArgumentParser, ArgumentTypeError
@@ -68,6 +69,18 @@ def run_async(
             return runner.run(stoppable())
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
+
+
+def new_uvloop() -> asyncio.AbstractEventLoop:
+    """Return a faster event loop, for a command whose work repays the import."""
+    import uvloop
+
+    # Unlike asyncio, uvloop would let a sandbox inherit the files that our own parent left open.
+    for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
+        if descriptor > 2:
+            with suppress(OSError):  # The listing's own descriptor is closed by now.
+                os.set_inheritable(descriptor, False)
+    return uvloop.new_event_loop()
 
 
 def _allow_enough_open_files() -> None:

@@ -9,7 +9,7 @@ from mcpyard.calls import Call
 from mcpyard.cli import serve_openenv
 from mcpyard.cli.benchmark_options import add_benchmark, task_arguments
 from mcpyard.cli.display import Display, exit_status
-from mcpyard.cli.options import add_json, run_async
+from mcpyard.cli.options import add_json, new_uvloop, run_async
 from mcpyard.cli.sandbox_options import add_sandbox, sandbox_choice
 from mcpyard.errors import InputError, Problem
 from mcpyard.interop.extra_faults import parse_fault
@@ -64,7 +64,7 @@ def main(options: Namespace) -> int:
         return _serve_scenario(options.scenario, settings, display)
 
     tasks = load_tasks(task_arguments(options))
-    results = run_async(serve_tasks(tasks, settings, _ServePrinter(display)))
+    results = run_async(serve_tasks(tasks, settings, _ServePrinter(display)), new_uvloop)
     return exit_status(result.status for result in results)
 
 

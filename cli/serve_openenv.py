@@ -10,7 +10,7 @@ from mcpyard.access import SECRET_VARIABLE
 from mcpyard.bridges.openenv.limits import IDLE_SECONDS, MAX_SESSIONS, SessionLimits
 from mcpyard.cli.benchmark_options import task_arguments
 from mcpyard.cli.display import Display
-from mcpyard.cli.options import positive, run_async
+from mcpyard.cli.options import new_uvloop, positive, run_async
 from mcpyard.cli.sandbox_options import sandbox_choice
 from mcpyard.errors import InputError, Problem
 from mcpyard.task_set import TaskSet
@@ -41,10 +41,8 @@ def refuse_its_options(options: Namespace) -> None:
 
 
 def main(options: Namespace) -> int:
-    import uvloop  # Here, like the server, so that a plain `serve` pays for neither.
-
     with suppress(KeyboardInterrupt):
-        run_async(_serve(options), uvloop.new_event_loop)
+        run_async(_serve(options), new_uvloop)
     return 0
 
 

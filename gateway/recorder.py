@@ -16,7 +16,7 @@ from mcpyard.errors import YardError
 from mcpyard.faults import Fault
 from mcpyard.interfaces import FinalState
 
-BATCH_SECONDS = 0.05
+BATCH_SECONDS = 0.2
 """Calls that end within this time share one question to the environment, which costs as much as a call."""
 METERED_BATCH_SECONDS = 5.0
 """The same, where a question counts against a rate limit. A short episode then needs none."""

@@ -5,6 +5,7 @@ The guest then relays nothing. Without this, a job of many tool calls takes abou
 
 import asyncio
 import itertools
+import os
 import socket
 
 from mcpyard.streams import ConnectionHandler
@@ -63,4 +64,5 @@ class FdPassing:
             raise ConnectionError("the sandbox passed no connection") from None
         if not descriptors:
             raise ConnectionError("the runner has no file descriptor left for a connection")
+        os.set_inheritable(descriptors[0], False)  # Or uvloop would hand it to the next sandbox.
         self._received[label] = socket.socket(fileno=descriptors[0])

@@ -6,8 +6,8 @@ import signal
 import site
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any, NamedTuple, Self
 
 from mcpyard.errors import YardError
@@ -112,9 +112,34 @@ async def start_guest(argv: Sequence[str], env: Mapping[str, str], pass_fds: Seq
 
     It gets a session of its own, so that Ctrl-C reaches only the runner, which then stops things in order.
     """
-    return await asyncio.create_subprocess_exec(
-        *argv, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE, pass_fds=pass_fds, start_new_session=True
-    )
+    # The sandbox's programs inherit this one. uvloop's `PIPE` is a socket, which /dev/stderr can't open.
+    async with _pipe() as (log, log_end):
+        process = await asyncio.create_subprocess_exec(
+            *argv, env=env, stdin=PIPE, stdout=PIPE, stderr=log_end, pass_fds=pass_fds, start_new_session=True
+        )
+    process.stderr = log
+    return process
+
+
+class _PipeProtocol(asyncio.StreamReaderProtocol):
+    """Has the pipe closed at its end. uvloop would keep it half open, as it does a socket."""
+
+    def eof_received(self) -> bool:
+        super().eof_received()
+        return False
+
+
+@asynccontextmanager
+async def _pipe() -> AsyncIterator[tuple[asyncio.StreamReader, int]]:
+    """Give a new pipe's reader, and its other end for a child. Our copy of that closes with the context."""
+    read_end, write_end = os.pipe()
+    try:
+        reader = asyncio.StreamReader()
+        protocol = _PipeProtocol(reader)
+        await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, os.fdopen(read_end, "rb"))
+        yield reader, write_end
+    finally:
+        os.close(write_end)
 
 
 async def start_local_guest(
