@@ -2,6 +2,7 @@
 
 import uuid
 from datetime import datetime
+from itertools import repeat
 from random import Random
 from typing import Any
 
@@ -51,7 +52,8 @@ class Context:
             return []
         # The columns' names can be read only while the query is still running.
         names = [name for name, _ in cursor.get_description()]
-        return [dict(zip(names, values, strict=False)) for values in (first, *cursor)]
+        pairs_by_row = map(zip, repeat(names), [first, *cursor])
+        return list(map(dict, pairs_by_row))  # A comprehension would take nearly twice as long.
 
     def row(self, sql: str, *parameters: Any) -> Row | None:
         """Return the first row of a query, or None."""

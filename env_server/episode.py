@@ -49,7 +49,7 @@ class Episode:
         self.calls: list[Call] = []
         self.rules = CallRules(self.task.limits, self.task.tools)
         self._template = task_template(self.task)
-        self._state = self._template.state.fork()
+        self._state = self._template.state.restarted()
         if self.task.is_conversation:
             self._progress = Progress()
             self.dialogue.open()
@@ -280,7 +280,7 @@ class Episode:
         vars(self).update(saved)
         self.task = saved["task"].load()
         self._template = task_template(self.task)
-        self._state = self._template.state.fork()
+        self._state = self._template.state.restarted()
 
         snapshot = saved["_state"]
         if snapshot.seed_fingerprint != self._state.seed_fingerprint:

@@ -30,7 +30,7 @@ class Template:
     """What all the episodes of a task share."""
 
     state: State
-    """The state at the start. It is only ever forked."""
+    """The state at the start. It never changes."""
     tools_json: str
     """The tools that the task allows. Parsing JSON is the quickest way to a private copy."""
     checks_work: bool | None = None

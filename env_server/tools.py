@@ -17,6 +17,7 @@ from mcpyard.user_code import without_package_names
 KEY_ARGUMENT = "idempotency_key"
 MAX_DEPTH = 32
 _MAX_ERRORS_SHOWN = 10
+_CONTAINERS = (dict, list, tuple, set, frozenset, deque)
 
 _IdempotencyKey = Annotated[
     str,
@@ -166,7 +167,7 @@ def _schema(adapter: TypeAdapter[Any], mode: Any) -> dict[str, Any]:
 def _check_storable(value: Any, depth: int) -> None:
     """Refuse what JSON can say but SQLite would mangle."""
     if isinstance(value, str):
-        if "\0" in value or _has_lone_surrogate(value):
+        if "\0" in value or (not value.isascii() and _has_lone_surrogate(value)):
             raise ToolError("Text may not hold NUL or a lone surrogate.")
     elif isinstance(value, int):
         if not -(2**63) <= value < 2**63:
@@ -174,7 +175,7 @@ def _check_storable(value: Any, depth: int) -> None:
     elif isinstance(value, float):
         if not math.isfinite(value):
             raise ToolError("A number must be finite.")
-    elif isinstance(value, (dict, list, tuple, set, frozenset, deque)):
+    elif isinstance(value, _CONTAINERS):
         if depth >= MAX_DEPTH:
             raise ToolError(f"Arguments may nest at most {MAX_DEPTH} deep.")
         for inner in value:
@@ -193,6 +194,4 @@ def _check_storable(value: Any, depth: int) -> None:
 
 
 def _has_lone_surrogate(text: str) -> bool:
-    if text.isascii():
-        return False
     return text.encode(errors="replace").decode() != text
