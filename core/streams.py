@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 
 class Writer(Protocol):
@@ -31,3 +31,5 @@ class Endpoint:
     """How long the end of an episode waits for calls in flight. It is infinite if every call ends."""
     is_metered: bool = False
     """Whether each message to the environment counts against a service's rate limit."""
+    spare_connections: list[Any] | None = None
+    """If the server holds many episodes, where the gateway keeps the connections that earlier ones left."""

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from mcpyard.env_server.control_client import ControlClient, ProcessLost
 from mcpyard.errors import Interruption
-from mcpyard.gateway.pool import Pool, SharedEndpoint
 from mcpyard.sandboxing import Sandbox
 from mcpyard.streams import Endpoint
 
@@ -30,17 +29,17 @@ class WorkerChannel:
         self._control = control
         self._journals: dict[str, list[Operation]] = {}
         self._last_owner: str | None = None
-        self._connections = Pool(partial(self.sandbox.dial, SOCKET))
+        self._spare_connections: list[Any] = []
         control.subscribe(self._note)
 
     def endpoint(self, token: str) -> Endpoint:
         """Return where an episode's tools are. Time limits make sure that every call there ends."""
-        return SharedEndpoint(
-            self._connections.dial,
+        return Endpoint(
+            partial(self.sandbox.dial, SOCKET),
             f"/{token}/mcp",
             patience=math.inf,
             is_metered=self.sandbox.is_metered,
-            spares=self._connections,
+            spare_connections=self._spare_connections,
         )
 
     async def ask(self, operation: str, owner: str, **arguments: Any) -> Any:

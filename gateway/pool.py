@@ -3,7 +3,6 @@
 import json
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from mcpyard.gateway.wire import ClientConnection, Headers, HttpResponse
@@ -15,11 +14,13 @@ MAX_IDLE = 256
 class Pool:
     """Sends requests to one server, each on an idle connection or else on a new one.
 
-    With `spares`, it takes its new connections from that pool, and leaves them there when it closes.
+    With `spares`, it takes connections from that list before it dials, and leaves them there when it closes.
     """
 
-    def __init__(self, dial: Dial, host: str = "localhost", spares: "Pool | None" = None) -> None:
-        self.dial = dial
+    def __init__(
+        self, dial: Dial, host: str = "localhost", spares: list[ClientConnection] | None = None
+    ) -> None:
+        self._dial = dial
         self._host = host
         self._spares = spares
         self._has_only_succeeded = True
@@ -37,7 +38,7 @@ class Pool:
                 self._has_only_succeeded = False
             yield response
         finally:
-            self._give_back(connection)
+            _keep(connection, self._idle)
 
     async def post_json(
         self, path: str, value: Any, limit: int = 2**28, headers: Sequence[tuple[str, str]] = ()
@@ -52,38 +53,30 @@ class Pool:
             connection = self._idle.pop()
             # After any other answer, the server may yet fail and hang up. No other episode may meet that.
             if self._spares is not None and self._has_only_succeeded:
-                self._spares._give_back(connection)
+                _keep(connection, self._spares)
             else:
                 connection.close()
 
     async def _take(self) -> ClientConnection:
-        while self._idle:
-            connection = self._idle.pop()
-            if connection.is_reusable:
-                return connection
-            connection.close()
+        for idle in (self._idle, self._spares):
+            while idle:
+                connection = idle.pop()
+                if connection.is_reusable:
+                    return connection
+                connection.close()
 
-        if self._spares is not None:
-            return await self._spares._take()
-        reader, writer = await self.dial()
+        reader, writer = await self._dial()
         return ClientConnection(reader, writer)
-
-    def _give_back(self, connection: ClientConnection) -> None:
-        if connection.is_reusable and len(self._idle) < MAX_IDLE:
-            self._idle.append(connection)
-        else:
-            connection.close()
-
-
-@dataclass(frozen=True, kw_only=True)
-class SharedEndpoint(Endpoint):
-    """An episode's endpoint on a server that holds many episodes, which pass their connections on."""
-
-    spares: Pool
 
 
 def pool_for(endpoint: Endpoint) -> Pool:
     """Return a pool for one episode's requests."""
-    if isinstance(endpoint, SharedEndpoint):
-        return Pool(endpoint.dial, spares=endpoint.spares)
-    return Pool(endpoint.dial)
+    return Pool(endpoint.dial, spares=endpoint.spare_connections)
+
+
+def _keep(connection: ClientConnection, idle: list[ClientConnection]) -> None:
+    """Add a connection to some idle ones if it can be used again, and otherwise close it."""
+    if connection.is_reusable and len(idle) < MAX_IDLE:
+        idle.append(connection)
+    else:
+        connection.close()

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from mcpyard.gateway.pool import Pool, SharedEndpoint, pool_for
+from mcpyard.gateway.pool import pool_for
+from mcpyard.streams import Endpoint
 
 
 class FakeConnection:
@@ -34,7 +35,7 @@ def server():
         connections.append(FakeConnection())
         return connections[-1].reader, connections[-1]
 
-    return SimpleNamespace(connections=connections, endpoint=SharedEndpoint(dial, "/", spares=Pool(dial)))
+    return SimpleNamespace(connections=connections, endpoint=Endpoint(dial, "/", spare_connections=[]))
 
 
 async def episode(server, *statuses):
