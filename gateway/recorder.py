@@ -1,19 +1,16 @@
 """An episode's calls, each joined with its answer and with what it changed."""
 
 import asyncio
-import hashlib
 import time
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from pydantic_core import from_json, to_json
-
-from mcpyard.calls import MAX_KEPT_BYTES, MAX_KEPT_DEPTH, Call, Effect, Outcome
-from mcpyard.documents import nests_deeper
+from mcpyard.calls import MAX_KEPT_BYTES, Call, Effect, Outcome
 from mcpyard.errors import YardError
 from mcpyard.faults import Fault
+from mcpyard.gateway.storable import storable
 from mcpyard.interfaces import FinalState
 
 BATCH_SECONDS = 0.2
@@ -49,7 +46,7 @@ class Recorder:
         """Record the start of a call, and return the call."""
         number = len(self.calls) + 1
         started = round(time.monotonic() - self._opened, 6)
-        call = Call(number, tool[:MAX_TOOL_NAME_LENGTH], _storable(arguments), started)
+        call = Call(number, tool[:MAX_TOOL_NAME_LENGTH], storable(arguments), started)
         self.calls.append(call)
         return call
 
@@ -106,19 +103,17 @@ class Recorder:
         try:
             final = await finishing
             self.attach(final.effects)
-        except YardError:
+        finally:
             await self.flush()
-            raise
-        await self.flush()
         return final
 
     def _kept_result(self, call: Call, result: dict[str, Any]) -> Any:
         """Return a result as the record keeps it. A large one is kept only if it is evidence."""
-        kept = _storable(result, MAX_KEPT_BYTES)
+        kept = storable(result, MAX_KEPT_BYTES)
         if "$omitted" not in kept:
             return kept
 
-        answered = replace(call, result=_storable(result), outcome=_outcome(result))
+        answered = replace(call, result=storable(result), outcome=_outcome(result))
         if self._is_evidence([*self.calls[: call.number - 1], answered]):
             return answered.result
         return kept
@@ -148,17 +143,3 @@ def _outcome(result: dict[str, Any]) -> Outcome:
     if result.get("isError"):
         return "tool_error"
     return "ok"
-
-
-def _storable(value: Any, max_bytes: int | None = None) -> Any:
-    """Return a value as the record keeps it: as valid JSON, or as its hash if it is too large or deep."""
-    encoded = to_json(value, inf_nan_mode="strings")
-    is_too_large = max_bytes is not None and len(encoded) > max_bytes
-    # Counting brackets is much faster than walking the value, and nearly always settles it.
-    brackets = encoded.count(b"[") + encoded.count(b"{")
-    if is_too_large or (brackets > MAX_KEPT_DEPTH and nests_deeper(value, MAX_KEPT_DEPTH)):
-        return {"$omitted": {"bytes": len(encoded), "sha256": hashlib.sha256(encoded).hexdigest()}}
-
-    if b"NaN" in encoded or b"Infinity" in encoded:
-        return from_json(encoded)  # JSON has no such numbers, so they have become strings.
-    return value
