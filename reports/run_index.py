@@ -1,6 +1,7 @@
 """A run's index in SQLite: one row an episode. It is rebuilt from the episodes' files wherever it differs."""
 
 import json
+import threading
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -76,6 +77,7 @@ class RunIndex:
         self._path = path
         self._connection: apsw.Connection | None = None
         self._unwritten: dict[str, Summary] = {}
+        self._adding = threading.Lock()
 
     def read(self) -> dict[str, Summary]:
         """Return each row by its stamp, which names one version of one result's file."""
@@ -92,10 +94,14 @@ class RunIndex:
         return {}
 
     def add(self, stamp: str, row: Summary) -> None:
-        """Add a row, which is written with the next batch or when the index is closed."""
-        self._unwritten[stamp] = row
-        if len(self._unwritten) >= BATCH_ROWS:
-            self._flush()
+        """Add a row, which is written with the next batch or when the index is closed.
+
+        Several threads may add rows at once.
+        """
+        with self._adding:
+            self._unwritten[stamp] = row
+            if len(self._unwritten) >= BATCH_ROWS:
+                self._flush()
 
     def write(self, rows: dict[str, Summary], drop: Iterable[str] = ()) -> None:
         """Add rows by their stamps, and delete those whose stamps are in `drop`."""

@@ -16,6 +16,7 @@ from mcpyard.files import RUNS
 from mcpyard.interfaces import Agent
 from mcpyard.reports.job_observer import JobObserver
 from mcpyard.reports.plan import Plan, open_run
+from mcpyard.reports.result_saver import ResultSaver
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.results import Result
 from mcpyard.runner.episode import run_unchecked
@@ -113,6 +114,7 @@ class Job:
     ) -> None:
         """Run and save each attempt in the queue, `workers` at a time."""
         first_results: list[Result] = []
+        saver = ResultSaver(folder, self.observer.result)
 
         async def work() -> None:
             for entry, attempt in queue:
@@ -121,8 +123,7 @@ class Job:
                 result = await self._run_with_retries(entry, attempt, run_attempt, folder)
                 if not result.task_source:  # The task was made in Python.
                     result.task_source = folder.keep_task(made(entry))
-                folder.save(result)
-                self.observer.result(result)
+                await saver.save(result)
                 if len(first_results) < STOP_AFTER_SAME_ERRORS:
                     first_results.append(result)
 
@@ -133,6 +134,7 @@ class Job:
             for worker in running:
                 worker.cancel()
             await asyncio.gather(*running, return_exceptions=True)
+            saver.close()
         if _is_hopeless(first_results):
             self.observer.warn(
                 f"The first {STOP_AFTER_SAME_ERRORS} episodes ended in one error, so the job stopped. "
