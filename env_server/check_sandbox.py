@@ -31,10 +31,10 @@ class SandboxInspector:
     task: Task
     state: EpisodeState
 
-    async def lend_to(self, work: Callable[[Inspector], T], *, is_quick: bool) -> T:
-        """Do some work in a thread, so that the gateway goes on serving other episodes.
+    async def result_of(self, work: Callable[[Inspector], T], *, is_quick: bool) -> T:
+        """Call `work` with this inspector in a thread, so that the gateway goes on serving other episodes.
 
-        Work that `is_quick` must inspect nothing. It runs at once, since a thread would cost more than it.
+        Quick work is called on the event loop, to save the thread's cost. It must not use the inspector.
         """
         if is_quick:
             return work(self)

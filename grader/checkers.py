@@ -9,7 +9,9 @@ from mcpyard.task import Task
 from mcpyard.task_keys import TaskKeys
 from mcpyard.verdict import Evidence, Finding
 
-_FEW = 10
+_MAX_QUICK_ENTRIES = 10
+_MAX_QUICK_CHARACTERS = 5000
+"""A matcher reads about a million characters a second, so this much evidence takes it milliseconds."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +40,12 @@ def has_checkers(task: Task) -> bool:
 
 
 def is_quick_to_grade(task: Task, evidence: Evidence) -> bool:
-    """Return whether grading needs no inspector, and has only a few changes and calls to go through."""
+    """Return whether grading needs no inspector, and has little evidence to go through."""
     if has_checkers(task) or task.evidence or task.is_benchmark or task.is_conversation:
         return False
-    return len(evidence.changes) + len(evidence.calls) <= _FEW
+    if len(evidence.changes) + len(evidence.calls) > _MAX_QUICK_ENTRIES:
+        return False
+    return len(repr(evidence)) <= _MAX_QUICK_CHARACTERS  # One row or reply alone can hold a megabyte.
 
 
 def with_findings(task: Task, evidence: Evidence, inspector: Inspector) -> Evidence:

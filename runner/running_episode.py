@@ -275,7 +275,8 @@ class RunningEpisode:
         listed_tools = None
         if isinstance(self._tools, GatewayTools):
             final = await self.route.recorder.flush_with(self.state.finish())
-            listed_tools = None if self.knows_tools else self.route.has_listed_tools
+            if not self.knows_tools:
+                listed_tools = self.route.has_listed_tools
         else:
             final = await self.state.finish()
         if final.fatal_tool is not None:  # A reply would have raced with the agent's stop, so none counts.
@@ -290,7 +291,7 @@ class RunningEpisode:
     async def _inspect(self, work: Callable[[Inspector], T], *, is_quick: bool = False) -> T:
         if isinstance(self.state, InProcessState):
             return work(self.state.inspector)
-        return await SandboxInspector(self.run, self.task, self.state).lend_to(work, is_quick=is_quick)
+        return await SandboxInspector(self.run, self.task, self.state).result_of(work, is_quick=is_quick)
 
     async def _trace_solution(self) -> SolutionState:
         deployment = await self.run.deployment(self.task)

@@ -1,9 +1,13 @@
 """`runtime.episode(task)`, which must behave the same in this process and behind the gateway."""
 
+import threading
+
 import pytest
+from deployments import item_store, plain_runtime
 from mcp import Client
 
-from mcpyard import InputError, YardError, load_task
+from mcpyard import InputError, Task, YardError, load_task
+from mcpyard.grader.scoring import grade_episode
 from mcpyard.interfaces import AgentAnswer
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import Providers
@@ -25,6 +29,29 @@ async def test_an_episode_is_called_and_graded(runtime):
     assert (result.status, result.agent, result.attempt, result.ending) == ("passed", "me", 2, "replied")
     assert [call.outcome for call in result.calls] == ["tool_error", "ok", "ok", "ok"]
     assert [len(call.changes) for call in result.calls] == [0, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("reply", "is_on_the_loop"), [("42", True), ("1, " * 5000 + "42", False)], ids=["short", "long"]
+)
+async def test_a_long_reply_is_graded_off_the_loop_that_serves_other_episodes(
+    monkeypatch, reply, is_on_the_loop
+):
+    threads = []
+
+    def grade(*arguments, **keywords):
+        threads.append(threading.current_thread())
+        return grade_episode(*arguments, **keywords)
+
+    monkeypatch.setattr("mcpyard.runner.running_episode.grade_episode", grade)
+    task = Task(
+        prompt="Add a bolt.", environment="items", expect=[{"added": "items"}], reply=[{"number": 42}]
+    )
+    async with item_store() as store, plain_runtime() as run, run.episode(task, deployment=store) as episode:
+        await episode.call("items_add_item", {"item": "bolt"})
+        episode.record(task.prompt, AgentAnswer(reply))
+        assert (await episode.finish()).status == "passed"
+    assert [thread is threading.current_thread() for thread in threads] == [is_on_the_loop]
 
 
 async def test_the_call_rules_are_the_same_everywhere(runtime):
