@@ -52,15 +52,15 @@ class CheckPlan:
 
 
 async def check_side_by_side(
-    plan: CheckPlan, runtime: Runtime, jobs: int, on_report: Callable[[int, CheckReport], None]
+    plan: CheckPlan, runtime: Runtime | None, workers: int, on_report: Callable[[int, CheckReport], None]
 ) -> None:
     """Give `on_report` each task's index and report, as soon as that is ready.
 
-    This process is one of the `jobs`, because it has its environments ready while the workers start.
+    With a `runtime`, this process checks tasks too. It has its environments ready while the workers start.
     """
     pending = deque(range(len(plan.tasks)))
 
-    async def keep_this_process_busy() -> None:
+    async def keep_this_process_busy(runtime: Runtime) -> None:
         while pending:
             index = pending.popleft()
             on_report(index, await plan.check(runtime, index))
@@ -72,10 +72,12 @@ async def check_side_by_side(
                     index = pending.popleft()
                     on_report(index, await _report_from(worker, index, plan.tasks))
 
-    lanes = [asyncio.create_task(keep_this_process_busy())]
-    if jobs > 1:
+    lanes = []
+    if runtime is not None:
+        lanes.append(asyncio.create_task(keep_this_process_busy(runtime)))
+    if workers > 0:
         plan_message = _message(plan)
-        lanes += [asyncio.create_task(keep_one_worker_busy(plan_message)) for _ in range(jobs - 1)]
+        lanes += [asyncio.create_task(keep_one_worker_busy(plan_message)) for _ in range(workers)]
     try:
         for lane in asyncio.as_completed(lanes):
             await lane

@@ -56,10 +56,15 @@ async def check_tasks(
             on_report(reports[-1])
 
     on_progress(0, len(tasks))
-    jobs = min(jobs or default_jobs(tasks, sandbox), len(tasks))
+    job_count = min(jobs or default_jobs(tasks, sandbox), len(tasks))
     async with _prepared_runtime(tasks.representatives, sandbox, notify) as runtime:
         plan = CheckPlan(tasks, sandbox, await shared_reply_holes(runtime, tasks), every_write)
-        await check_side_by_side(plan, runtime, jobs, receive)
+        if jobs is None or job_count == 1:
+            await check_side_by_side(plan, runtime, job_count - 1, receive)
+            return reports
+
+    # With workers alone, a tool that kills its process costs only that task's report.
+    await check_side_by_side(plan, None, job_count, receive)
     return reports
 
 

@@ -46,13 +46,10 @@ def test_the_output_is_the_same_for_any_number_of_jobs():
 
 def test_a_tool_that_kills_its_worker_is_an_error_of_that_task_alone():
     fatal = [desk_task(name, "os._exit(7)") for name in ("first", "second")]
-    done = cli("check", "demo", *fatal, "tidy", "--jobs", 3, "--json")
+    done = cli("check", *fatal, "demo", "--jobs", 2, "--json")
     lines = json_lines(done.stdout)
-    assert (done.returncode, [line["status"] for line in lines]) == (
-        3,
-        ["passed", "error", "error", "passed"],
-    )
-    assert "status 7" in lines[1]["reasons"][0]
+    assert (done.returncode, [line["status"] for line in lines]) == (3, ["error", "error", "passed"])
+    assert "status 7" in lines[0]["reasons"][0]
 
 
 @pytest.mark.parametrize(
@@ -62,20 +59,20 @@ def test_a_tool_that_kills_its_worker_is_an_error_of_that_task_alone():
 def test_tasks_are_checked_side_by_side_and_a_signal_leaves_nothing(
     tmp_path, temporary_folder, number, options
 ):
-    tasks = ["demo"]  # The command takes the first task itself.
+    tasks = []
     for name in ("one", "two"):
         marker = f"open({str(tmp_path / name)!r}, 'a').close()"
         tasks.append(desk_task(name, f"{marker}; time.sleep(0.3)"))
 
-    with started(MCPYARD, "check", *tasks, "--jobs", 3, *options, stderr=subprocess.PIPE) as process:
+    with started(MCPYARD, "check", *tasks, "--jobs", 2, *options, stderr=subprocess.PIPE) as process:
         eventually(lambda: (tmp_path / "one").exists() and (tmp_path / "two").exists())
         children = descendants(process.pid)
         process.send_signal(number)
-        _, stderr = process.communicate(timeout=PATIENCE)
+        stdout, stderr = process.communicate(timeout=PATIENCE)
 
     assert sum("check_workers" in command for command in children.values()) == 2
     if number == signal.SIGINT:
-        assert (process.returncode, stderr) == (130, "Interrupted.\n")
+        assert (process.returncode, stdout, stderr) == (130, "", "Interrupted.\n")
         assert children.keys().isdisjoint(processes())
     eventually(lambda: children.keys().isdisjoint(processes()))
     assert list(temporary_folder.iterdir()) == []
