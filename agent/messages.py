@@ -13,11 +13,11 @@ class MessageStream:
 
     def __init__(self, stream: Stream) -> None:
         self._reader, self._writer = stream
-        self.has_ended_work = False
-        """Whether the last message was an agent's final one, so that the stream is free for new work."""
+        self.is_reusable = False
+        """Whether the last message was an agent's final one, so that another episode can use the stream."""
 
     def send(self, **message: Any) -> None:
-        self.has_ended_work = False
+        self.is_reusable = False
         encoded = json.dumps(message).encode()
         self._writer.write(b"%d\n%b" % (len(encoded), encoded))
 
@@ -28,7 +28,7 @@ class MessageStream:
             message = dict(json.loads(await self._reader.readexactly(length)))
         except (EOFError, ValueError):
             raise ConnectionError("the other side has gone") from None
-        self.has_ended_work = message.get("op") in _FINAL_OPERATIONS
+        self.is_reusable = message.get("op") in _FINAL_OPERATIONS
         return message
 
     def close(self) -> None:

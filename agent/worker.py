@@ -35,8 +35,9 @@ async def _serve_episodes(reader: asyncio.StreamReader, writer: asyncio.StreamWr
                 if request["op"] == "play":
                     messages = asyncio.Queue[str]()
                     playing = _play_script(runner, http, request, messages)
-                    # It is sent only now, or the runner's next request could be taken for a message.
-                    runner.send(**await race(playing, _queue_messages(runner, messages)))
+                    ending = await race(playing, _queue_messages(runner, messages))
+                    # The runner answers this with its next episode, which `_queue_messages` must not read.
+                    runner.send(**ending)
                 else:
                     await _run_model(runner, request)
 

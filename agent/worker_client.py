@@ -45,7 +45,7 @@ class AgentWorker:
         return MessageStream(await self.sandbox.dial(_SOCKET))
 
     def _give_back(self, messages: MessageStream) -> None:
-        if messages.has_ended_work:
+        if messages.is_reusable:
             self._idle.append(messages)
         else:
             messages.close()

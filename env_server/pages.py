@@ -70,7 +70,7 @@ class PagesFile:
         if pages is self._pages:
             return
         is_same_file = pages.seed is self._pages.seed and pages.written == self._pages.written
-        if not is_same_file:  # Otherwise SQLite's cache holds, as it does for many forks of one episode.
+        if not is_same_file:  # Forks often have equal files, and can then share SQLite's cache.
             self._has_switched = True
         self._pages = pages
 

@@ -23,7 +23,7 @@ class Pool:
         self._dial = dial
         self._host = host
         self._spares = spares
-        self._has_only_succeeded = True
+        self._has_seen_only_200 = True
         self._idle: list[ClientConnection] = []
 
     @asynccontextmanager
@@ -35,7 +35,7 @@ class Pool:
         try:
             response = await connection.request(method, target, [("host", self._host), *headers], body)
             if response.status != 200:
-                self._has_only_succeeded = False
+                self._has_seen_only_200 = False
             yield response
         finally:
             _keep(connection, self._idle)
@@ -51,19 +51,18 @@ class Pool:
     def close(self) -> None:
         while self._idle:
             connection = self._idle.pop()
-            # After any other answer, the server may yet fail and hang up. No other episode may meet that.
-            if self._spares is not None and self._has_only_succeeded:
+            # A server may hang up just after any other status, and so fail the next episode's call.
+            if self._spares is not None and self._has_seen_only_200:
                 _keep(connection, self._spares)
             else:
                 connection.close()
 
     async def _take(self) -> ClientConnection:
-        for idle in (self._idle, self._spares):
-            while idle:
-                connection = idle.pop()
-                if connection.is_reusable:
-                    return connection
-                connection.close()
+        connection = _take_reusable(self._idle)
+        if connection is None and self._spares is not None:
+            connection = _take_reusable(self._spares)
+        if connection is not None:
+            return connection
 
         reader, writer = await self._dial()
         return ClientConnection(reader, writer)
@@ -72,6 +71,16 @@ class Pool:
 def pool_for(endpoint: Endpoint) -> Pool:
     """Return a pool for one episode's requests."""
     return Pool(endpoint.dial, spares=endpoint.spare_connections)
+
+
+def _take_reusable(idle: list[ClientConnection]) -> ClientConnection | None:
+    """Remove and return the newest idle connection that can be used again. Close any newer ones."""
+    while idle:
+        connection = idle.pop()
+        if connection.is_reusable:
+            return connection
+        connection.close()
+    return None
 
 
 def _keep(connection: ClientConnection, idle: list[ClientConnection]) -> None:

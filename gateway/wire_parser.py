@@ -63,7 +63,7 @@ class MessageParser:
     @property
     def has_whole_message(self) -> bool:
         """Whether the message that is being read has arrived to its end."""
-        return b"" in self._events
+        return b"" in self._events  # An empty piece marks the end of a body.
 
     async def next_head(self) -> MessageHead:
         """Return the next message's head. Raise `EOFError` if the peer leaves, or else `HttpError`."""

@@ -96,7 +96,7 @@ class Runtime:
     async def prepare(self, tasks: Sequence[Task], agent: Agent | None = None, *, seeds: bool = True) -> None:
         """Start the environments and the agent side by side. Raise `InputError` for every wrong name.
 
-        Without `seeds`, only the first task's is checked, and other bundled environments start when needed.
+        Without `seeds`, each seed after the first is checked when its first episode starts.
         """
         for task in tasks:
             self.sandboxes.hide(task)
@@ -138,7 +138,7 @@ class Runtime:
     async def problems(self, task: Task, *, seed: bool = True) -> list[Problem]:
         """Return each name and seed row of the task that its environment doesn't know."""
         problems = service_problems(task, with_user=False)  # `check` and `replay` ask no user's model.
-        if not seed and isinstance(task.own_environment, str):  # A bundled one is safe to load here.
+        if not seed and isinstance(task.own_environment, str):  # A bundled one needs no sandbox for this.
             catalog = load_environment(task.own_environment).catalog
             return [*problems, *task.error(catalog.task_mistakes(task)).problems]
         try:
