@@ -36,6 +36,7 @@ class ProgramSandbox:
         self._supervise: Callable[[Awaitable[AgentAnswer], float], Awaitable[AgentAnswer]] = episode.supervise
         self._output = bytearray()
         self._exit_status: int | None = None
+        self._has_stopped_answering = False
 
     async def connect(self, relay: RelaySettings | None) -> None:
         """Offer the episode, and any relay to a model, inside the sandbox."""
@@ -64,6 +65,8 @@ class ProgramSandbox:
         self.went_wrong = answer.ending != "replied"
         if self.went_wrong:
             await self.sandbox.stop()
+        if answer.ending == "timed_out" and self._has_stopped_answering:
+            self._raise_if_lost()
         if answer.ending == "crashed":
             # Supervised, so that an agent whose call killed the environment can't ask for another try.
             await self._episode.supervise(self._blame_agent(answer, set_up_hint))
@@ -71,22 +74,23 @@ class ProgramSandbox:
         return replace(answer, text=self._output[:MAX_REPLY_BYTES].decode(errors="replace").strip())
 
     async def _cpu_wait(self) -> float:
-        """Return the sandbox's wait for a CPU, or 0 if the agent has stopped it from answering."""
+        """Return the sandbox's wait for a CPU, or 0 if it doesn't answer."""
 
         async def give_up() -> float:
             await AgentClock().run_out(SANDBOX_ANSWER_SECONDS)
+            self._has_stopped_answering = True
             return 0.0
 
         try:
             waited = await race(self.sandbox.cpu_wait(), give_up())
         except OSError:
+            self._has_stopped_answering = True
             return 0.0
         return min(waited, MAX_SLOWDOWN * self._episode.time_limit)
 
     async def _blame_agent(self, crash: AgentAnswer, set_up_hint: str) -> AgentAnswer:
         """Return a crash that is the agent's fault. Raise `YardError` for any other."""
-        if self.sandbox.fault:
-            raise YardError(f"The agent's sandbox was lost. {self.sandbox.fault}")
+        self._raise_if_lost()
         if self._episode.model_log.service_refusal:  # The relay has found that the service works.
             return crash
         # Some programs complain on standard output.
@@ -98,11 +102,22 @@ class ProgramSandbox:
             raise PermanentError(f"{what}\n{last_words}{set_up_hint}".strip())
         return crash
 
+    def _raise_if_lost(self) -> None:
+        """Raise `YardError` if the provider has lost the sandbox, so that the episode gets no score."""
+        if not self.sandbox.fault:
+            return
+        message = f"The agent's sandbox was lost. {self.sandbox.fault}"
+        if not self.sandbox.is_blame_unclear:
+            raise YardError(message)
+        if self._has_stopped_answering:  # Otherwise the agent had ended before the trouble began.
+            raise PermanentError(f"{message} The agent may have caused that, so it gets no second try.")
+
     async def _run(self, argv: Sequence[str], env: dict[str, str], cwd: str | None) -> AgentAnswer:
         try:
             return await self._follow(await self._spawn(argv, env, cwd))
         except OSError:
-            # If this were an error, an agent could void a lost episode by killing its sandbox.
+            self._has_stopped_answering = True
+            # If this were always an error, an agent could void a lost episode by killing its sandbox.
             return AgentAnswer("", "crashed", "The agent's sandbox died under it.")
 
     async def _spawn(self, argv: Sequence[str], env: dict[str, str], cwd: str | None) -> Process:

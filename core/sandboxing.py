@@ -73,7 +73,11 @@ class Sandbox(Protocol):
 
     @property
     def fault(self) -> str:
-        """Why the provider lost it, if nothing inside can be to blame."""
+        """Why the provider lost it, unless the provider knows that a program inside is to blame."""
+
+    @property
+    def is_blame_unclear(self) -> bool:
+        """Whether a program inside could have caused the `fault` too."""
 
     @property
     def last_words(self) -> str:

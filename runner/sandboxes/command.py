@@ -26,13 +26,16 @@ from mcpyard.waiting import within
 MAX_MOUNT_BYTES = 64 * 2**20
 
 # ssh hands its words to a shell and kubectl doesn't, so no quoting of `-c CODE` suits both.
-# These words need none: with -i, Python reads the code from its input.
+# These options need no quoting. With -i, Python reads the code from its input.
 _PYTHON_OPTIONS = ("-I", "-S", "-q", "-i")
 _GREETING = command_boot.GREETING.encode()
 
 
 class CommandBox(ProcessBox):
     """The user's command, with a Python at its far end."""
+
+    is_blame_unclear = True
+    """ssh can end with the same status for a lost connection as for a guest that the agent has killed."""
 
     def __init__(self, process: Process) -> None:
         super().__init__(process, facts={"limits": dict.fromkeys(SandboxLimits.model_fields)})
@@ -52,11 +55,10 @@ class CommandBox(ProcessBox):
 
     async def stop(self) -> None:
         await super().stop()
-
-        # ssh can end with the same status for a lost connection as for a guest that the agent has killed.
-        # Both count as faults, because a lost connection must never become a score.
         status = self._process.returncode
-        if status != 0:
+        if self._killed_by_us:
+            self.fault = "The command that leads to it stopped answering."
+        elif status != 0:
             self.fault = f"The command that leads to it ended with status {status}."
 
     async def _read_greetings(self) -> str:
@@ -122,7 +124,7 @@ class RemoteCommand(Provider):
 
 
 def _boot_line() -> bytes:
-    """Return the one line for Python's prompt. What follows before the greeting would be lost."""
+    """Return the boot program as one line, because Python's prompt would swallow any further input."""
     source = Path(command_boot.__file__).read_text("utf-8")
     source += f"\nboot({guest_source()!r}, {list(INHERITED_VARIABLES)!r})"
     return f"exec({source!a})\n".encode()

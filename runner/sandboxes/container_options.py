@@ -123,13 +123,14 @@ def limit_options(limits: dict[str, Any]) -> list[str]:
     return options
 
 
-def user_option(spec: Spec, host: EngineHost) -> str:
-    """Return the option that sets the user. With mounts it is ours, since they may be private."""
+def user_options(spec: Spec, host: EngineHost) -> list[str]:
+    """Return the options that set the user and groups. With mounts they are ours, to read those."""
     if not spec.grants.mounts:
-        return "--user=1000:1000"
-    if host.is_rootless:  # Such an engine maps our user to its root.
-        return "--user=0:0"
-    return f"--user={os.getuid()}:{os.getgid()}"
+        return ["--user=1000:1000"]
+    if host.is_rootless:  # Such an engine maps our user to its root, and none of our other groups.
+        return ["--user=0:0"]
+    groups = [f"--group-add={group}" for group in os.getgroups()]
+    return [f"--user={os.getuid()}:{os.getgid()}", *groups]
 
 
 def mount_options(spec: Spec, host: EngineHost) -> list[str]:
@@ -140,7 +141,7 @@ def mount_options(spec: Spec, host: EngineHost) -> list[str]:
     covered = host_files.paths_to_cover(shown, spec.hidden)
 
     options = []
-    if host.has_selinux:  # It forbids reading the mounts. The only other cure is to relabel the user's files.
+    if host.has_selinux:  # SELinux would forbid reading the mounts, unless we relabelled the user's files.
         options.append("--security-opt=label=disable")
     for path in shown:
         if path not in covered:

@@ -17,7 +17,7 @@ from mcpyard.runner.sandboxes.container_options import (
     EngineHost,
     limit_options,
     mount_options,
-    user_option,
+    user_options,
 )
 from mcpyard.runner.sandboxes.owner import this_runner
 from mcpyard.runner.sandboxes.process import ProcessBox, run_command, start_guest
@@ -101,7 +101,7 @@ class Engine(ImageProvider):
             *ISOLATION,
             *host.dialect.create_options,
             *limit_options(limits),
-            user_option(spec, host),
+            *user_options(spec, host),
             *mount_options(spec, host),
             f"--name={spec.id}",
             f"--label={OWNER_LABEL}={this_runner()}",

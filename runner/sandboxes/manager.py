@@ -67,7 +67,8 @@ class SandboxManager:
 
         name = f"mcpyard-{self._record.run_id}-{role}-{next(self._numbers)}"
         requirements = requirements_beside(environment_file) if provider.runs_images else ()
-        hidden = self._guard.hidden_from(role, grants.mounts) if provider.isolates else ()
+        sees_all_our_files = provider.has_our_paths and not provider.isolates
+        hidden = () if sees_all_our_files else self._guard.hidden_from(role, grants.mounts)
         spec = Spec(name, role, grants, hidden, requirements)
         with notes_going_to(self._record):
             await provider.prepare(spec)

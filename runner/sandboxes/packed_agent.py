@@ -18,7 +18,7 @@ from mcpyard.runner.sandboxes.run_inputs import checked_mounts
 
 @dataclass(frozen=True)
 class PackedAgent:
-    """An agent as its user described it, and what that description must come to on a node."""
+    """An agent's options and files, and the identity that it must have once a node has set it up."""
 
     pickled: bytes
     identity: dict[str, Any]
@@ -30,9 +30,10 @@ class PackedAgent:
         return cls(pickle.dumps(agent), _identity(agent, guard), Path.cwd(), _packed_mounts(agent, guard))
 
     def unpack(self, root: str, guard: MountGuard) -> Agent:
-        """Return the agent, and change to its working folder: this machine's own, or a copy under `root`.
+        """Change to the agent's working folder on this node, and return the agent.
 
-        Raise `YardError` if it is the same in neither. With a file missing it could score a false 0.
+        The node's own folder serves if it has the same files. Otherwise the sent ones go under `root`.
+        Raise `YardError` if the agent still differs, because a missing file could give it a false 0.
         """
         with suppress(OSError, YardError):
             os.chdir(self.working_folder)
@@ -41,7 +42,21 @@ class PackedAgent:
         root = os.path.realpath(root)
         self.files.unpack(root)
         os.chdir(root + str(self.working_folder))
-        return self._load(root, guard)
+        agent = self._load(root, guard)
+        self._refuse_full_paths(agent)
+        return agent
+
+    def _refuse_full_paths(self, agent: Agent) -> None:
+        """Raise `YardError` if the command, a variable or a link names a sent file where it used to be."""
+        grants = agent.grants
+        texts = [agent.name, *grants.settings.values(), *grants.env.values(), *self.files.links.values()]
+        all_text = "\n".join(texts)
+        for place in sorted([*self.files.files, *self.files.folders], reverse=True):
+            if place != self.working_folder and str(place) in all_text:
+                raise YardError(
+                    f"The agent's command, a variable or a link names {place} by its full path, but the "
+                    "files that are sent go to another folder. Use a relative path."
+                )
 
     def _load(self, root: str, guard: MountGuard) -> Agent:
         try:
@@ -80,7 +95,7 @@ def _packed_mounts(agent: Agent, guard: MountGuard) -> PackedFiles:
 def _identity(agent: Agent, guard: MountGuard, root: str = "") -> dict[str, Any]:
     """Return what must be the same on each node, with `root` taken off each path.
 
-    A secret variable may differ: it can be the node's own.
+    The values of secret variables are left out, because each node may have its own key.
     """
     mounts = checked_mounts(guard, agent.grants)
     identity = agent.identity() | {name: content.secret for name, content in mounts.items()}

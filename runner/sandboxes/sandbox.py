@@ -37,6 +37,14 @@ class RemoteBox(Protocol):
         """Whether it is waiting out a rate limit or an outage."""
 
 
+@runtime_checkable
+class BlameUnclearBox(Protocol):
+    """A box that can't always tell a failed connection from a sandbox that was ended from inside."""
+
+    is_blame_unclear: bool
+    """Whether a program inside could have caused its `fault`."""
+
+
 class TunnelSandbox:
     """The client of the guest in one box. It implements `mcpyard.sandboxing.Sandbox`, which documents it."""
 
@@ -80,6 +88,10 @@ class TunnelSandbox:
     @property
     def fault(self) -> str:
         return self.box.fault
+
+    @property
+    def is_blame_unclear(self) -> bool:
+        return isinstance(self.box, BlameUnclearBox) and self.box.is_blame_unclear
 
     @property
     def log(self) -> bytes:

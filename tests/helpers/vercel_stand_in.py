@@ -182,6 +182,8 @@ class StandIn:
         self.retry_after = 1
         self.refused_paths = {}
         """The status for every request whose path has this end."""
+        self.is_silent = False
+        """Whether requests get no answer, as on a network that drops them."""
 
     def time(self):
         return time.time() + self.skipped
@@ -211,6 +213,8 @@ class StandIn:
         if expires < self.time() or request.query_params["teamId"] != CLAIMS["owner_id"]:
             raise HTTPException(403, f"{bearer} is not authorized")
         self.bodies.append(body := await request.body())
+        while self.is_silent:
+            await asyncio.sleep(0.05)
         self._limit_rate()
         if status := self.refused_paths.get(request.url.path.rpartition("/")[2]):
             self.refusals += 1

@@ -22,16 +22,22 @@ from mcpyard.waiting import cancel_all
 DRAIN_SECONDS = 3.0
 LULL_SECONDS = 0.01
 GATHER_SECONDS = 0.1
-"""Writes wait for a lull, but no longer than this, so that episodes share their requests."""
+"""The longest that a write waits for others, so that parallel episodes can share a request."""
 
 _RECORD_HEAD = re.compile("(?P<kind>[1-4])(?P<size>00[0-9]{5})")
 _RECORD_HEAD_LENGTH = 8
-# An agent can bring its machine down, but not our network, our login or our rate limit.
+# An agent might bring its machine down, but not our network, our login or our rate limit.
 _NOT_THE_AGENTS_FAULT = (NETWORK_FAILURE, 401, 402, 403, RATE_LIMITED)
+_RELAY_ENDED = (400, 404)
+"""What a write gets if its command has exited."""
 
 
 class VercelBox:
-    """A Vercel sandbox in which relay.py runs the guest."""
+    """A Vercel sandbox in which relay.py runs the guest.
+
+    Input goes to the relay's command. Output comes from the *printer*: the relay at first, and a new
+    `cat` after each handover.
+    """
 
     python = "python3"
 
@@ -49,6 +55,7 @@ class VercelBox:
         self.log = asyncio.StreamReader()
         self.facts = facts
         self.fault = ""
+        self.is_blame_unclear = False
         self._name = name
         self._open_api = open_api
         self._api = api
@@ -67,7 +74,7 @@ class VercelBox:
 
     @property
     def is_held_up(self) -> bool:
-        """Whether a request is waiting out a rate limit or an outage."""
+        """Whether a request is waiting out a rate limit or an outage, or its answer is overdue."""
         return bool(self._api.trouble)
 
     def write(self, data: bytes) -> None:
@@ -78,11 +85,14 @@ class VercelBox:
     async def stop(self) -> None:
         if self._stopped:
             return
-        if self.is_held_up and not self._reading.done():  # That may be why it is stopped.
+        if self.is_held_up and not self._reading.done():  # The wait may be why the caller gave up.
             self._add_to_log(f"Vercel: {self._api.trouble}")
         self._stopping = True
         self._has_work.set()
         await asyncio.wait([self._reading], timeout=DRAIN_SECONDS)  # For the end of its log.
+        if not self._reading.done():
+            self.fault = "Vercel: The sandbox stopped answering."
+            self.is_blame_unclear = True
 
         await cancel_all([self._reading, self._sending])
         await self._printer.close()
@@ -109,18 +119,23 @@ class VercelBox:
             await job()
         except (YardError, ValueError, *FAILURES) as error:
             failure = error
+        if job == self._send and status_of(failure) in _RELAY_ENDED:
+            await asyncio.wait([self._reading], timeout=DRAIN_SECONDS)  # The reader learns how it ended.
         if not self._stopping and not self._reading.done():
             self._explain(failure)
             self._reading.cancel()
 
     def _explain(self, failure: BaseException | None) -> None:
-        """Log why the tunnel has ended, and note that as a fault if nothing inside can be to blame."""
+        """Log why the tunnel has ended. That is a fault, unless only the relay has ended."""
         message = self._api.describe(failure) if failure else ""
         status = status_of(failure)
         if isinstance(failure, YardError) or status in _NOT_THE_AGENTS_FAULT:
             self.fault = message
-        elif status is None or status < 500:
+        elif self._lease.why_lapsed:
             self.fault = self._lease.why_lapsed
+        elif status is not None:
+            self.fault = message
+            self.is_blame_unclear = True
         if self.fault or message:
             self._add_to_log(self.fault or message)
 

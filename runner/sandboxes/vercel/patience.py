@@ -2,6 +2,9 @@
 
 import asyncio
 import itertools
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import httpx2
@@ -13,13 +16,15 @@ from mcpyard.runner.sandboxes.vercel.login import Login
 PAUSES = (0.5, 1.0, 2.0, 4.0)
 """The seconds between the tries of one request. The last is repeated."""
 RATE_LIMIT_PATIENCE = 600.0
-"""How long a request waits for a rate limit. The longest is counted over ten minutes."""
+"""How long a request waits for a rate limit. Vercel counts its slowest limit over ten minutes."""
+TIMEOUT_SECONDS = 60.0
+OVERDUE_SECONDS = 2.0
+"""A request that takes longer is held up, and the agent's clock stops for it."""
 RATE_LIMITED = 429
 NETWORK_FAILURE = 0
 """The status of a request that got no answer."""
 
-# A 504 is left to the SDK. It says that a command is not reading its input.
-_PASSING_STATUSES = (NETWORK_FAILURE, RATE_LIMITED, 500, 502, 503)
+_OUTAGE_STATUSES = (500, 502, 503, 504)
 _CREATING_PATHS = ("/sandboxes", "/cmd", "/snapshot")
 
 
@@ -36,26 +41,45 @@ class Patience:
 
     def __init__(self, notify: Notify) -> None:
         self.outage_seconds = sum(PAUSES)
-        self.troubles: list[str] = []
-        """Why each request that is pausing now has failed."""
         self._notify = notify
+        self._troubles: list[str] = []  # Why each request that is pausing now has failed.
+        self._send_times: list[float] = []  # When each unanswered request was sent.
+
+    @property
+    def trouble(self) -> str:
+        """What is holding up a request now, or nothing."""
+        if self._troubles:
+            return self._troubles[0]
+        if self._send_times and time.monotonic() - self._send_times[0] > OVERDUE_SECONDS:
+            return "The service doesn't answer."
+        return ""
+
+    @contextmanager
+    def awaiting_answer(self) -> Iterator[None]:
+        """Note a request that is under way, so that `trouble` can tell when it is overdue."""
+        sent = time.monotonic()
+        self._send_times.append(sent)
+        try:
+            yield
+        finally:
+            self._send_times.remove(sent)
 
     async def pause(self, seconds: float, trouble: str) -> None:
         """Wait before the next try, and tell the user if the wait is long."""
         if seconds > max(PAUSES):
             self._notify(f"Vercel: {trouble} Waiting {seconds:g} seconds.")
-        self.troubles.append(trouble)
+        self._troubles.append(trouble)
         try:
             await _sleep(seconds)
         finally:
-            self.troubles.remove(trouble)
+            self._troubles.remove(trouble)
 
 
 class PatientClient(httpx2.AsyncClient):
     """Sends a request again after a rate limit, and after an outage if that can do no harm."""
 
     def __init__(self, login: Login, patience: Patience) -> None:
-        super().__init__(timeout=60)
+        super().__init__(timeout=TIMEOUT_SECONDS)
         self._login = login
         self._patience = patience
 
@@ -66,15 +90,18 @@ class PatientClient(httpx2.AsyncClient):
         while True:
             pause = next(pauses)
             try:
-                response = await super().send(request, **options)
+                with self._patience.awaiting_answer():
+                    response = await super().send(request, **options)
             except httpx2.TransportError as error:
                 if _creates(request):
                     raise
+                if isinstance(error, httpx2.TimeoutException):
+                    waited += TIMEOUT_SECONDS
                 status = NETWORK_FAILURE
                 trouble = f"The service can't be reached ({str(error) or type(error).__name__})."
             else:
                 status = response.status_code
-                if status not in _PASSING_STATUSES or (_creates(request) and status != RATE_LIMITED):
+                if not _should_resend(request, status):
                     return response
                 trouble = await self._describe(response)
                 pause = max(pause, _retry_after(response))
@@ -103,8 +130,17 @@ class PatientClient(httpx2.AsyncClient):
         return f"The service has failed (HTTP {response.status_code}: {text})."
 
 
+def _should_resend(request: httpx2.Request, status: int) -> bool:
+    """Return whether an answer is a passing failure, after which a second request can do no harm."""
+    if status == RATE_LIMITED:
+        return True
+    if status == 504 and request.url.path.endswith("/stdin"):
+        return False  # The command is not reading its input, which the SDK handles.
+    return status in _OUTAGE_STATUSES and not _creates(request)
+
+
 def _creates(request: httpx2.Request) -> bool:
-    """Return whether a second request could make a second thing. Input has an offset, so it can't."""
+    """Return whether a request creates a sandbox, command or snapshot, so that a repeat would make two."""
     return request.method == "POST" and request.url.path.endswith(_CREATING_PATHS)
 
 

@@ -58,8 +58,8 @@ class VercelApi:
 
     @property
     def trouble(self) -> str:
-        """The rate limit or outage that a request is waiting out, if there is one."""
-        return next(iter(self._patience.troubles), "")
+        """The rate limit or outage that is holding up a request, if there is one."""
+        return self._patience.trouble
 
     def outlast_outages(self, is_wanted: bool) -> None:
         """Say whether requests wait for as long as a sandbox can live without them, or only briefly."""

@@ -19,7 +19,7 @@ from mcpyard.runner.sandboxes.config import Config, load_config
 from mcpyard.runner.sandboxes.contract import ProviderContract
 from mcpyard.runner.sandboxes.manager import SandboxManager
 
-from support import ROOT, cli, peer
+from support import ROOT, agent_command, cli, peer
 
 e2e = pytest.mark.e2e
 
@@ -107,6 +107,43 @@ async def test_a_command_that_fails_is_a_fault_and_a_program_that_fails_is_none(
         server.stop()
         await process.channel.ended.wait()
     assert "ended with status 255" in lost.fault
+
+
+def run_over(ssh, monkeypatch, *arguments):
+    """Run the demo's task with the agent behind ssh, and return the result."""
+    words = json.dumps([*ssh, sys.executable])
+    sandboxes = '[sandbox]\ndefault = "process"\nagent_default = "command"'
+    Path("config.toml").write_text(f"{sandboxes}\n[command]\npython = {words}\nisolates = true")
+    monkeypatch.setenv("MCPYARD_CONFIG", "config.toml")
+    return json.loads(cli("run", "demo", "--json", *arguments).stdout)
+
+
+@e2e
+@pytest.mark.parametrize(("signal", "seconds"), [("KILL", 600), ("STOP", 2)])
+def test_a_sandbox_that_ends_or_falls_silent_gives_no_score_and_no_second_try(
+    server, monkeypatch, signal, seconds
+):
+    monkeypatch.setattr("mcpyard.agent.program_sandbox.SANDBOX_ANSWER_SECONDS", 2)
+    agent = f"sh -c 'rm -r $HOME; kill -{signal} $PPID'"
+    line = run_over(server.ssh, monkeypatch, "--agent-cmd", agent, "--max-seconds", seconds)
+    assert (line["status"], line["score"], line["retried"]) == ("error", None, [])
+    assert "sandbox was lost" in line["reasons"][0]
+
+
+@e2e
+def test_an_agent_that_crashes_is_graded_however_its_command_then_ends(monkeypatch):
+    ends_badly = ["sh", "-c", '"$@"; exit 255', "sh"]
+    code = "call('list_items')\nraise SystemExit(1)"
+    line = run_over(ends_badly, monkeypatch, "--agent-cmd", agent_command(code))
+    assert (line["status"], line["score"], line["retried"]) == ("failed", 0, [])
+
+
+async def test_a_mounts_history_is_not_copied_even_if_the_command_isolates_nothing():
+    Path("agent/.git").mkdir(parents=True)
+    Path("agent/.git/packed-refs").write_text("An old commit may hold the task.")
+    Path("agent/main.py").touch()
+    async with agent_sandbox(provider_for(sys.executable), Grants((Path("agent"),))) as sandbox:
+        assert await output_of(sandbox, "find . -type f") == "./agent/main.py\n"
 
 
 @e2e

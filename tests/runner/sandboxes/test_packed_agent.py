@@ -84,6 +84,23 @@ def test_a_file_that_is_named_by_its_full_path_must_be_there(home):
         unpacked(agent, home)
 
 
+@pytest.mark.parametrize("naming", ["link", "setting", "command"])
+def test_a_copy_is_refused_if_the_agent_would_look_for_it_at_the_original_path(naming, home):
+    words = home / "lib/words.txt"
+    if naming == "link":
+        Path("lib/full").symlink_to(words)
+        agent = packed()
+    elif naming == "setting":
+        agent = packed(settings=[f"WORDS={words}"])
+    else:
+        agent = packed(f"sh -c 'cat {words}'")
+
+    unpacked(agent, home)
+    leave(home)
+    with pytest.raises(YardError, match="by its full path"):
+        unpacked(agent, home)
+
+
 def test_a_variable_that_is_missing_there_is_that_machines_fault(home, monkeypatch):
     monkeypatch.setenv("KEY", "a-made-up-key")
     agent = packed(variables=["KEY"])

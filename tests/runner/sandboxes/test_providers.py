@@ -201,6 +201,18 @@ def test_containers_end_with_a_killed_runner_and_clean_removes_those_and_no_othe
     assert here.containers("--all") == []
 
 
+@on("docker", "podman")
+def test_a_mount_that_only_another_group_of_ours_may_read_is_readable(here, monkeypatch):
+    Path("shared").write_text("for the team")
+    os.chown("shared", 4242, 4243)
+    Path("shared").chmod(0o040)
+    monkeypatch.setattr(os, "getgroups", lambda: [4243])
+    done = cli(
+        "run", "demo", "--agent-cmd", "cat shared", "--mount", "shared", "--sandbox", here.name, "--json"
+    )
+    assert json.loads(done.stdout)["reply"] == "for the team"
+
+
 @on("docker")
 def test_a_failed_run_keeps_stopped_containers_and_says_how_to_look(here):
     done = mcpyard("run", "demo", "--agent-cmd", "false", "--sandbox", "docker", timeout=500)

@@ -358,6 +358,54 @@ def test_a_lost_environment_is_an_error_that_names_the_rate_limit(vercel, pauses
         asyncio.run(load_provider("vercel", Config()).discard(name))
 
 
+def run_with_trouble(vercel, monkeypatch, trouble, code):
+    """Run an agent on Vercel, begin the `trouble` at its first call, and return the result."""
+
+    def note_and_begin(folder, *arguments):
+        note(folder, *arguments)
+        monkeypatch.setattr(RunFolder, "note", note)
+        trouble()
+
+    note = RunFolder.note
+    monkeypatch.setattr(RunFolder, "note", note_and_begin)
+    Path("mcpyard.toml").write_text('[sandbox]\ndefault = "process"\nagent_default = "vercel"')
+    done = cli("run", "demo", "--agent-cmd", agent_command(code), "--agent-image", "bare", "--json")
+    for name in list(vercel.machines):
+        asyncio.run(load_provider("vercel", Config()).discard(name))
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("status", [503, 410, 404])
+def test_a_sandbox_that_the_service_loses_gives_no_score_and_no_second_try(
+    vercel, pauses, monkeypatch, status
+):
+    def trouble():
+        vercel.refused_paths["stdin"] = status
+
+    line = run_with_trouble(vercel, monkeypatch, trouble, "while True: call('list_items')")
+    assert (line["status"], line["score"], line["retried"]) == ("error", None, [])
+    assert f"HTTP {status}" in line["reasons"][0]
+
+
+def test_an_agent_that_kills_its_guest_is_graded(vercel, monkeypatch):
+    code = "call('list_items')\nos.kill(os.getppid(), 9)\nwhile True: call('list_items')"
+    line = run_with_trouble(vercel, monkeypatch, lambda: None, code)
+    assert (line["status"], line["score"], line["ending"]) == ("failed", 0, "crashed")
+
+
+async def test_a_request_that_gets_no_answer_stops_the_agents_clock(vercel, manager):
+    sandbox = await manager.start("agent", BARE)
+    echo = (await sandbox.spawn(["cat"])).channel
+    vercel.is_silent = True
+    echo.write(b"late\n")
+    await until(sandbox.is_held_up)
+
+    vercel.is_silent = False
+    assert await echo.reader.readline() == b"late\n"
+    await until(lambda: not sandbox.is_held_up())
+    await manager.close()
+
+
 def test_losing_the_service_is_an_error_and_clean_removes_what_a_killed_runner_left(vercel):
     Path("mcpyard.toml").write_text('[sandbox]\ndefault = "process"\nagent_default = "vercel"')
     command = agent_command("import time\nwhile True:\n    call('list_items')\n    time.sleep(1)")
