@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from mcpyard.agent.messages import MessageStream
+from mcpyard.clock import awake_timeout
 from mcpyard.errors import YardError
 from mcpyard.interfaces import OpenEpisode, RunContext
 from mcpyard.sandboxing import START_SECONDS, Process, Sandbox
-from mcpyard.waiting import within
 
 _MODULE = "mcpyard.agent.worker"
 _SOCKET = "agent.sock"
@@ -61,7 +61,8 @@ async def _start(run: RunContext) -> AgentWorker:
     with suppress(OSError):
         process = await sandbox.spawn([sandbox.python, "-m", _MODULE, _SOCKET])
         port = await sandbox.listen(run.serve_gateway)
-        is_ready = await within(START_SECONDS, process.channel.reader.readline())
+        async with awake_timeout(START_SECONDS, sandbox.is_held_up):
+            is_ready = await process.channel.reader.readline()
         if is_ready:
             return AgentWorker(sandbox, process, port)
     await run.sandboxes.release(sandbox, keep=True)

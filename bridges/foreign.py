@@ -137,7 +137,7 @@ async def _started_server(
         if running_server is not None:
             stack.callback(_note_stuck_requests, running_server, launch)
         try:
-            async with awake_timeout(START_SECONDS):
+            async with awake_timeout(START_SECONDS, launch.sandbox.is_held_up):
                 if server.seed.command:
                     await launch.run(server.seed.command)
                 backend = await stack.enter_async_context(BACKENDS[server.protocol](launch))

@@ -135,7 +135,7 @@ class ForeignSession:
         self._journal.append(sent)
         self._open_requests.add(sent)
         try:
-            async with awake_timeout(self._request_seconds):
+            async with awake_timeout(self._request_seconds, self.sandbox.is_held_up):
                 return await answer
         except ForeignServerError as error:
             raise MCPError(types.INTERNAL_ERROR, "The server failed. The call may have run.") from error
@@ -196,7 +196,7 @@ class ForeignSession:
     async def _read_final_state(self) -> str | None:
         """Read the state for the last time. Return what is wrong with the server if that can't be done."""
         try:
-            async with awake_timeout(LAST_CALL_SECONDS):
+            async with awake_timeout(LAST_CALL_SECONDS, self.sandbox.is_held_up):
                 await race(self.lost.wait(), self.calls.until_idle())
         except TimeoutError:
             self.abandon_open_requests()

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Callable
 from typing import Any
 
 from mcpyard.bridges.tables import MAX_STATE_BYTES, ForeignServerError, decode_json
@@ -21,8 +22,9 @@ def inline_program(file_name: str) -> list[str]:
 class JsonLinesClient:
     """Sends one request at a time. The foreign server may have tampered with the other end."""
 
-    def __init__(self, pipe: Pipe) -> None:
+    def __init__(self, pipe: Pipe, is_held_up: Callable[[], bool]) -> None:
         self._pipe = pipe
+        self._is_held_up = is_held_up
 
     async def ask(self, request: dict[str, Any], timeout: float = READ_SECONDS) -> Any:
         """Return the program's answer, or raise `ForeignServerError`."""
@@ -42,7 +44,7 @@ class JsonLinesClient:
 
     async def _read_answer(self, timeout: float) -> Any:
         try:
-            async with awake_timeout(timeout):
+            async with awake_timeout(timeout, self._is_held_up):
                 return decode_json(await self._pipe.reader.readuntil())
         except TimeoutError:
             raise ForeignServerError(f"it gave no answer in {timeout:g} seconds") from None

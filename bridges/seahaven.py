@@ -61,7 +61,7 @@ async def start_seahaven(launch: Launch) -> AsyncIterator[SeahavenBackend]:
     """Start an instance of a world in the world's own Python, and seed it."""
     server = launch.server
     process = await launch.spawn(inline_program("seahaven_driver.py"), {"PYTHONDONTWRITEBYTECODE": "1"})
-    driver = JsonLinesClient(process.channel)
+    driver = JsonLinesClient(process.channel, launch.sandbox.is_held_up)
     try:
         world = await driver.ask(_start_request(launch))
     except ForeignServerError as error:

@@ -54,7 +54,7 @@ class StateSources:
         """Return the whole state, or raise `ForeignServerError`. The final reading may stop the server."""
         parts: list[Tables] = []
         try:
-            async with awake_timeout(READ_SECONDS):
+            async with awake_timeout(READ_SECONDS, self._launch.sandbox.is_held_up):
                 if self._state_api is not None:
                     parts += await self._state_api()
                 parts += await self.read_session(first=first)
@@ -150,7 +150,7 @@ class StateSources:
             sandbox = self._launch.sandbox
             argv = [sandbox.python, "-I", "-S", *inline_program("state_reader.py")]
             process = await sandbox.spawn(argv, max_line=MAX_STATE_BYTES)
-            self._file_reader = JsonLinesClient(process.channel)
+            self._file_reader = JsonLinesClient(process.channel, sandbox.is_held_up)
 
         request = {
             "files": self._path(self._state.files),

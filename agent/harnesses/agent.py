@@ -153,7 +153,7 @@ async def _output_of(sandbox: Sandbox, argv: list[str]) -> str:
     command = shlex.join(argv)
     fix = "Update the program. If it is a version manager's shim, put the native one first on PATH."
     try:
-        async with awake_timeout(START_SECONDS):
+        async with awake_timeout(START_SECONDS, sandbox.is_held_up):
             process = await sandbox.spawn(argv, stdin=False)
             output = await process.channel.reader.read()
             status = await sandbox.wait(process)

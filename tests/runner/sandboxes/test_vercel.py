@@ -11,15 +11,18 @@ from unittest import mock
 import pytest
 from model_stand_in import says, stand_in
 
+from mcpyard.clock import AgentClock
 from mcpyard.env_server.sandboxed_state import SandboxedState
 from mcpyard.errors import YardError
 from mcpyard.grants import Grants
 from mcpyard.images.context import Recipe
 from mcpyard.reports.run_folder import RunFolder
+from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import Providers, load_provider
 from mcpyard.runner.sandboxes.config import Config
 from mcpyard.runner.sandboxes.manager import SandboxManager
 
+from foreign_tasks import LEDGER, SOLVE, task_with
 from places import on
 from support import MCPYARD, agent_command, cli, eventually, json_lines, mcpyard, started
 from vercel_stand_in import TOKEN
@@ -332,6 +335,35 @@ def test_an_episode_outlasts_cut_streams_and_a_429_while_its_model_thinks(vercel
         done = cli("run", "demo", "--sandbox", "vercel", "--agent", "model:m", "--retries", 0, "--json")
     assert [line["score"] for line in json_lines(done.stdout)] == [1], done.stdout + done.stderr
     assert 30 in pauses
+
+
+async def test_a_foreign_server_outlasts_a_long_429_at_every_message(vercel, monkeypatch):
+    async def wait_out(seconds):
+        vercel.skip(seconds)
+        await asyncio.sleep(0.03)  # Each timeout's clock ticks meanwhile.
+        vercel.refused_paths.clear()
+
+    def refuse_and_write(box, data):
+        vercel.refused_paths["stdin"] = 429
+        write(box, data)
+
+    from mcpyard.runner.sandboxes.vercel.box import VercelBox  # It needs the extra.
+
+    write = VercelBox.write
+    monkeypatch.setattr(VercelBox, "write", refuse_and_write)
+    monkeypatch.setattr("mcpyard.runner.sandboxes.vercel.patience._sleep", wait_out)
+    monkeypatch.setattr("mcpyard.runner.sandboxes.vercel.service.LEASE_SECONDS", 10**6)
+    monkeypatch.setattr("mcpyard.clock.AgentClock", lambda: AgentClock(vercel.time))
+    monkeypatch.setattr("mcpyard.clock.TICK_SECONDS", 0.01)
+    monkeypatch.setattr("mcpyard.clock.LONGEST_STEP_SECONDS", math.inf)
+    vercel.retry_after = 200
+
+    task = task_with(LEDGER | {"command": ["python3", "{here}/ledger.py"], "image": "bare"})
+    provider = load_provider("vercel", Config())
+    async with Runtime(Providers(provider, provider)) as runtime, runtime.episode(task) as episode:
+        await episode.call(*SOLVE)
+        result = await episode.finish()
+    assert result.score == 1, result.reasons
 
 
 @pytest.mark.parametrize(("cpus", "memory_mb", "vcpus"), [(1, 2048, 1), (3, 2048, 4), (2, 8192, 4)])
