@@ -112,7 +112,8 @@ async def start_guest(argv: Sequence[str], env: Mapping[str, str], pass_fds: Seq
 
     It gets a session of its own, so that Ctrl-C reaches only the runner, which then stops things in order.
     """
-    # The sandbox's programs inherit this one. uvloop's `PIPE` is a socket, which /dev/stderr can't open.
+    # The sandbox's programs inherit stderr, and may open it as /dev/stderr. That needs a real pipe, and
+    # uvloop's `PIPE` is a socket.
     async with _pipe() as (log, log_end):
         process = await asyncio.create_subprocess_exec(
             *argv, env=env, stdin=PIPE, stdout=PIPE, stderr=log_end, pass_fds=pass_fds, start_new_session=True
@@ -122,7 +123,7 @@ async def start_guest(argv: Sequence[str], env: Mapping[str, str], pass_fds: Seq
 
 
 class _PipeProtocol(asyncio.StreamReaderProtocol):
-    """Has the pipe closed at its end. uvloop would keep it half open, as it does a socket."""
+    """Closes the pipe once it is read to its end. uvloop would keep it half open, as it does a socket."""
 
     def eof_received(self) -> bool:
         super().eof_received()
