@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, redirect_stdout
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,7 +37,7 @@ CLOSE_SECONDS = 30.0
 
 @dataclass(frozen=True)
 class NodeSetup:
-    """All that a node needs, so that no disk is shared, and what it must find to be the same there."""
+    """What is sent to each node: the tasks and the agent, with their files and checksums."""
 
     tasks: TaskBundle
     checksums: dict[str, str]
@@ -63,8 +64,8 @@ class NodeSetup:
 class Node:
     """The Ray actor on each node."""
 
-    async def open(self, version: str, setup: NodeSetup) -> str | InputError | YardError:
-        """Get ready, and return the name of the agent's sandbox. Ray would wrap a raised error."""
+    async def open(self, version: str, setup: NodeSetup) -> list[str] | InputError | YardError:
+        """Get ready, and return the agent's kind of sandbox and any warnings. Ray would wrap a `raise`."""
         if version != __version__:
             return YardError(f"It has mcpyard {__version__}, and this machine has {version}.")
         self._stack = AsyncExitStack()
@@ -76,7 +77,7 @@ class Node:
         except YardError as error:
             return error
 
-    async def _open(self, setup: NodeSetup) -> str:
+    async def _open(self, setup: NodeSetup) -> list[str]:
         try:
             tasks = setup.tasks.unpack(self._root)
         except (InputError, OSError) as error:
@@ -89,13 +90,15 @@ class Node:
         agent_root = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="mcpyard-agent-"))
         self._agent = setup.agent.unpack(agent_root, guard)
 
-        providers = await setup.sandbox.providers(trusted=self._agent.trusted, notify=print)
+        warnings: list[str] = []
+        providers = await setup.sandbox.providers(trusted=self._agent.trusted, notify=warnings.append)
+        await providers.warn_of_missing_limits(warnings.append)
         self._runtime = await self._stack.enter_async_context(Runtime(providers, guard=guard))
         await self._runtime.prepare(tasks, self._agent, seeds=setup.compile_seeds)
-        return providers.agent.name
+        return [f"Sandbox: {providers.agent.name}.", *warnings]
 
     async def run_attempt(self, sent: str | PackedTask, attempt: int) -> Result:
-        """Run a task of the setup, by its name, or a family's instance that uses the files of one."""
+        """Run one attempt. `sent` is the name of a task in the setup, or else a family's instance."""
         task = self._tasks[sent] if isinstance(sent, str) else sent.unpack(self._root)
         result = await run_unchecked(self._runtime, self._agent, task, attempt)
         result.reasons = [reason.replace(self._root, "") for reason in result.reasons]  # The user's paths.
@@ -123,10 +126,10 @@ class Cluster:
     async def open(self, setup: NodeSetup) -> None:
         self._setup = setup
         stored = ray.put(setup)
-        sandboxes = await asyncio.gather(*(self._open_node(node, stored) for node in self._cpus))
-        self._notify(f"Ray nodes: {len(sandboxes)}. Sandbox: {', '.join(sorted(set(sandboxes)))}.")
+        reports = await asyncio.gather(*(self._open_node(node, stored) for node in self._cpus))
+        self._notify(" ".join([f"Ray nodes: {len(reports)}.", *dict.fromkeys(chain(*reports))]))
 
-    async def _open_node(self, node: str, setup: Any) -> str:
+    async def _open_node(self, node: str, setup: Any) -> list[str]:
         # It reserves no CPU, because it lives as long as the job and mostly waits. --jobs sets the load.
         placement = NodeAffinitySchedulingStrategy(node, soft=False)
         actor = ray.remote(Node).options(num_cpus=0, max_concurrency=10_000, scheduling_strategy=placement)
@@ -139,7 +142,7 @@ class Cluster:
             raise answer
         if isinstance(answer, YardError):
             raise YardError(f"The Ray node {node[:8]} can't take part. {answer}")
-        return str(answer)
+        return list(answer)
 
     async def run_attempt(self, task: Task, attempt: int, on_call: CallListener) -> Result:
         async with self._pool.least_busy() as node:

@@ -10,7 +10,13 @@ from pathlib import Path
 
 import pytest
 
+from mcpyard import __version__
+from mcpyard.agent.registry import named_agent
 from mcpyard.reports.run_folder import RunFolder
+from mcpyard.runner.sandboxes.choice import SandboxChoice
+from mcpyard.runner.sandboxes.mount_guard import MountGuard
+from mcpyard.runner.sandboxes.process import Processes
+from mcpyard.task_set import TaskSet
 
 from ray_cluster import ADDRESS, can_make_hosts, two_hosts
 from support import MCPYARD, ROOT, json_lines, mcpyard, need, started
@@ -110,6 +116,19 @@ def test_each_kind_of_task_gets_its_local_result_on_a_node_that_has_none_of_its_
     assert done.returncode == local.returncode
     passed = [result for result in RunFolder.open(Path("out")).results() if result.status == "passed"]
     assert len({(result.task, result.sandboxes["environment"]["node"]) for result in passed}) == 12
+
+
+@pytest.mark.e2e
+async def test_a_node_reports_the_limits_that_do_not_hold_there(monkeypatch):
+    need(find_spec("ray"), "needs the ray extra")
+    from mcpyard.runner.cluster import Node, NodeSetup
+
+    monkeypatch.setattr(Processes, "isolates", True)  # Or no limit would be expected of it.
+    setup = NodeSetup.of(TaskSet.of(["demo"]), named_agent("nop"), SandboxChoice("process"), MountGuard())
+    node = Node()
+    report = await node.open(__version__, setup)
+    await node.close()
+    assert "These limits don't hold in process here" in report[-1]
 
 
 @pytest.mark.e2e
