@@ -10,7 +10,7 @@ from mcpyard.changes import Change
 from mcpyard.conversation_keys import UserKeys
 from mcpyard.env_server.dialogue import Dialogue, Progress
 from mcpyard.errors import PermanentError
-from mcpyard.results import Message
+from mcpyard.model_log import Message
 from mcpyard.rules import CallRules
 from mcpyard.script import Script, play_sync
 from mcpyard.task import Task

@@ -9,7 +9,8 @@ from mcpyard.calls import Call
 from mcpyard.changes import Change, state_hash
 from mcpyard.errors import Interruption, PermanentError, YardError
 from mcpyard.interfaces import AgentAnswer
-from mcpyard.results import ModelLog, Result, count_tokens
+from mcpyard.model_log import ModelLog, count_tokens
+from mcpyard.results import Result
 from mcpyard.task import Task
 from mcpyard.transcript import Entry, agent_messages
 from mcpyard.verdict import Verdict

@@ -16,8 +16,9 @@ from mcpyard.changes import Change
 from mcpyard.checks import PythonCheck
 from mcpyard.clock import AgentClock
 from mcpyard.grants import Grants
+from mcpyard.model_log import Message, ModelLog
 from mcpyard.relaying import Relay
-from mcpyard.results import Ending, Message, ModelLog
+from mcpyard.results import Ending
 from mcpyard.rules import CallRules
 from mcpyard.sandboxing import Sandbox, Sandboxes
 from mcpyard.streams import Endpoint, Writer

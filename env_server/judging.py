@@ -11,7 +11,8 @@ from mcpyard.grader.judge_check import AskModel, gather_judgements, with_judges
 from mcpyard.grader.judge_prompt import episode_lines
 from mcpyard.interfaces import RunContext
 from mcpyard.judges import JudgeCheck, Judgement
-from mcpyard.results import Message, Result
+from mcpyard.model_log import Message
+from mcpyard.results import Result
 from mcpyard.task import Task
 from mcpyard.verdict import Evidence, Verdict
 

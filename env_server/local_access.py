@@ -12,7 +12,7 @@ from mcpyard.env_server.counterfactual import Counterfactual
 from mcpyard.env_server.model_user import ask_model_blocking
 from mcpyard.env_server.python_checks import run_check
 from mcpyard.env_server.state import State
-from mcpyard.results import Message
+from mcpyard.model_log import Message
 from mcpyard.rules import CallRules
 from mcpyard.task import Task
 from mcpyard.verdict import Evidence, Finding

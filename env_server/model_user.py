@@ -12,7 +12,7 @@ from mcpyard.conversation_keys import MAX_MESSAGE_LENGTH, Move, UserKeys
 from mcpyard.documents import nests_deeper
 from mcpyard.env_server.task_models import ask_model
 from mcpyard.errors import YardError
-from mcpyard.results import Message, ToolRequest
+from mcpyard.model_log import Message, ToolRequest
 from mcpyard.script import Step
 from mcpyard.transcript import Entry
 

@@ -19,7 +19,7 @@ from mcpyard.env_server.task_models import ask_model
 from mcpyard.errors import PermanentError, YardError
 from mcpyard.gateway.route import Route
 from mcpyard.interfaces import AgentAnswer, EpisodeState, RunContext, TakesAsides, ToolListing
-from mcpyard.results import Message
+from mcpyard.model_log import Message
 from mcpyard.rules import CallRules
 from mcpyard.task import Task
 from mcpyard.transcript import MESSAGE_LISTING

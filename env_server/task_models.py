@@ -7,7 +7,7 @@ from mcpyard.conversation_keys import UserKeys
 from mcpyard.errors import InputError, Mistake, PermanentError, Problem, Where
 from mcpyard.interfaces import RunContext
 from mcpyard.judges import JudgeCheck
-from mcpyard.results import Message
+from mcpyard.model_log import Message
 from mcpyard.task import Task
 
 if TYPE_CHECKING:

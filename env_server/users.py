@@ -14,7 +14,7 @@ from mcpyard.errors import PermanentError
 from mcpyard.grader.other_checks import check_calls
 from mcpyard.grader.own_changes import own_changes
 from mcpyard.interfaces import Inspector
-from mcpyard.results import Message
+from mcpyard.model_log import Message
 from mcpyard.rules import CallRules
 from mcpyard.script import Step
 from mcpyard.task import Task

@@ -8,7 +8,7 @@ from mcpyard.errors import OutOfCredit, PermanentError
 from mcpyard.grader.judge_prompt import Line, example_lines, judge_messages, read_answer
 from mcpyard.grader.wording import show_value
 from mcpyard.judges import JudgeCheck, Judgement
-from mcpyard.results import Message
+from mcpyard.model_log import Message
 from mcpyard.task import Task
 from mcpyard.verdict import Check, Verdict
 

@@ -10,8 +10,9 @@ from pydantic_core import from_json
 
 from mcpyard.calls import Call
 from mcpyard.documents import MAX_DEPTH, nests_deeper
+from mcpyard.model_log import Message, ToolRequest
 from mcpyard.reports.atif_conversation import OtherSteps, steps_of_others
-from mcpyard.results import Message, Result, ToolRequest
+from mcpyard.results import Result
 from mcpyard.transcript import agent_messages, timeline
 
 Json = dict[str, Any]

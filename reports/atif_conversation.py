@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from mcpyard.results import Message
+from mcpyard.model_log import Message
 from mcpyard.transcript import MESSAGE_TOOL, Entry
 
 

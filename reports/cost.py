@@ -9,8 +9,9 @@ from pydantic import Field
 
 from mcpyard.documents import Document, StrictModel
 from mcpyard.errors import Mistake
+from mcpyard.model_log import Message, count_tokens
 from mcpyard.reports.run_folder import RunFolder
-from mcpyard.results import Message, Result, count_tokens
+from mcpyard.results import Result
 
 TOKENS_PER_PRICE = 1_000_000
 

@@ -17,8 +17,9 @@ from inspect_ai.util import LimitExceededError
 from mcpyard.bridges.trainers.offers import check_playable, raise_together, system_message
 from mcpyard.bridges.trainers.rollout import Rollout
 from mcpyard.errors import InputError, Problem
+from mcpyard.model_log import Message, ToolRequest
 from mcpyard.reports.run_recorder import RunRecorder
-from mcpyard.results import Message, Result, ToolRequest
+from mcpyard.results import Result
 from mcpyard.task_set import TaskArgument, TaskSet
 
 

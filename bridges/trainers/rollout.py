@@ -5,7 +5,8 @@ from typing import Any
 from mcpyard.calls import MAX_KEPT_BYTES, Reply
 from mcpyard.env_server.episode import Episode
 from mcpyard.errors import YardError, printable
-from mcpyard.results import Message, Result, ToolRequest
+from mcpyard.model_log import Message, ToolRequest
+from mcpyard.results import Result
 from mcpyard.task import Task
 
 

@@ -9,10 +9,11 @@ from pydantic_core import to_json
 
 from mcpyard.bridges.trainers.offers import system_message, tools_by_turn
 from mcpyard.errors import InputError
+from mcpyard.model_log import Message, ToolRequest
 from mcpyard.reports.atif import answer_text, request_arguments
 from mcpyard.reports.atif_conversation import OtherSteps
 from mcpyard.reports.run_folder import RunFolder
-from mcpyard.results import Message, Result, ToolRequest
+from mcpyard.results import Result
 from mcpyard.task_files import load_task
 from mcpyard.transcript import agent_messages, timeline
 

@@ -14,8 +14,9 @@ from mcpyard.bridges.trainers.offers import check_playable, raise_together, syst
 from mcpyard.bridges.trainers.rollout import Rollout
 from mcpyard.env_server.episode import Episode
 from mcpyard.errors import InputError, Mistake, Problem, YardError
+from mcpyard.model_log import Message, ToolRequest
 from mcpyard.reports.run_recorder import RunRecorder
-from mcpyard.results import Message, Result, ToolRequest
+from mcpyard.results import Result
 from mcpyard.task import Task
 from mcpyard.task_set import TaskArgument, TaskSet
 from mcpyard.tool_schemas import function_tool

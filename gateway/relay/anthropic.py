@@ -16,7 +16,7 @@ from mcpyard.gateway.relay.wire_format import (
     parts_of,
     text_of,
 )
-from mcpyard.results import Message, ToolRequest
+from mcpyard.model_log import Message, ToolRequest
 
 DEFAULT_MAX_TOKENS = 16_000
 """This API has no default of its own."""

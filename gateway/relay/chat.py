@@ -15,7 +15,7 @@ from mcpyard.gateway.relay.wire_format import (
     function_call,
     text_of,
 )
-from mcpyard.results import Message, ToolRequest
+from mcpyard.model_log import Message, ToolRequest
 
 NORMAL_STOPS = (None, "stop", "tool_calls", "function_call", "length", "eos", "eos_token", "stop_sequence")
 """The finish reasons after which a message is the model's answer. Any other is a refusal."""

@@ -12,7 +12,7 @@ from mcpyard.gateway.relay.service import ModelService, model_service, service_c
 from mcpyard.gateway.relay.session import ModelSession, OutOfTime
 from mcpyard.gateway.relay.wire_format import Json
 from mcpyard.interfaces import RunContext
-from mcpyard.results import Message
+from mcpyard.model_log import Message
 
 QUESTION_SECONDS = 600.0
 

@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import AliasChoices, BaseModel, Field
 
 from mcpyard.gateway.relay.wire_format import TokenCount
-from mcpyard.results import Message
+from mcpyard.model_log import Message
 
 
 class _TokenDetails(BaseModel):

@@ -8,8 +8,8 @@ from typing import Any
 from mcpyard.errors import McpyardError
 from mcpyard.gateway.events import EventParser, ServerSentEvent
 from mcpyard.gateway.relay.wire_format import END_OF_STREAM, Json, ModelAnswer, WireFormat, parse_object
+from mcpyard.model_log import Message
 from mcpyard.relaying import WholeResponse
-from mcpyard.results import Message
 
 _TRANSIENT_STATUSES = (408, 409, 429)
 _OUT_OF_MONEY = {"insufficient_quota", "billing_error"}

@@ -13,7 +13,7 @@ from mcpyard.gateway.relay.wire_format import (
     function_definition,
     text_of,
 )
-from mcpyard.results import ToolRequest
+from mcpyard.model_log import ToolRequest
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 _CALLS = ("function_call", "custom_tool_call")

@@ -16,7 +16,7 @@ from mcpyard.errors import OutOfCredit, PermanentError, YardError
 from mcpyard.gateway.relay.request import ModelRequest
 from mcpyard.gateway.relay.response import ModelRefusal, ModelResponse
 from mcpyard.gateway.relay.service import ModelService
-from mcpyard.results import Message
+from mcpyard.model_log import Message
 from mcpyard.waiting import race
 
 TRIES = 4

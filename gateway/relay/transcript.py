@@ -7,7 +7,7 @@ from mcpyard.calls import MAX_KEPT_BYTES, Call
 from mcpyard.documents import MAX_DEPTH, nests_deeper
 from mcpyard.gateway.relay.request import ModelRequest
 from mcpyard.gateway.relay.wire_format import Json, Prompt, parse_object
-from mcpyard.results import Message, ModelLog, ToolRequest
+from mcpyard.model_log import Message, ModelLog, ToolRequest
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Protocol
 from pydantic import AfterValidator, BaseModel
 from pydantic_core import from_json
 
-from mcpyard.results import Message
+from mcpyard.model_log import Message
 
 Json = dict[str, Any]
 

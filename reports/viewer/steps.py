@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from mcpyard.calls import Call
+from mcpyard.model_log import Message, ToolRequest
 from mcpyard.reports.atif import answer_text
 from mcpyard.reports.atif_conversation import OtherSteps
 from mcpyard.reports.viewer.values import Json, as_text, changes_data
-from mcpyard.results import Message, Result, ToolRequest
+from mcpyard.results import Result
 from mcpyard.transcript import Entry
 
 

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from mcpyard.model_log import Message
 from mcpyard.reports.cost import Prices
 from mcpyard.reports.run_folder import RunFolder
 from mcpyard.reports.viewer.episode_data import detail
-from mcpyard.results import Message, Result
+from mcpyard.results import Result
 
 from support import cli
 

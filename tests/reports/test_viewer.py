@@ -11,7 +11,7 @@ from viewed_runs import exported, save, save_grid, save_interop, save_plan, serv
 
 from mcpyard import Call, Change
 from mcpyard.judges import Judgement
-from mcpyard.results import Message, ToolRequest
+from mcpyard.model_log import Message, ToolRequest
 from mcpyard.transcript import Entry
 from mcpyard.verdict import Check
 

@@ -27,9 +27,9 @@ from mcpyard.bridges.openenv.limits import SessionLimits
 from mcpyard.bridges.openenv.server import serving_openenv
 from mcpyard.changes import state_hash
 from mcpyard.env_server.running_dialogue import RemoteEpisodeAccess
+from mcpyard.model_log import Message
 from mcpyard.reports.atif import trajectory
 from mcpyard.reports.run_folder import RunFolder
-from mcpyard.results import Message
 from mcpyard.runner.episode import run_episode
 from mcpyard.runner.running_episode import RunningEpisode
 from mcpyard.runner.runtime import Runtime

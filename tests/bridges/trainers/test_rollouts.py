@@ -9,8 +9,8 @@ import pytest
 from mcpyard import Episode, InputError, RunRecorder, Task, TaskSet, load_task
 from mcpyard.bridges.trainers.offers import check_playable
 from mcpyard.bridges.trainers.rollout import Rollout
+from mcpyard.model_log import Message, ToolRequest
 from mcpyard.reports.run_folder import RunFolder
-from mcpyard.results import Message, ToolRequest
 
 from support import cli, json_lines
 from trainer_cases import BOLT, saved_results, write_tasks

@@ -11,7 +11,7 @@ from mcpyard.gateway.relay.reach import ReachesOut
 from mcpyard.gateway.relay.relay import ModelRelay
 from mcpyard.gateway.relay.request import WIRE_FORMATS, ModelRequest
 from mcpyard.gateway.relay.service import ModelService
-from mcpyard.results import ModelLog
+from mcpyard.model_log import ModelLog
 
 URL = "https://example.invalid/a"
 INLINE = "data:image/png;base64,AAAA"

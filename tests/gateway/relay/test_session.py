@@ -13,7 +13,7 @@ from mcpyard.gateway.relay.request import WIRE_FORMATS, ModelRequest
 from mcpyard.gateway.relay.response import ModelRefusal
 from mcpyard.gateway.relay.session import ConversationRefused, ModelSession, OutOfTime
 from mcpyard.gateway.relay.turns import ServiceTurns
-from mcpyard.results import Message
+from mcpyard.model_log import Message
 
 
 def request_of(length, model="m", offers_tools=True):

@@ -11,10 +11,10 @@ from fuzz_targets import check_refusal, refuse_constant, target
 from mcpyard import InputError, Result
 from mcpyard.files import write_bytes
 from mcpyard.interop.baseline import load_baseline, save_baseline
+from mcpyard.model_log import Message
 from mcpyard.reports.cost import Prices
 from mcpyard.reports.interop_results import ScenarioResult
 from mcpyard.reports.viewer.page import page_for
-from mcpyard.results import Message
 from mcpyard.runner.sandboxes.config import Config, load_config
 
 from support import cli

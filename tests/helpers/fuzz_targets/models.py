@@ -16,10 +16,10 @@ from mcpyard.gateway.relay.request import WIRE_FORMATS, ModelRequest
 from mcpyard.gateway.relay.response import ModelRefusal, read_response, without_usage_chunk
 from mcpyard.gateway.relay.transcript import Transcript
 from mcpyard.grader.judge_prompt import judge_messages, read_answer
+from mcpyard.model_log import Message, ModelLog, ToolRequest
 from mcpyard.relaying import WholeResponse
 from mcpyard.reports.atif import trajectory
 from mcpyard.reports.run_index import Summary
-from mcpyard.results import Message, ModelLog, ToolRequest
 
 SAID = Said("Done.", (("c1", "add", '{"n": 1}'),), "Hm.")
 TOKENS = {"input": 9, "output": 5, "cached": 2, "reasoning": 1}
