@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from mcpyard.agent.command_relay import RelaySettings
-from mcpyard.clock import AgentClock
+from mcpyard.clock import awake_timeout
 from mcpyard.errors import PermanentError, YardError
 from mcpyard.grants import Grants
 from mcpyard.interfaces import AgentAnswer, OpenEpisode
@@ -17,7 +17,7 @@ from mcpyard.waiting import race
 
 MAX_REPLY_BYTES = 2**20
 MAX_SLOWDOWN = 100
-"""A wait for a CPU is excused up to so many time limits. The agent could forge the measure."""
+"""Waits for a CPU are refunded up to this multiple of the time limit, since the agent could fake them."""
 SANDBOX_ANSWER_SECONDS = 10.0
 
 EXIT_SERVICE_DOWN = 75
@@ -75,15 +75,10 @@ class ProgramSandbox:
 
     async def _cpu_wait(self) -> float:
         """Return the sandbox's wait for a CPU, or 0 if it doesn't answer."""
-
-        async def give_up() -> float:
-            await AgentClock().run_out(SANDBOX_ANSWER_SECONDS)
-            self._has_stopped_answering = True
-            return 0.0
-
         try:
-            waited = await race(self.sandbox.cpu_wait(), give_up())
-        except OSError:
+            async with awake_timeout(SANDBOX_ANSWER_SECONDS, self.sandbox.is_held_up):
+                waited = await self.sandbox.cpu_wait()
+        except OSError:  # That includes `TimeoutError`.
             self._has_stopped_answering = True
             return 0.0
         return min(waited, MAX_SLOWDOWN * self._episode.time_limit)

@@ -39,6 +39,7 @@ class CommandBox(ProcessBox):
 
     def __init__(self, process: Process) -> None:
         super().__init__(process, facts={"limits": dict.fromkeys(SandboxLimits.model_fields)})
+        self._is_stopping = False
 
     async def boot(self) -> None:
         """Have the Python run the guest, or else stop the command and raise `YardError`."""
@@ -54,6 +55,11 @@ class CommandBox(ProcessBox):
             raise YardError(f"no Python answered the command. {fix} {complaint}".strip()) from None
 
     async def stop(self) -> None:
+        # A command may exit with 0 after a cut connection, so its status alone can't tell.
+        if self.output.at_eof() and not self._is_stopping:
+            self.fault = "The command that leads to it ended early."
+        self._is_stopping = True
+
         await super().stop()
         status = self._process.returncode
         if self._killed_by_us:

@@ -99,7 +99,7 @@ class VercelBox:
         await self._lease.aclose()
         self._api.outlast_outages(False)
 
-        with suppress(YardError, *FAILURES):  # Its lease will run out.
+        with suppress(YardError, *FAILURES):  # If this fails, the sandbox stops when its lease ends.
             await self._session.stop()
         self._stopped = True
         await self._api.client.aclose()
@@ -113,7 +113,7 @@ class VercelBox:
             return not await unless_missing(partial(api.client.get_sandbox, name=self._name))
 
     async def _guarded(self, job: Callable[[], Awaitable[None]]) -> None:
-        """Run one of the box's two loops. When either ends, so does the tunnel, unless we are stopping."""
+        """Run `_read` or `_send`. When either ends, so does the tunnel, unless we are stopping."""
         failure = None
         try:
             await job()
@@ -126,18 +126,18 @@ class VercelBox:
             self._reading.cancel()
 
     def _explain(self, failure: BaseException | None) -> None:
-        """Log why the tunnel has ended. That is a fault, unless only the relay has ended."""
+        """Set and log the `fault` that ended the tunnel. If the relay has merely exited, there is none."""
         message = self._api.describe(failure) if failure else ""
         status = status_of(failure)
         if isinstance(failure, YardError) or status in _NOT_THE_AGENTS_FAULT:
             self.fault = message
         elif self._lease.why_lapsed:
             self.fault = self._lease.why_lapsed
-        elif status is not None:
+        elif failure is not None:
             self.fault = message
             self.is_blame_unclear = True
-        if self.fault or message:
-            self._add_to_log(self.fault or message)
+        if self.fault:
+            self._add_to_log(self.fault)
 
     def _add_to_log(self, message: str) -> None:
         self.log.feed_data(f"\n{message}\n".encode(errors="replace"))
@@ -147,7 +147,7 @@ class VercelBox:
         self.output.feed_eof()
 
     async def _read(self) -> None:
-        """Decode the relay's records. They have sizes, because the SDK would buffer a line of any length."""
+        """Decode the relay's records. They aren't lines, because the SDK would buffer one of any length."""
         head = await self._printer.read(_RECORD_HEAD_LENGTH)
         while record := _RECORD_HEAD.fullmatch(head):
             data = base64.b64decode(await self._printer.read(int(record["size"])))

@@ -35,7 +35,7 @@ class Command:
     async def start(
         cls, session: SandboxRuntimeSession, program: str, arguments: Sequence[str], **options: Any
     ) -> Self:
-        """Start a command once, even if an answer is lost. No earlier one may have the same arguments."""
+        """Start a command exactly once. A retry looks for it by its arguments, so those must be unique."""
         has_asked = False
 
         async def attempt() -> Process:
@@ -68,7 +68,8 @@ class Command:
                 if isinstance(error, GaveUp) or status_of(error) in (*PERMANENT_STATUSES, 404):
                     raise
             await self._reconnect()
-            if had_exited or self.returncode is None:  # Otherwise the stream had a reason to end.
+            has_just_exited = not had_exited and self.returncode is not None
+            if not has_just_exited:
                 await asyncio.sleep(RECONNECT_SECONDS)
 
     async def read_errors(self, size: int = -1) -> str:

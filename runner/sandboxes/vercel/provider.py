@@ -1,4 +1,4 @@
-"""Images are snapshots of a builder sandbox, so nothing needs Docker or a registry."""
+"""The `vercel` provider. Its images are snapshots of a builder sandbox, so it needs no Docker or registry."""
 
 import asyncio
 import hashlib
@@ -31,7 +31,14 @@ from mcpyard.files import write_bytes
 from mcpyard.images.context import Recipe
 from mcpyard.runner.sandboxes import host_files
 from mcpyard.runner.sandboxes.config import Config, SandboxLimits
-from mcpyard.runner.sandboxes.provider import Found, ImageProvider, Spec, guest_source, ignore_message
+from mcpyard.runner.sandboxes.provider import (
+    Found,
+    ImageProvider,
+    Spec,
+    describe_missing_limits,
+    guest_source,
+    ignore_message,
+)
 from mcpyard.runner.sandboxes.vercel.box import VercelBox
 from mcpyard.runner.sandboxes.vercel.command import Command
 from mcpyard.runner.sandboxes.vercel.lease import Lease
@@ -69,6 +76,9 @@ class Vercel(ImageProvider):
         except YardError as error:
             return str(error)
         return None
+
+    async def missing_limits(self) -> str | None:
+        return describe_missing_limits(self.name, ("memory_mb", "cpus"), "Each sandbox is its own machine.")
 
     async def find_image(self, tag: str) -> str | None:
         cache_file = await self._cache_file(tag)
@@ -190,7 +200,7 @@ async def _build(api: VercelApi, session: SandboxRuntimeSession, context: bytes)
 
 async def _start_relay(session: SandboxRuntimeSession, spec: Spec) -> Command:
     relay_source = Path(__file__).with_name("relay.py").read_text("utf-8")
-    # An agent could take over the new pipe. Its sandbox lasts for one episode, so it needs none.
+    # An agent's relay never hands over: the agent could open the new pipe, and it runs only one episode.
     handover_bytes = math.inf if spec.role == "agent" else HANDOVER_BYTES
     arguments = ["-I", "-S", "-c", relay_source, guest_source(), str(handover_bytes)]
     env = {} if spec.grants.image else {"PYTHONPATH": "/opt/mcpyard"}

@@ -90,7 +90,7 @@ class VercelApi:
         return self._login.without_token(f"Vercel: {str(error) or type(error).__name__}")
 
     async def create(self, name: str, **settings: Any) -> SandboxRuntimeSession:
-        """Create a sandbox and return its session. Its own handle would quietly resume it after a stop."""
+        """Create a sandbox and return its session. The SDK's `Sandbox` would restart it after a stop."""
 
         async def attempt() -> SandboxRuntimeSession:
             try:
@@ -134,7 +134,7 @@ def status_of(error: BaseException | None) -> int | None:
 
 
 async def retried(request: Callable[[], Awaitable[T]]) -> T:
-    """Carry out steps that are safe to repeat, again after a failure that `PatientClient` leaves to us."""
+    """Call `request`, and retry the failures that `PatientClient` doesn't. It must be safe to repeat."""
     for pause in PAUSES:
         try:
             return await request()

@@ -138,6 +138,15 @@ def test_an_agent_that_crashes_is_graded_however_its_command_then_ends(monkeypat
     assert (line["status"], line["score"], line["retried"]) == ("failed", 0, [])
 
 
+@e2e
+def test_a_connection_that_is_cut_gives_no_score_even_if_its_command_then_succeeds(monkeypatch):
+    # The relay ends when the first call's reply comes, as at a cut. The guest then exits with 0.
+    relay = "import os\nwhile b'starting-item' not in (data := os.read(0, 2**20)) and data: os.write(1, data)"
+    is_cut = ["sh", "-c", '"$1" -c "$0" | "$@"', relay]
+    line = run_over(is_cut, monkeypatch, "--agent-cmd", agent_command("call('list_items')"))
+    assert (line["status"], line["score"], line["retried"]) == ("error", None, []), line["reasons"]
+
+
 async def test_a_mounts_history_is_not_copied_even_if_the_command_isolates_nothing():
     Path("agent/.git").mkdir(parents=True)
     Path("agent/.git/packed-refs").write_text("An old commit may hold the task.")

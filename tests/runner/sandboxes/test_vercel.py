@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 import os
+import time
 from itertools import pairwise
 from pathlib import Path
 from unittest import mock
@@ -21,6 +22,7 @@ from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import Providers, load_provider
 from mcpyard.runner.sandboxes.config import Config
 from mcpyard.runner.sandboxes.manager import SandboxManager
+from mcpyard.runner.sandboxes.sandbox import TunnelSandbox
 
 from foreign_tasks import LEDGER, SOLVE, task_with
 from places import on
@@ -390,7 +392,7 @@ def test_a_lost_environment_is_an_error_that_names_the_rate_limit(vercel, pauses
         asyncio.run(load_provider("vercel", Config()).discard(name))
 
 
-def run_with_trouble(vercel, monkeypatch, trouble, code):
+def run_with_trouble(vercel, monkeypatch, trouble, code, *options):
     """Run an agent on Vercel, begin the `trouble` at its first call, and return the result."""
 
     def note_and_begin(folder, *arguments):
@@ -401,7 +403,7 @@ def run_with_trouble(vercel, monkeypatch, trouble, code):
     note = RunFolder.note
     monkeypatch.setattr(RunFolder, "note", note_and_begin)
     Path("mcpyard.toml").write_text('[sandbox]\ndefault = "process"\nagent_default = "vercel"')
-    done = cli("run", "demo", "--agent-cmd", agent_command(code), "--agent-image", "bare", "--json")
+    done = cli("run", "demo", "--agent-cmd", agent_command(code), "--agent-image", "bare", "--json", *options)
     for name in list(vercel.machines):
         asyncio.run(load_provider("vercel", Config()).discard(name))
     return json.loads(done.stdout)
@@ -453,3 +455,52 @@ def test_losing_the_service_is_an_error_and_clean_removes_what_a_killed_runner_l
         assert len(vercel.machines) == len(vercel.containers()) == 1
     mcpyard("clean")
     assert vercel.machines == {}
+
+
+@pytest.mark.parametrize(("status", "cause"), [(429, "rate limit of your plan"), (503, "HTTP 503")])
+async def test_a_lease_that_runs_out_while_its_renewal_waits_names_that_wait(
+    vercel, manager, monkeypatch, status, cause
+):
+    async def wait_past_the_lease(seconds):
+        vercel.skip(400)
+        await until(lambda: not vercel.containers())
+        vercel.refused_paths.clear()
+
+    sandbox = await manager.start("agent", BARE)
+    echo = (await sandbox.spawn(["cat"])).channel
+    monkeypatch.setattr("mcpyard.runner.sandboxes.vercel.patience._sleep", wait_past_the_lease)
+    vercel.refused_paths["extend-timeout"] = status
+    vercel.skip(60)
+    await echo.ended.wait()
+    await manager.close()
+    assert "lease could not be renewed" in sandbox.fault and cause in sandbox.fault
+
+
+def test_an_answer_that_is_not_the_apis_is_no_crash_of_the_agent(vercel, pauses, monkeypatch):
+    def trouble():
+        vercel.refused_paths["stdin"] = 200  # With a body of plain text, as from a proxy's login page.
+
+    line = run_with_trouble(vercel, monkeypatch, trouble, "while True: call('list_items')")
+    assert (line["status"], line["score"]) == ("error", None), line["reasons"]
+
+
+def test_an_agent_whose_time_ends_just_before_a_rate_limit_is_graded(vercel, monkeypatch):
+    async def refuse_and_measure(sandbox):
+        measures.append(sandbox)
+        if len(measures) == 2:  # The first is at the start, and the second when the time is up.
+            vercel.refuses_until = time.monotonic() + 6
+        return await cpu_wait(sandbox)
+
+    measures = []
+    cpu_wait = TunnelSandbox.cpu_wait
+    monkeypatch.setattr(TunnelSandbox, "cpu_wait", refuse_and_measure)
+    monkeypatch.setattr("mcpyard.agent.program_sandbox.SANDBOX_ANSWER_SECONDS", 2)
+    vercel.retry_after = 6
+    line = run_with_trouble(
+        vercel, monkeypatch, lambda: None, "import time; time.sleep(600)", "--max-seconds", 1
+    )
+    assert (line["status"], line["ending"]) == ("failed", "timed_out"), line["reasons"]
+
+
+def test_doctor_says_that_processes_are_not_limited(vercel):
+    assert "These limits don't hold in vercel here: processes." in cli("doctor").stdout
