@@ -16,11 +16,11 @@ from mcpyard.errors import InputError, Problem
 from mcpyard.files import write_bytes
 from mcpyard.listings import one_load
 from mcpyard.origins import Origin
-from mcpyard.server_files import relative_server_paths
+from mcpyard.server_files import content_digest, relative_server_paths
 from mcpyard.task import Task
 
 MAX_SENT_BYTES = 64 * 2**20
-"""The most that is packed of one mount of a server, or of all the mounts of an agent."""
+"""The limit on what is sent: for each mount of a server, and for an agent's mounts together."""
 
 
 class PackedFile(NamedTuple):
@@ -82,6 +82,8 @@ class TaskBundle:
 
     tasks: list[PackedTask]
     files: PackedFiles
+    unsent: dict[Path, str]
+    """The hash of each server's file or folder that isn't sent. It must be the same on the other machine."""
 
     @classmethod
     def pack(cls, tasks: Sequence[Task]) -> Self:
@@ -90,21 +92,36 @@ class TaskBundle:
         places: dict[Path, Path] = {}
         for task in tasks:
             files.folders.add(task.folder.resolve())
-            places |= task.manifest.places()
+            places |= task.manifest.places() | _requirements(task)
         for place, path in places.items():
             files.add(place, path.resolve())
-        _pack_servers(tasks, files)
-        return cls([PackedTask.of(task) for task in tasks], files)
+        unsent = {path: content_digest(path) for path in _pack_servers(tasks, files)}
+        return cls([PackedTask.of(task) for task in tasks], files, unsent)
 
     def unpack(self, root: str) -> list[Task]:
         """Write the files under an empty folder, and return the tasks, whose checksums are unchanged."""
+        for path, digest in self.unsent.items():
+            if content_digest(path) != digest:
+                fix = "Copy it to the same path on each machine."
+                raise InputError(Problem("a server needs it, and it isn't sent.", fix, str(path)))
         self.files.unpack(root)
         with one_load():
             return [task.unpack(root) for task in self.tasks]
 
 
-def _pack_servers(tasks: Sequence[Task], files: PackedFiles) -> None:
-    """Pack what foreign servers name from their tasks' folders.
+def _requirements(task: Task) -> dict[Path, Path]:
+    """Return the place and path of each requirements.txt from which an environment's image is built."""
+    found = {}
+    for name, program in task.manifest.environments.items():
+        file = program.file.with_name("requirements.txt")
+        if file.is_file():
+            place = Path(os.path.normpath(task.folder.resolve() / name))
+            found[place.with_name(file.name)] = file
+    return found
+
+
+def _pack_servers(tasks: Sequence[Task], files: PackedFiles) -> set[Path]:
+    """Pack what foreign servers name from their tasks' folders, and return their own paths that are left out.
 
     An installation or a large folder becomes a link to its own path, where the other machine must have it.
     """
@@ -118,16 +135,25 @@ def _pack_servers(tasks: Sequence[Task], files: PackedFiles) -> None:
                 raise InputError(Problem(what, "Name the server's own files and folders.", task.location))
             places.add(place)
 
+    sent: set[Path] = set()
     for place in places:
-        if not places.isdisjoint(place.parents):
+        is_inside_another = not places.isdisjoint(place.parents)
+        if is_inside_another:
             continue
         real = place.resolve()
         paths = [real, *real.rglob("*")] if real in own_paths else []
         if paths and is_small_enough(paths):
             for path in paths:
                 files.add(place / path.relative_to(real), path)
+            sent.update(paths)
         else:
             files.links[place] = str(place)
+    return own_paths - sent
+
+
+def with_unpacked_paths(paths: Sequence[Path], root: str) -> list[Path]:
+    """Return the paths, and the place of each under `root`. A sent folder may have brought a copy along."""
+    return [*paths, *(_under(root, path) for path in paths)]
 
 
 def at_original_paths(error: InputError, root: str) -> InputError:

@@ -86,10 +86,19 @@ def relative_server_paths(source: Source, folder: Path) -> list[Path]:
 def server_digests(paths: list[Path]) -> Iterator[bytes]:
     """Yield the hash of each file among the paths, and of each code file in the folders among them."""
     for path in paths:
-        for file in _checksummed_files(path):
+        for file in _own_files(path, _CODE_SUFFIXES):
             with suppress(OSError):
-                status = file.stat()
-                yield _digest(file, status.st_mtime_ns, status.st_size)
+                yield _digest(file)
+
+
+def content_digest(path: Path) -> str:
+    """Return one hash of the names and contents of a server's own files at or below a path."""
+    digest = hashlib.sha256()
+    for file in _own_files(path):
+        if file.parent.name != "__pycache__":
+            with suppress(OSError):
+                digest.update(os.fsencode(file.relative_to(path)) + b"\0" + _digest(file))
+    return digest.hexdigest()
 
 
 def _named_paths(server: ForeignServer) -> list[str]:
@@ -135,8 +144,8 @@ def _is_installation(path: Path) -> bool:
     return any(os.path.exists(path / mark) for mark in ("pyvenv.cfg", "conda-meta"))  # noqa: PTH110
 
 
-def _checksummed_files(root: Path) -> Iterator[Path]:
-    """Yield a file itself, or the code files under a folder in a fixed order."""
+def _own_files(root: Path, suffixes: tuple[str, ...] = ("",)) -> Iterator[Path]:
+    """Yield a file itself, or a folder's files in a fixed order, without hidden folders and installations."""
     if root.is_file():
         yield root
         return
@@ -146,12 +155,17 @@ def _checksummed_files(root: Path) -> Iterator[Path]:
         visible = [name for name in folders if not name.startswith(".")]
         folders[:] = sorted(name for name in visible if not _is_installation(Path(place, name)))
         for name in sorted(names):
-            if name.endswith(_CODE_SUFFIXES) and Path(place, name).is_file():
+            if name.endswith(suffixes) and Path(place, name).is_file():
                 yield Path(place, name)
 
 
+def _digest(path: Path) -> bytes:
+    status = path.stat()
+    return _cached_digest(path, status.st_mtime_ns, status.st_size)
+
+
 @lru_cache(100_000)
-def _digest(path: Path, _modified: int, _size: int) -> bytes:
+def _cached_digest(path: Path, _modified: int, _size: int) -> bytes:
     """Return a file's hash. Many tasks share one server, so it is cached until the time or size changes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").digest()

@@ -17,7 +17,7 @@ from ray.exceptions import ActorUnavailableError, RayActorError, RayError, RayTa
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mcpyard import __version__
-from mcpyard.bundles import PackedTask, TaskBundle, at_original_paths
+from mcpyard.bundles import PackedTask, TaskBundle, at_original_paths, with_unpacked_paths
 from mcpyard.calls import CallListener
 from mcpyard.errors import InputError, Notify, YardError
 from mcpyard.interfaces import Agent
@@ -65,7 +65,7 @@ class Node:
     """The Ray actor on each node."""
 
     async def open(self, version: str, setup: NodeSetup) -> list[str] | InputError | YardError:
-        """Get ready, and return the agent's kind of sandbox and any warnings. Ray would wrap a `raise`."""
+        """Get ready, and return lines to show. An error is returned, since Ray would wrap a raised one."""
         if version != __version__:
             return YardError(f"It has mcpyard {__version__}, and this machine has {version}.")
         self._stack = AsyncExitStack()
@@ -81,12 +81,12 @@ class Node:
         try:
             tasks = setup.tasks.unpack(self._root)
         except (InputError, OSError) as error:
-            raise YardError(f"A task's files are missing there: {error}".replace(self._root, "")) from None
+            raise YardError(f"A task's files differ there: {error}".replace(self._root, "")) from None
         self._tasks = {task.name: task for task in tasks}
         if {task.name: task.checksum for task in tasks} != setup.checksums:
             raise YardError("The tasks are not the same there.")
 
-        guard = MountGuard(tasks, hidden=setup.hidden)
+        guard = MountGuard(tasks, hidden=with_unpacked_paths(setup.hidden, self._root))
         agent_root = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="mcpyard-agent-"))
         self._agent = setup.agent.unpack(agent_root, guard)
 

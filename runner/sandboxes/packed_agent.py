@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,18 +48,28 @@ class PackedAgent:
         return agent
 
     def _refuse_full_paths(self, agent: Agent) -> None:
-        """Raise `YardError` if the command, a variable or a link names a sent file where it used to be."""
+        """Raise `YardError` if the command, a variable or a link names a sent path as it used to be."""
         grants = agent.grants
         texts = [agent.name, *grants.settings.values(), *grants.env.values(), *self.files.links.values()]
         all_text = "\n".join(texts)
-        for place in sorted([*self.files.files, *self.files.folders], reverse=True):
-            if place != self.working_folder and str(place) in all_text:
+        for place in self._moved_places():
+            # A path below the working folder may lead to something that isn't sent, such as a venv.
+            if _is_named(place, all_text, or_below=place != self.working_folder):
                 raise YardError(
                     f"The agent's command, a variable or a link names {place} by its full path, but the "
                     "files that are sent go to another folder. Use a relative path."
                 )
 
+    def _moved_places(self) -> list[Path]:
+        """Return each sent path, and the folders above it up to the working folder."""
+        sent = {*self.files.files, *self.files.folders, *self.files.links}
+        places = set(sent)
+        for path in sent:
+            places.update(folder for folder in path.parents if folder.is_relative_to(self.working_folder))
+        return sorted(places, reverse=True)
+
     def _load(self, root: str, guard: MountGuard) -> Agent:
+        """Set the agent up in the current folder, or raise `YardError` if it isn't the same agent here."""
         try:
             agent: Agent = pickle.loads(self.pickled)
             identity = _identity(agent, guard, root)
@@ -73,6 +84,14 @@ class PackedAgent:
                     "and are named by relative paths."
                 )
         return agent
+
+
+def _is_named(path: Path, text: str, *, or_below: bool) -> bool:
+    """Return whether a text names a path, and not just a longer one that starts the same way."""
+    if str(path) not in text:  # This saves compiling a pattern for each of thousands of files.
+        return False
+    ending = r"(?![\w.-])" if or_below else r"/?(?![\w./-])"
+    return re.search(re.escape(str(path)) + ending, text) is not None
 
 
 def _packed_mounts(agent: Agent, guard: MountGuard) -> PackedFiles:

@@ -7,9 +7,11 @@ from pathlib import Path
 import pytest
 
 from mcpyard import InputError, Task, load_task, load_tasks
-from mcpyard.bundles import TaskBundle, at_original_paths, portable_task
+from mcpyard.bundles import TaskBundle, at_original_paths, portable_task, with_unpacked_paths
 from mcpyard.errors import Mistake
 from mcpyard.files import write_bytes
+from mcpyard.images.context import requirements_beside
+from mcpyard.runner.sandboxes.mount_guard import MountGuard
 
 from tasks_with_files import write_tasks
 
@@ -72,6 +74,27 @@ def test_a_servers_large_folder_is_looked_for_at_the_same_path(tmp_path, monkeyp
     monkeypatch.setattr("mcpyard.bundles.MAX_SENT_BYTES", 10)
     [copy] = TaskBundle.pack([served(["sh"], ["data"])]).unpack(str(tmp_path / "node"))
     assert (copy.folder / "data").readlink() == Path("data").resolve()
+
+
+def test_a_servers_folder_that_is_not_sent_must_have_the_same_data_there(tmp_path, monkeypatch):
+    monkeypatch.setattr("mcpyard.bundles.MAX_SENT_BYTES", 10)
+    bundle = TaskBundle.pack([served(["sh"], ["data"])])
+    Path("data/rows.csv").write_text("older rows")
+    with pytest.raises(InputError, match="data: a server needs it"):
+        bundle.unpack(str(tmp_path / "node"))
+
+
+def test_another_tasks_seed_stays_hidden_in_the_copy_of_a_servers_folder(tmp_path):
+    root = str(tmp_path / "node")
+    [copy] = TaskBundle.pack([served(["sh"], ["data"])]).unpack(root)
+    guard = MountGuard([copy], hidden=with_unpacked_paths([Path("data/rows.csv").resolve()], root))
+    assert copy.folder / "data/rows.csv" in guard.hidden_from("server", (copy.folder / "data",))
+
+
+def test_an_environments_requirements_are_sent(tasks, tmp_path):
+    Path("tasks/requirements.txt").write_text("pint==0.24\n")
+    [copy] = TaskBundle.pack(tasks[:1]).unpack(str(tmp_path / "node"))
+    assert requirements_beside(copy.environment_file) == ("pint==0.24",)
 
 
 def test_a_server_that_would_find_only_a_part_of_its_folder_is_refused():

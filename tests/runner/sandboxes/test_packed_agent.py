@@ -84,7 +84,7 @@ def test_a_file_that_is_named_by_its_full_path_must_be_there(home):
         unpacked(agent, home)
 
 
-@pytest.mark.parametrize("naming", ["link", "setting", "command"])
+@pytest.mark.parametrize("naming", ["link", "setting", "working folder", "command"])
 def test_a_copy_is_refused_if_the_agent_would_look_for_it_at_the_original_path(naming, home):
     words = home / "lib/words.txt"
     if naming == "link":
@@ -92,6 +92,8 @@ def test_a_copy_is_refused_if_the_agent_would_look_for_it_at_the_original_path(n
         agent = packed()
     elif naming == "setting":
         agent = packed(settings=[f"WORDS={words}"])
+    elif naming == "working folder":
+        agent = packed(settings=[f"PYTHONPATH={home}:/opt"])
     else:
         agent = packed(f"sh -c 'cat {words}'")
 
@@ -99,6 +101,20 @@ def test_a_copy_is_refused_if_the_agent_would_look_for_it_at_the_original_path(n
     leave(home)
     with pytest.raises(YardError, match="by its full path"):
         unpacked(agent, home)
+
+
+def test_a_folder_above_a_sent_one_may_not_be_named_by_its_full_path_either(home):
+    options = CommandOptions(mounts=[Path("lib/words.txt")], settings=[f"LIB={home}/lib/"])
+    agent = PackedAgent.pack(CommandAgent("./agent.sh", options), MountGuard())
+    leave(home)
+    with pytest.raises(YardError, match="lib by its full path"):
+        unpacked(agent, home)
+
+
+def test_a_full_path_that_only_begins_as_a_sent_one_does_is_allowed(home):
+    agent = packed(settings=[f"VENV={home}/lib-venv"])
+    leave(home)
+    unpacked(agent, home)
 
 
 def test_a_variable_that_is_missing_there_is_that_machines_fault(home, monkeypatch):
