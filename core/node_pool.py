@@ -28,13 +28,12 @@ class NodePool:
     @asynccontextmanager
     async def least_busy(self) -> AsyncIterator[str]:
         """Take a node for one piece of work. If all are out of reach, wait for one to come back."""
-        while self._cpus.keys() == self._suspended.keys():
+        while not self._reachable():
             if not self._cpus:
                 raise YardError("The Ray cluster has no node left with a CPU. Go on later with --resume.")
             await asyncio.wait(self._suspended.values(), return_when=asyncio.FIRST_COMPLETED)
 
-        reachable = [node for node in self._cpus if node not in self._suspended]
-        node = min(reachable, key=lambda node: self._running[node] / self._cpus[node])
+        node = min(self._reachable(), key=lambda node: self._running[node] / self._cpus[node])
         self._running[node] += 1
         try:
             yield node
@@ -49,6 +48,9 @@ class NodePool:
 
     async def close(self) -> None:
         await cancel_all(self._suspended.values())
+
+    def _reachable(self) -> list[str]:
+        return [node for node in self._cpus if node not in self._suspended]
 
     async def _wait_for(self, node: str) -> None:
         try:

@@ -36,7 +36,8 @@ class ContainerBuilder:
         options = [f"--tag={tag}", f"--build-arg=BASE={recipe.base}", "--label=mcpyard.image=1", "--force-rm"]
         if wheels is not None:
             options.append("--network=none")
-        # BuildKit's other styles need a terminal or hide the error. The classic builder lacks the option.
+        # BuildKit's other styles need a terminal or hide the error.
+        # We use the variable because the classic builder refuses `--progress`.
         env = os.environ | {"BUILDKIT_PROGRESS": "plain"}
 
         with tempfile.TemporaryDirectory(prefix="mcpyard-build-") as folder:

@@ -40,7 +40,7 @@ class Dialect:
 
 
 DOCKER = Dialect(
-    # The client would copy its proxy settings in, passwords and all.
+    # Empty values keep the client from copying its proxy settings in, passwords and all.
     create_options=(
         *(f"--env={variable}=" for variable in _PROXY_VARIABLES),
         *(f"--env={variable.upper()}=" for variable in _PROXY_VARIABLES),
@@ -78,7 +78,7 @@ class EngineHost:
         is_rootless = bool(security.get("rootless"))
         controllers = host["cgroupControllers"] or ()
         if is_rootless and host.get("cgroupManager") != "systemd":
-            controllers = ()  # It lists them and accepts the limits, but makes no group for a container.
+            controllers = ()  # podman then accepts the limits, but gives a container no cgroup.
 
         user_ranges = host.get("idMappings", {}).get("uidmap") or ()
         return cls(
@@ -124,7 +124,7 @@ def limit_options(limits: dict[str, Any]) -> list[str]:
 
 
 def user_options(spec: Spec, host: EngineHost) -> list[str]:
-    """Return the options that set the user and groups. With mounts they are ours, to read those."""
+    """Return the options that set the user and groups. A container with mounts runs as us, to read them."""
     if not spec.grants.mounts:
         return ["--user=1000:1000"]
     if host.is_rootless:  # Such an engine maps our user to its root, and none of our other groups.
