@@ -25,6 +25,8 @@ class Pool:
         self._spares = spares
         self._has_seen_only_200 = True
         self._idle: list[ClientConnection] = []
+        self.dial_error: OSError | None = None
+        """Why a request could not be sent at all, if that has happened."""
 
     @asynccontextmanager
     async def request(
@@ -64,7 +66,11 @@ class Pool:
         if connection is not None:
             return connection
 
-        reader, writer = await self._dial()
+        try:
+            reader, writer = await self._dial()
+        except OSError as error:
+            self.dial_error = error
+            raise
         return ClientConnection(reader, writer)
 
 

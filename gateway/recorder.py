@@ -11,7 +11,6 @@ from mcpyard.calls import MAX_KEPT_BYTES, Call, Effect, Outcome
 from mcpyard.errors import YardError
 from mcpyard.faults import Fault
 from mcpyard.gateway.storable import storable
-from mcpyard.interfaces import FinalState
 
 BATCH_SECONDS = 0.2
 """Calls that end within this time share one question to the environment, which costs as much as a call."""
@@ -97,15 +96,6 @@ class Recorder:
         self._start_reporting()
         if self._reporting:
             await self._reporting
-
-    async def flush_with(self, finishing: Awaitable[FinalState]) -> FinalState:
-        """Await the end of the state, which brings the last effects, and then report the last calls."""
-        try:
-            final = await finishing
-            self.attach(final.effects)
-        finally:
-            await self.flush()
-        return final
 
     def _kept_result(self, call: Call, result: dict[str, Any]) -> Any:
         """Return a result as the record keeps it. A large one is kept only if it is evidence."""

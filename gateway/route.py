@@ -1,17 +1,20 @@
 """One episode's route through the gateway, and its calls that still wait for an answer."""
 
 import asyncio
+from collections.abc import Awaitable
 from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from mcpyard.calls import Call, Outcome, Reply
 from mcpyard.clock import AgentClock, awake_timeout
+from mcpyard.errors import PermanentError
 from mcpyard.gateway.pool import pool_for
 from mcpyard.gateway.recorder import Recorder
 from mcpyard.gateway.rules import RouteRules
 from mcpyard.gateway.wire import HttpRequest
 from mcpyard.gateway.wire_log import WireLog
+from mcpyard.interfaces import FinalState
 from mcpyard.jsonrpc import Json
 from mcpyard.relaying import BASE_PATH, Relay
 from mcpyard.rules import GRACE_CALLS
@@ -215,6 +218,26 @@ class Route:
         self._pending.clear()
         self._progress.set()
         self.upstream.close()
+
+    async def final_state(self, finishing: Awaitable[FinalState]) -> FinalState:
+        """Await the end of the state, which brings the last effects, and then report the last calls.
+
+        Raise `PermanentError` if a request never reached an environment that was alive. The episode gets no
+        second try, because a flood of the agent's own requests can cause that too.
+        """
+        try:
+            final = await finishing
+            self.recorder.attach(final.effects)
+        finally:
+            await self.recorder.flush()
+
+        error = self.upstream.dial_error
+        if error is not None and final.fatal_tool is None:
+            raise PermanentError(
+                f"The gateway could not connect to the environment: {error}. "
+                "Lower --jobs, or allow more open files with `ulimit -n`."
+            )
+        return final
 
     def _has_calls_in_flight(self) -> bool:
         return any(self.pending_in(request) for request in self._exchanges.values())

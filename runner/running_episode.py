@@ -274,7 +274,7 @@ class RunningEpisode:
         await self.dialogue.close(self._record.answer)
         listed_tools = None
         if isinstance(self._tools, GatewayTools):
-            final = await self.route.recorder.flush_with(self.state.finish())
+            final = await self.route.final_state(self.state.finish())
             if not self.knows_tools:
                 listed_tools = self.route.has_listed_tools
         else:

@@ -1,7 +1,9 @@
 """`runtime.episode(task)`, which must behave the same in this process and behind the gateway."""
 
+import errno
 import threading
 
+import httpx
 import pytest
 from deployments import item_store, plain_runtime
 from mcp import Client
@@ -52,6 +54,21 @@ async def test_a_long_reply_is_graded_off_the_loop_that_serves_other_episodes(
         episode.record(task.prompt, AgentAnswer(reply))
         assert (await episode.finish()).status == "passed"
     assert [thread is threading.current_thread() for thread in threads] == [is_on_the_loop]
+
+
+async def test_a_call_that_the_gateway_cannot_connect_for_is_an_error_with_no_second_try():
+    async def dial(_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "list_items"}}
+    async with item_store() as store, plain_runtime() as run:
+        store._worker.sandbox.dial = dial
+        async with run.episode(TIDY, deployment=store) as episode, httpx.AsyncClient() as client:
+            with pytest.raises(httpx.TransportError):
+                await client.post(await episode.url(), json=call)
+            result = await episode.finish()
+    assert (result.status, result.score, result.retryable) == ("error", None, False)
+    assert "Too many open files" in result.reasons[0]
 
 
 async def test_the_call_rules_are_the_same_everywhere(runtime):
