@@ -9,6 +9,8 @@ from mcpyard.gateway.wire import ClientConnection, Headers, HttpResponse
 from mcpyard.streams import Dial, Endpoint
 
 MAX_IDLE = 256
+MAX_SPARES = 16
+"""Each environment keeps its spares until the run ends, and each spare may hold a file descriptor."""
 
 
 class Pool:
@@ -40,7 +42,7 @@ class Pool:
                 self._has_seen_only_200 = False
             yield response
         finally:
-            _keep(connection, self._idle)
+            _keep(connection, self._idle, MAX_IDLE)
 
     async def post_json(
         self, path: str, value: Any, limit: int = 2**28, headers: Sequence[tuple[str, str]] = ()
@@ -55,7 +57,7 @@ class Pool:
             connection = self._idle.pop()
             # A server may hang up just after any other status, and so fail the next episode's call.
             if self._spares is not None and self._has_seen_only_200:
-                _keep(connection, self._spares)
+                _keep(connection, self._spares, MAX_SPARES)
             else:
                 connection.close()
 
@@ -89,9 +91,9 @@ def _take_reusable(idle: list[ClientConnection]) -> ClientConnection | None:
     return None
 
 
-def _keep(connection: ClientConnection, idle: list[ClientConnection]) -> None:
-    """Add a connection to some idle ones if it can be used again, and otherwise close it."""
-    if connection.is_reusable and len(idle) < MAX_IDLE:
+def _keep(connection: ClientConnection, idle: list[ClientConnection], limit: int) -> None:
+    """Add a connection to `idle` if it can be used again and there is room. Otherwise close it."""
+    if connection.is_reusable and len(idle) < limit:
         idle.append(connection)
     else:
         connection.close()

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mcpyard.gateway.pool import pool_for
+from mcpyard.gateway.pool import MAX_SPARES, pool_for
 from mcpyard.streams import Endpoint
 
 
@@ -63,3 +63,12 @@ async def test_a_spare_connection_that_the_server_has_closed_is_not_used(server)
     server.connections[0].reader.feed_eof()
     await episode(server, 200)
     assert [each.is_closed for each in server.connections] == [True, False]
+
+
+async def test_a_crowd_of_episodes_leaves_only_a_few_connections_open(server):
+    pools = [pool_for(server.endpoint) for _ in range(100)]
+    for pool in pools:
+        await pool.post_json("/200", {})
+    for pool in pools:
+        pool.close()
+    assert sum(not each.is_closed for each in server.connections) == MAX_SPARES
