@@ -49,14 +49,17 @@ async def connected(
 
 
 def http_client(headers: dict[str, str] | None = None, timeout: float | None = None) -> httpx2.AsyncClient:
-    """Return an HTTP client for `mcp_client`. With no `timeout`, it asks our gateway not to hang."""
+    """Return an HTTP client for `mcp_client`.
+
+    With no `timeout`, it sends a header that makes our gateway give up on a call that a fault holds.
+    """
     if timeout is None:
         headers = {**(headers or {}), IMPATIENT_HEADER: "1"}
     return httpx2.AsyncClient(headers=headers, timeout=timeout, trust_env=False, verify=tls_context())
 
 
 def mcp_client(http: httpx2.AsyncClient, url: str, name: str, revision: str = "auto") -> Client:
-    """Return a client to enter. Given the server's `revision`, it needs no request to agree on one.
+    """Return an MCP client, for `async with`. Naming the server's `revision` saves the request to find it.
 
     Results are not held to their schemas. By then the tool has run, and an error would say that it hadn't.
     """

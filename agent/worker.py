@@ -36,7 +36,7 @@ async def _serve_episodes(reader: asyncio.StreamReader, writer: asyncio.StreamWr
                     messages = asyncio.Queue[str]()
                     playing = _play_script(runner, http, request, messages)
                     ending = await race(playing, _queue_messages(runner, messages))
-                    # The runner answers this with its next episode, which `_queue_messages` must not read.
+                    # Send this only after the race, or `_queue_messages` could read the next episode.
                     runner.send(**ending)
                 else:
                     await _run_model(runner, request)

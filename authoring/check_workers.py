@@ -56,7 +56,7 @@ async def check_side_by_side(
 ) -> None:
     """Give `on_report` each task's index and report, as soon as that is ready.
 
-    With a `runtime`, this process checks tasks too. It has its environments ready while the workers start.
+    With a `runtime`, this process checks tasks too, and begins while the workers are still starting.
     """
     pending = deque(range(len(plan.tasks)))
 

@@ -59,7 +59,8 @@ async def check_tasks(
     job_count = min(jobs or default_jobs(tasks, sandbox), len(tasks))
     async with _prepared_runtime(tasks.representatives, sandbox, notify) as runtime:
         plan = CheckPlan(tasks, sandbox, await shared_reply_holes(runtime, tasks), every_write)
-        if jobs is None or job_count == 1:
+        checks_here_too = jobs is None or job_count == 1
+        if checks_here_too:
             await check_side_by_side(plan, runtime, job_count - 1, receive)
             return reports
 

@@ -87,7 +87,10 @@ class MutantPlayer:
         return await mutant_state(self._runtime, solution.task, solution.state, mutant.steps, result)
 
     async def _play_from(self, fork: Fork | None, mutant: Mutant, *, has_guessed: bool = False) -> Result:
-        """Play a mutant on from a fork, or else from the seed. With `has_guessed`, the fork made a guess."""
+        """Play the rest of a mutant on a fork, or all of it from the seed if there is no fork.
+
+        `has_guessed` says that the fork's last call was the guessed write, which `after_write` has not seen.
+        """
         task = self._solution.task
         reply = self._solution.result.reply if mutant.reply is None else mutant.reply
         turns_due = deque(self._turn_after.get(id(step), 0) for step in only_messages(mutant.steps))

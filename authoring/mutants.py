@@ -38,7 +38,7 @@ class Mutant:
     guessed_step: int | None = None
     """The index of a step with guessed arguments. The mutant counts only if that step changes the state.
 
-    The arguments are a `$literal`, and the guesses of one group differ in nothing else.
+    That step's arguments are a `$literal`. The mutants of one group differ only in those arguments.
     """
     counts_if: Callable[[Result], bool] | None = None
     """Says from its result whether the mutant really made its mistake, which a tool may have prevented."""

@@ -12,7 +12,7 @@ def pause_gc() -> None:
 
 
 def resume_gc() -> None:
-    """Collect again after the imports, and never look at what they made, even at exit."""
+    """Start collecting again after the imports. The collector skips the objects that they made."""
     gc.freeze()
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     gc.enable()

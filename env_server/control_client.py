@@ -81,7 +81,7 @@ class ControlClient:
         return reply["ok"]
 
     def postpone(self, operation: str, **arguments: Any) -> None:
-        """Send an operation that needs no reply together with the next request, and ahead of it."""
+        """Queue an operation that needs no reply. It is sent just before the next request."""
         self._postponed += _encode({"id": None, "op": operation, **arguments})
 
     async def _exchange(self, request: dict[str, Any]) -> dict[str, Any] | None:

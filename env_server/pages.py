@@ -69,8 +69,9 @@ class PagesFile:
         """Between transactions, switch to another episode. To SQLite, another process changed the file."""
         if pages is self._pages:
             return
+        # SQLite's cache stays valid if the new file has the same bytes, as a fork's often has.
         is_same_file = pages.seed is self._pages.seed and pages.written == self._pages.written
-        if not is_same_file:  # Forks often have equal files, and can then share SQLite's cache.
+        if not is_same_file:
             self._has_switched = True
         self._pages = pages
 

@@ -37,8 +37,8 @@ def select(db: apsw.Connection, sql: str, max_rows: int, *, may_cache: bool = Fa
             names.append(f"{name}:{number}" if name in names else name)
         return True
 
-    # By default, SQLite reads a misspelt "column" as a string. A change of that setting makes it prepare
-    # every tool's statements again, so a query without a double quote leaves the setting alone.
+    # By default, SQLite reads a misspelt "column" as a string. Turning that off makes it prepare every
+    # cached statement again, so it is done only for a query that has a double quote.
     has_quotes = '"' in sql
     quoted_strings = db.config(apsw.SQLITE_DBCONFIG_DQS_DML, -1)
     if has_quotes:

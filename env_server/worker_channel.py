@@ -56,7 +56,7 @@ class WorkerChannel:
         return self._journals.get(token, [])
 
     def close(self, token: str) -> None:
-        """Drop an episode's state. Nothing waits for that, so it costs no message of its own."""
+        """Drop an episode's state. The process hears of it with the next request, which saves a message."""
         self._control.postpone("close", token=token)
         self.forget(token)
 

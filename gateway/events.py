@@ -50,7 +50,7 @@ class EventParser:
             piece = piece.removeprefix(b"\n")  # The second half of a CRLF that was cut in two.
         self._after_cr = piece.endswith(b"\r")
 
-        lines = piece.splitlines()  # For bytes, that knows only CR, LF and CRLF.
+        lines = piece.splitlines()  # Unlike a string, bytes split only at CR, LF and CRLF.
         unfinished = b""
         if lines and not piece.endswith((b"\r", b"\n")):
             unfinished = lines.pop()

@@ -55,7 +55,7 @@ class Pool:
     def close(self) -> None:
         while self._idle:
             connection = self._idle.pop()
-            # A server may hang up just after any other status, and so fail the next episode's call.
+            # After any status but 200 the server may hang up, which would fail the next episode's call.
             if self._spares is not None and self._has_seen_only_200:
                 _keep(connection, self._spares, MAX_SPARES)
             else:

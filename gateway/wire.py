@@ -40,7 +40,8 @@ class HttpMessage:
 
     def __post_init__(self) -> None:
         self._values = dict(self.headers)
-        if len(self._values) < len(self.headers):
+        has_repeats = len(self._values) < len(self.headers)
+        if has_repeats:
             self._values = _joined(self.headers)
 
     def header(self, name: str) -> str:

@@ -22,7 +22,8 @@ class ResultSaver:
         try:
             await asyncio.shield(asyncio.wrap_future(saving))
         finally:
-            saving.result()  # After a cancellation this blocks, so that a second one can't cut it short.
+            # If the caller was cancelled, block until the save ends. A second Ctrl-C would cancel an `await`.
+            saving.result()
             self._on_saved(result)
 
     def close(self) -> None:

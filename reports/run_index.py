@@ -67,7 +67,7 @@ class Summary(NamedTuple):
 
 _COLUMNS = ", ".join([*Summary._fields, "stamp"])
 BATCH_ROWS = 100
-"""New rows wait until there are so many, because a transaction costs as much as saving an episode."""
+"""How many rows are written at once. A transaction costs as much as saving an episode."""
 
 
 class RunIndex:

@@ -132,7 +132,7 @@ class _PipeProtocol(asyncio.StreamReaderProtocol):
 
 @asynccontextmanager
 async def _pipe() -> AsyncIterator[tuple[asyncio.StreamReader, int]]:
-    """Give a new pipe's reader, and its other end for a child. Our copy of that closes with the context."""
+    """Give a new pipe's reader, and its write end for a child. Leaving closes our copy of the write end."""
     read_end, write_end = os.pipe()
     try:
         reader = asyncio.StreamReader()
