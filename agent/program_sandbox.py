@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from mcpyard.agent.command_relay import RelaySettings
+from mcpyard.agent.service_delay import ServiceDelay
 from mcpyard.clock import awake_timeout
 from mcpyard.errors import PermanentError, YardError
 from mcpyard.grants import Grants
@@ -37,6 +38,7 @@ class ProgramSandbox:
         self._output = bytearray()
         self._exit_status: int | None = None
         self._has_stopped_answering = False
+        self._delay = ServiceDelay(self._is_held_up)
 
     async def connect(self, relay: RelaySettings | None) -> None:
         """Offer the episode, and any relay to a model, inside the sandbox."""
@@ -61,7 +63,9 @@ class ProgramSandbox:
         Unless it exits with 0, the sandbox is stopped. The hint is for a crash before the first call.
         """
         self._output = bytearray()
-        answer = await self._supervise(self._run(argv, self.env | dict(env), cwd), self._episode.time_limit)
+        with self._delay.measuring():
+            running = self._run(argv, self.env | dict(env), cwd)
+            answer = await self._supervise(running, self._episode.time_limit)
         self.went_wrong = answer.ending != "replied"
         if self.went_wrong:
             await self.sandbox.stop()
@@ -71,7 +75,11 @@ class ProgramSandbox:
             # Supervised, so that an agent whose call killed the environment can't ask for another try.
             await self._episode.supervise(self._blame_agent(answer, set_up_hint))
             answer = replace(answer, detail=f"{answer.detail} {self.sandbox.last_words}".strip())
-        return replace(answer, text=self._output[:MAX_REPLY_BYTES].decode(errors="replace").strip())
+        text = self._output[:MAX_REPLY_BYTES].decode(errors="replace").strip()
+        return replace(answer, text=text, was_held_up=self._delay.is_long)
+
+    def _is_held_up(self) -> bool:
+        return self.sandbox.is_held_up() or self._episode.run.sandboxes.is_environment_held_up()
 
     async def _cpu_wait(self) -> float:
         """Return the sandbox's wait for a CPU, or 0 if it doesn't answer."""

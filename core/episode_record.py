@@ -15,6 +15,11 @@ from mcpyard.task import Task
 from mcpyard.transcript import Entry, agent_messages
 from mcpyard.verdict import Verdict
 
+_HELD_UP = (
+    "The agent didn't pass, but a rate limit or an outage of the sandboxes' service kept it waiting, "
+    "so its own timeouts may be the cause. Run it again with --resume --retry-errors."
+)
+
 
 class EpisodeRecord:
     """Takes notes as an episode goes on, so that an error at any point keeps what was known by then."""
@@ -60,6 +65,10 @@ class EpisodeRecord:
 
     def result(self, outcome: Verdict | YardError) -> Result:
         """Return the result of an episode that was graded, or that a fault of ours has ended."""
+        if isinstance(outcome, Verdict) and not outcome.passed and self.answer.was_held_up:
+            outcome = PermanentError(_HELD_UP)  # A retry of only the failures would raise the score.
+            self._changes = None  # Or `regrade` would score them.
+
         result = Result.begin(self._task, self._agent_name, self._attempt)
         result.started = self._started
         result.seconds = round(time.monotonic() - self._began, 3)

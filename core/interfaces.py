@@ -139,6 +139,8 @@ class AgentAnswer:
     ending: Ending = "replied"
     detail: str = ""
     """The ending in words, for the result."""
+    was_held_up: bool = False
+    """Whether a sandbox's service kept it waiting for so long that its own timeouts may have fired."""
 
     @classmethod
     def timed_out(cls, seconds: float) -> Self:

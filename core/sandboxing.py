@@ -156,5 +156,8 @@ class Sandboxes(Protocol):
     ) -> Sandbox:
         """Start a sandbox, or raise `YardError`. An image gets the requirements of `environment_file`."""
 
+    def is_environment_held_up(self) -> bool:
+        """Return whether the service of an environment's sandbox is keeping it waiting."""
+
     async def release(self, sandbox: Sandbox, *, keep: bool = False) -> None:
         """Stop a sandbox. Remove it too, unless it is to be kept for diagnosis."""

@@ -109,7 +109,7 @@ class HarnessConversation:
         if answer.ending == "replied":
             return answer
         # What it printed is then a complaint, which must not be graded as its reply.
-        return AgentAnswer("", answer.ending, f"{answer.detail} {answer.text:.500}".strip())
+        return replace(answer, text="", detail=f"{answer.detail} {answer.text:.500}".strip())
 
     def _got_its_tools(self) -> bool:
         """Return whether the harness has called one of the episode's tools, or named one to its model."""

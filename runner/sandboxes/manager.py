@@ -24,6 +24,8 @@ from mcpyard.task import Task
 MAX_KEPT = 5
 """How many stopped sandboxes a failed run keeps. They are its last ones."""
 
+_AGENT_ROLES = ("agent", "scripted-agent")
+
 
 class SandboxManager:
     """Starts a run's sandboxes on the right provider, and keeps the record of them in its folder."""
@@ -89,6 +91,9 @@ class SandboxManager:
             raise
         return sandbox
 
+    def is_environment_held_up(self) -> bool:
+        return any(each.is_held_up() for each in self._live.values() if each.spec.role not in _AGENT_ROLES)
+
     async def release(self, sandbox: Sandbox, *, keep: bool = False) -> None:
         """Stop a sandbox and save its log. Remove it too, unless it is to be kept for diagnosis."""
         assert isinstance(sandbox, TunnelSandbox), "only a sandbox that `start` gave can be released"
@@ -141,8 +146,7 @@ class SandboxManager:
             yield "`mcpyard clean` removes the sandboxes that are left."
 
     async def _provider_for(self, role: Role, grants: Grants) -> Provider:
-        is_agent = role in ("agent", "scripted-agent")
-        provider = self.providers.agent if is_agent else self.providers.environment
+        provider = self.providers.agent if role in _AGENT_ROLES else self.providers.environment
         if not grants.image or provider.runs_images:
             return provider
         if role == "server":

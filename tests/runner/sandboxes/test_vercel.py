@@ -15,6 +15,7 @@ from model_stand_in import says, stand_in
 from mcpyard.clock import AgentClock
 from mcpyard.env_server.sandboxed_state import SandboxedState
 from mcpyard.errors import YardError
+from mcpyard.gateway.recorder import Recorder
 from mcpyard.grants import Grants
 from mcpyard.images.context import Recipe
 from mcpyard.reports.run_folder import RunFolder
@@ -500,6 +501,59 @@ def test_an_agent_whose_time_ends_just_before_a_rate_limit_is_graded(vercel, mon
         vercel, monkeypatch, lambda: None, "import time; time.sleep(600)", "--max-seconds", 1
     )
     assert (line["status"], line["ending"]) == ("failed", "timed_out"), line["reasons"]
+
+
+IMPATIENT = """
+import socket, time
+socket.setdefaulttimeout({timeout})
+call("list_items")
+time.sleep(1)
+try:
+    call("list_items")
+except TimeoutError:
+    raise SystemExit({status})
+call("items_add_item", item=PROMPT)
+call("list_items")
+"""
+
+
+@pytest.mark.parametrize(
+    ("on_vercel", "timeout", "exit_status", "status"),
+    [
+        ("agent", 4, 1, "error"),
+        ("agent", 4, 0, "error"),
+        ("environment", 4, 1, "error"),
+        ("agent", 60, 1, "passed"),
+    ],
+)
+def test_an_agent_whose_own_timeout_fires_in_a_rate_limit_gets_no_score(
+    vercel, monkeypatch, on_vercel, timeout, exit_status, status
+):
+    def refuse_at_the_second_call(recorder, tool, arguments):
+        if len(recorder.calls) == 1:
+            vercel.refuses_until = time.monotonic() + 6
+        return begin(recorder, tool, arguments)
+
+    begin = Recorder.begin
+    monkeypatch.setattr(Recorder, "begin", refuse_at_the_second_call)
+    vercel.retry_after = 6
+    command = agent_command(IMPATIENT.format(timeout=timeout, status=exit_status))
+    options = ["--agent-cmd", command, "--json", "--output", "held"]
+    if on_vercel == "agent":
+        Path("mcpyard.toml").write_text('[sandbox]\ndefault = "process"\nagent_default = "vercel"')
+        options += ["--agent-image", "bare"]
+    else:
+        Path("mcpyard.toml").write_text('[sandbox]\ndefault = "vercel"\nagent_default = "bwrap"')
+
+    line = json.loads(cli("run", "demo", *options).stdout)
+    for name in list(vercel.machines):
+        asyncio.run(load_provider("vercel", Config()).discard(name))
+
+    assert (line["status"], line["retried"]) == (status, []), line["reasons"]
+    if status == "error":
+        assert "its own timeouts may be the cause" in line["reasons"][0]
+        cli("regrade", "held")
+        assert json.loads(Path("held/episodes/demo/1/result.json").read_text())["score"] is None
 
 
 def test_doctor_says_that_processes_are_not_limited(vercel):
