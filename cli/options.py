@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import resource
 import signal
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable, Coroutine
@@ -10,9 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-T = TypeVar("T")
+from mcpyard.open_files import allow_many_open_files
 
-_MIN_OPEN_FILES = 1024
+T = TypeVar("T")
 
 
 def add_tasks(parser: ArgumentParser) -> None:
@@ -55,7 +54,7 @@ def run_async(
     work: Coroutine[Any, Any, T], loop_factory: Callable[[], asyncio.AbstractEventLoop] | None = None
 ) -> T:
     """Run a command's work, and let SIGTERM stop it in order, as Ctrl-C does."""
-    _allow_enough_open_files()
+    allow_many_open_files()
 
     async def stoppable() -> T:
         task = asyncio.current_task()
@@ -81,11 +80,3 @@ def new_uvloop() -> asyncio.AbstractEventLoop:
             with suppress(OSError):  # The listing's own descriptor is closed by now.
                 os.set_inheritable(descriptor, False)
     return uvloop.new_event_loop()
-
-
-def _allow_enough_open_files() -> None:
-    """Raise the limit on open files to Linux's usual one. macOS starts at 256, too few for a job."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft != resource.RLIM_INFINITY and soft < _MIN_OPEN_FILES:
-        with suppress(ValueError):  # The hard limit is lower.
-            resource.setrlimit(resource.RLIMIT_NOFILE, (_MIN_OPEN_FILES, hard))

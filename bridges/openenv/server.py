@@ -2,9 +2,8 @@
 
 import gc
 import os
-import resource
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from mcpyard.deadline import interrupt_slow_tools
 from mcpyard.env_server.pages import use_utc
 from mcpyard.env_server.task_models import checked_services
 from mcpyard.errors import InputError, Mistake, Notify, Problem
+from mcpyard.open_files import allow_many_open_files
 from mcpyard.reports.run_recorder import RunRecorder
 from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes.choice import SandboxChoice
@@ -75,12 +75,7 @@ def dedicate_process() -> None:
     interrupt_slow_tools()
     use_utc()
     gc.freeze()  # Or each full collection would walk every module again.
-
-    # A session is a socket, and the usual soft limit is 1,024.
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 2**16 if hard == resource.RLIM_INFINITY else hard
-    with suppress(ValueError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+    allow_many_open_files()  # A session is a socket.
 
 
 def _access_rules(host: str) -> Access:

@@ -166,6 +166,6 @@ def test_a_command_raises_a_low_limit_on_open_files(install):
     resource.setrlimit(resource.RLIMIT_NOFILE, (256, before[1]))
     try:
         cli("doctor")
-        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] == 1024
+        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] == min(2**16, before[1])
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, before)
