@@ -13,6 +13,7 @@ from mcpyard.errors import PermanentError, YardError
 from mcpyard.images.context import Recipe
 from mcpyard.runner.sandboxes.container_builds import ContainerBuilder
 from mcpyard.runner.sandboxes.container_options import (
+    DOCKER,
     ISOLATION,
     EngineHost,
     limit_options,
@@ -53,8 +54,14 @@ class Engine(ImageProvider):
             return f"{self.name} is not installed."
         try:
             host = await self._host()
+            is_mismatched = host.dialect is DOCKER and await self._server_is_podman()
         except (YardError, OSError, ValueError, KeyError) as error:
             return f"{self.name} doesn't answer ({error}). Start its engine."
+        if is_mismatched:
+            return (
+                f"{self.name} is Docker's client on podman's socket. It can't pass the options that keep "
+                "hidden files from an agent there. Use --sandbox podman."
+            )
         if host.has_one_user:
             return (
                 f"{self.name} has no subordinate ids for your user, and our images need them. Give yourself "
@@ -143,6 +150,11 @@ class Engine(ImageProvider):
                 raise YardError(f"`{self.name} info` failed: {errors[0]}")
             self._known_host = EngineHost.from_info(info)
         return self._known_host
+
+    async def _server_is_podman(self) -> bool:
+        """Return whether Docker's client is talking to podman, whose `info` then looks like Docker's."""
+        components = await self.run("version", "--format={{json .Server.Components}}", seconds=30)
+        return "Podman Engine" in components
 
     async def _image_facts(self, image: str) -> dict[str, Any]:
         """Return the `command` and `workdir` of an image that the user named."""

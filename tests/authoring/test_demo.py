@@ -51,7 +51,7 @@ def test_with_no_sandbox_ours_run_as_processes_and_a_users_command_is_refused():
 
 @pytest.mark.e2e
 def test_the_demo_passes_over_an_engine_that_cannot_build_unless_it_was_asked_for():
-    answer_info = """[ "$1" = info ] && echo '{"NCPU": 2}' && exit"""
+    answer_info = """case $1 in info) echo '{"NCPU": 2}'; exit;; version) exit;; esac"""
     Path("docker").write_text(f"#!/bin/sh\n{answer_info}\necho no registry; exit 1")
     Path("docker").chmod(0o755)
     offline = {"PATH": str(Path.cwd())}

@@ -213,6 +213,18 @@ def test_a_mount_that_only_another_group_of_ours_may_read_is_readable(here, monk
     assert json.loads(done.stdout)["reply"] == "for the team"
 
 
+@on("podman")
+def test_dockers_client_on_podmans_socket_is_refused(here, monkeypatch):
+    need(shutil.which("docker"), "needs Docker's client")
+    socket = Path(here.env["CONTAINERS_CONF"]).with_name("podman.sock")
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{socket}")
+    with started("podman", "system", "service", "--time=0", f"unix://{socket}"):
+        eventually(socket.exists)
+        done = cli("run", "demo", "--sandbox", "docker")
+    assert done.returncode == 3
+    assert "Use --sandbox podman" in done.stderr
+
+
 @on("docker")
 def test_a_failed_run_keeps_stopped_containers_and_says_how_to_look(here):
     done = mcpyard("run", "demo", "--agent-cmd", "false", "--sandbox", "docker", timeout=500)
