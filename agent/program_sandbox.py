@@ -20,6 +20,7 @@ MAX_REPLY_BYTES = 2**20
 MAX_SLOWDOWN = 100
 """Waits for a CPU are refunded up to this multiple of the time limit, since the agent could fake them."""
 SANDBOX_ANSWER_SECONDS = 10.0
+CONFIG_FILE = "mcpyard-mcp.json"  # A mount may be copied beside it, and hold an mcp.json.
 
 EXIT_SERVICE_DOWN = 75
 """The exit status with which an agent says that its model's service is down. It is EX_TEMPFAIL."""
@@ -45,11 +46,11 @@ class ProgramSandbox:
         try:
             url = await self._episode.url_in(self.sandbox)
             config = {"mcpServers": {"mcpyard": {"type": "http", "url": url}}}
-            await self.sandbox.put({"mcp.json": json.dumps(config).encode()})
+            await self.sandbox.put({CONFIG_FILE: json.dumps(config).encode()})
             await self.sandbox.cpu_wait()  # This starts the measuring.
         except OSError as error:
             raise YardError(f"The agent's sandbox failed before the agent started: {error}") from error
-        self.env = {"MCP_URL": url, "MCP_CONFIG": f"{self.sandbox.folder}/mcp.json"}
+        self.env = {"MCP_URL": url, "MCP_CONFIG": f"{self.sandbox.folder}/{CONFIG_FILE}"}
         self._episode.clock.excuse(self._cpu_wait)
         if relay is not None:
             self.env |= relay.address.variables(url)

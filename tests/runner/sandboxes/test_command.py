@@ -147,6 +147,13 @@ def test_a_connection_that_is_cut_gives_no_score_even_if_its_command_then_succee
     assert (line["status"], line["score"], line["retried"]) == ("error", None, []), line["reasons"]
 
 
+@e2e
+def test_an_agents_own_mcp_json_is_not_overwritten(monkeypatch):
+    Path("mcp.json").write_text("mine")
+    line = run_over(["env"], monkeypatch, "--agent-cmd", "cat mcp.json", "--mount", "mcp.json")
+    assert line["reply"] == "mine"
+
+
 async def test_a_mounts_history_is_not_copied_even_if_the_command_isolates_nothing():
     Path("agent/.git").mkdir(parents=True)
     Path("agent/.git/packed-refs").write_text("An old commit may hold the task.")
