@@ -170,6 +170,7 @@ def test_refusals_are_grouped_shortened_and_inert():
 
 def test_an_index_without_the_refusals_column_is_rebuilt():
     save("out", 0, service_refusal="too long")
+    RunFolder(Path("out")).summaries()  # This writes the index.
     index = apsw.Connection("out/index.sqlite")
     index.execute("ALTER TABLE episodes DROP COLUMN service_refusal")
     index.close()

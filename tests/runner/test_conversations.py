@@ -322,7 +322,7 @@ async def test_a_call_that_hangs_holds_up_neither_the_next_call_nor_the_user():
 async def test_the_agents_clock_stands_still_while_the_user_thinks(monkeypatch):
     readings = []
 
-    def think(episode, name, messages, tools):
+    def think(access, keys, messages, tools):
         for _ in range(2):
             readings.append(from_thread.run_sync(lambda: episode.clock.used))
         return Message("Go on.")
