@@ -15,12 +15,14 @@ class ResultSaver:
         self._folder = folder
         self._on_saved = on_saved
         self._threads = ThreadPoolExecutor()
+        self._turn = asyncio.Lock()  # Results are reported in the order in which they came.
 
     async def save(self, result: Result) -> None:
         """Save and report a result, even if the caller is cancelled meanwhile."""
         saving = self._threads.submit(self._folder.save, result)
         try:
-            await asyncio.shield(asyncio.wrap_future(saving))
+            async with self._turn:
+                await asyncio.shield(asyncio.wrap_future(saving))
         finally:
             # If the caller was cancelled, block until the save ends. A second Ctrl-C would cancel an `await`.
             saving.result()

@@ -103,31 +103,34 @@ class Job:
                 return folder
 
             queue = ((tasks.by_name[name], attempt) for name, attempt in plan.lacks(done))
-            workers = 1 if self.agent.one_at_a_time else min(self.jobs, total)
+            jobs = 1 if self.agent.one_at_a_time else min(self.jobs, total)
             async with self._started(tasks, folder.path, guard) as run_attempt:
                 with self.observer.running():
-                    await self.work_through(queue, workers, run_attempt, folder)
+                    await self.work_through(queue, jobs, run_attempt, folder)
         return folder
 
     async def work_through(
-        self, queue: Iterator[tuple[Entry, int]], workers: int, run_attempt: RunAttempt, folder: RunFolder
+        self, queue: Iterator[tuple[Entry, int]], jobs: int, run_attempt: RunAttempt, folder: RunFolder
     ) -> None:
-        """Run and save each attempt in the queue, `workers` at a time."""
+        """Run and save each attempt in the queue, `jobs` at a time."""
         first_results: list[Result] = []
         saver = ResultSaver(folder, self.observer.result)
+        slots = asyncio.Semaphore(jobs)
 
         async def work() -> None:
             for entry, attempt in queue:
-                if _is_hopeless(first_results):
-                    return
-                result = await self._run_with_retries(entry, attempt, run_attempt, folder)
+                async with slots:
+                    if _is_hopeless(first_results):
+                        return
+                    result = await self._run_with_retries(entry, attempt, run_attempt, folder)
+                if len(first_results) < STOP_AFTER_SAME_ERRORS:
+                    first_results.append(result)
                 if not result.task_source:  # The task was made in Python.
                     result.task_source = folder.keep_task(made(entry))
                 await saver.save(result)
-                if len(first_results) < STOP_AFTER_SAME_ERRORS:
-                    first_results.append(result)
 
-        running = [asyncio.create_task(work()) for _ in range(workers)]
+        # With two workers for each slot, the next episode runs while the last one is being saved.
+        running = [asyncio.create_task(work()) for _ in range(2 * jobs)]
         try:
             await asyncio.gather(*running)
         finally:
@@ -186,17 +189,15 @@ class Job:
 
     def _check_options(self) -> None:
         if self.attempts < 1 or self.jobs < 1 or self.retries < 0:
-            raise InputError(
-                Problem("A count is too low.", "Attempts and jobs start at 1, and retries at 0.")
-            )
+            fix = "Attempts and jobs start at 1, and retries at 0."
+            raise InputError(Problem("A count is too low.", fix))
         if self.resume and self.output is None:
             raise InputError(Problem("--resume needs the run's folder.", "Name it with --output."))
         if self.retry_errors and not self.resume:
             raise InputError(Problem("--retry-errors is for a saved run.", "Add --resume."))
         if self.agent.one_at_a_time and self.ray is not None:
-            raise InputError(
-                Problem("This agent takes one episode at a time, on this machine.", "Drop --ray.")
-            )
+            what = "This agent takes one episode at a time, on this machine."
+            raise InputError(Problem(what, "Drop --ray."))
         if self.agent.one_at_a_time and self.jobs > 1:
             self.observer.warn("This agent has one MCP URL, so its episodes run one at a time.")
 

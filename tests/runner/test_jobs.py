@@ -1,5 +1,6 @@
 """Jobs and their folder: filters, retries, `--resume` and `kill -9`."""
 
+import asyncio
 import json
 import os
 import pty
@@ -7,9 +8,11 @@ import random
 import shutil
 import sqlite3
 import subprocess
+import threading
 import time
 from contextlib import closing, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -20,7 +23,7 @@ from mcpyard.reports.run_folder import RunFolder
 from mcpyard.runner.job import Job
 from mcpyard.task_files import BUNDLED_TASKS
 
-from support import MCPYARD, ROOT, cli, eventually, json_lines, mcpyard, run_one, started
+from support import MCPYARD, PATIENCE, ROOT, cli, eventually, json_lines, mcpyard, run_one, started
 
 DEMO = (BUNDLED_TASKS / "items/demo.toml").read_text()
 
@@ -182,6 +185,28 @@ async def test_a_job_whose_first_episodes_all_end_in_one_lasting_error_stops(rea
     queue = ((load_task("demo"), attempt) for attempt in range(1, 21))
     await Job([], Nop()).work_through(queue, 1, perform, folder)
     assert len(folder.summaries()) == episodes
+
+
+async def test_a_slow_save_holds_up_no_episode_and_keeps_its_place(monkeypatch):
+    second_is_saved = threading.Event()
+    events = []
+
+    async def perform(task, attempt, on_call):
+        events.append(f"start {attempt}")
+        await asyncio.sleep(0)
+        events.append(f"end {attempt}")
+        return Result(task=task.name, attempt=attempt, status="passed", task_source="demo")
+
+    def save(folder, result):
+        if result.attempt == 1:
+            assert second_is_saved.wait(PATIENCE)
+        second_is_saved.set()
+
+    monkeypatch.setattr(RunFolder, "save", save)
+    observer = SimpleNamespace(result=lambda result: events.append(f"report {result.attempt}"))
+    queue = ((load_task("demo"), attempt) for attempt in (1, 2))
+    await Job([], Nop(), observer=observer).work_through(queue, 1, perform, RunFolder(Path()))
+    assert events == ["start 1", "end 1", "start 2", "end 2", "report 1", "report 2"]
 
 
 @pytest.mark.e2e
