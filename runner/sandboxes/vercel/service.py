@@ -12,6 +12,7 @@ import httpx2
 from vercel.sandbox import (
     SandboxApiError,
     SandboxClient,
+    SandboxCredentials,
     SandboxError,
     SandboxRuntimeSession,
     SandboxServiceOptions,
@@ -50,11 +51,16 @@ class VercelApi:
         self._patience = Patience(notify)
         # Not a config key, or a config from someone else's folder could send the token anywhere.
         options = SandboxServiceOptions(
-            base_url=os.environ.get("MCPYARD_VERCEL_URL"), credentials_factory=login
+            base_url=os.environ.get("MCPYARD_VERCEL_URL"), credentials_factory=self._credentials
         )
         self.client = SandboxClient.create(
             options=options, httpx_client_factory=partial(PatientClient, login, self._patience)
         )
+
+    async def _credentials(self) -> SandboxCredentials:
+        """Return the credentials for a request, which is held up if Vercel's CLI is slow to renew them."""
+        with self._patience.awaiting_answer():
+            return await self._login()
 
     @property
     def trouble(self) -> str:

@@ -441,6 +441,26 @@ async def test_a_request_that_gets_no_answer_stops_the_agents_clock(vercel, mana
     await manager.close()
 
 
+async def test_a_slow_login_stops_the_agents_clock(vercel, manager, monkeypatch):
+    from mcpyard.runner.sandboxes.vercel.login import Login  # It needs the extra.
+
+    async def log_in_late(login):
+        await has_answered.wait()
+        return await log_in(login)
+
+    sandbox = await manager.start("agent", BARE)
+    echo = (await sandbox.spawn(["cat"])).channel
+    has_answered = asyncio.Event()
+    log_in = Login.__call__
+    monkeypatch.setattr(Login, "__call__", log_in_late)
+    echo.write(b"late\n")
+    await until(sandbox.is_held_up)
+
+    has_answered.set()
+    assert await echo.reader.readline() == b"late\n"
+    await manager.close()
+
+
 def test_losing_the_service_is_an_error_and_clean_removes_what_a_killed_runner_left(vercel):
     Path("mcpyard.toml").write_text('[sandbox]\ndefault = "process"\nagent_default = "vercel"')
     command = agent_command("import time\nwhile True:\n    call('list_items')\n    time.sleep(1)")
