@@ -157,6 +157,7 @@ def exists(path: Path) -> bool:
 
 
 def is_file(path: Path) -> bool:
+    """Return whether a path is a file. Like `exists`, raise `OSError` if that can't be told."""
     return exists(path) and path.is_file()
 
 

@@ -133,12 +133,16 @@ class ControlClient:
             match _parse(line):
                 case {"notice": dict(notice)}:
                     self._publish(notice)
-                case dict({"id": int(number)}) as reply if number in self._unanswered and _has_outcome(reply):
+                case dict({"id": int(number)}) as reply if self._is_awaited(reply):
                     self._answer(number, reply)
                 case _ if line.endswith(b"\n"):  # Otherwise the program died in the middle of a line.
                     self._stray_line = line
                     self._channel.close()
                     return
+
+    def _is_awaited(self, reply: dict[str, Any]) -> bool:
+        """Return whether a message is a whole reply to a request that has none yet."""
+        return reply["id"] in self._unanswered and _has_outcome(reply)
 
     def _collect_notices(self) -> None:
         """Publish the notices that have waited in the socket, or raise `ValueError`."""

@@ -87,16 +87,22 @@ class MountGuard:
     def hidden_from(self, role: Role, mounts: tuple[Path, ...]) -> tuple[Path, ...]:
         """Return the paths to cover wherever they would show: in the mounts, or in the system's folders."""
         hidden = [RUNS, *self.hidden]
-        if role != "server":
-            hidden += [*self._benchmark_folders, *self._benchmark_copies(mounts)]
+        if role == "server":
+            return self._hidden_from_server(hidden, mounts)
+
+        hidden += [*self._benchmark_folders, *self._benchmark_copies(mounts)]
         if not mounts:
             return tuple(hidden)
         if (role, mounts) not in self._covers:
-            covers = self._server_covers(hidden, mounts) if role == "server" else self._agent_covers(mounts)
-            self._covers[role, mounts] = covers
-        if role == "server":
-            return tuple(self._covers[role, mounts])
+            self._covers[role, mounts] = self._agent_covers(mounts)
         return (*hidden, *self._covers[role, mounts])
+
+    def _hidden_from_server(self, hidden: list[Path], mounts: tuple[Path, ...]) -> tuple[Path, ...]:
+        if not mounts:
+            return tuple(hidden)
+        if ("server", mounts) not in self._covers:
+            self._covers["server", mounts] = self._server_covers(hidden, mounts)
+        return tuple(self._covers["server", mounts])
 
     def _benchmark_copies(self, mounts: tuple[Path, ...]) -> list[Path]:
         """Return every package that is named as one of a benchmark's is. Any version of it holds answers."""
