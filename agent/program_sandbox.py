@@ -80,6 +80,8 @@ class ProgramSandbox:
         return replace(answer, text=text, was_held_up=self._delay.is_long)
 
     def _is_held_up(self) -> bool:
+        if self._episode.clock.used >= self._episode.time_limit:  # A wait can no longer harm the agent.
+            return False
         return self.sandbox.is_held_up() or self._episode.run.sandboxes.is_environment_held_up()
 
     async def _cpu_wait(self) -> float:
