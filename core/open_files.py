@@ -1,4 +1,7 @@
-"""The limit on this process's open files, of which each episode and each session needs a few."""
+"""The limit on this process's open files, of which each episode and each session needs a few.
+
+The guest runs this too, on any Python 3.8+.
+"""
 
 import resource
 from contextlib import suppress

@@ -12,6 +12,7 @@ import contextlib
 import ctypes
 import json
 import logging
+import math
 import os
 import resource
 import shutil
@@ -24,6 +25,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from mcpyard.open_files import allow_many_open_files
 from mcpyard.runner.sandboxes.cpu_wait import CpuWaitMeter
 from mcpyard.runner.sandboxes.tunnel import Channel, Tunnel, pump, splice
 
@@ -58,7 +60,8 @@ class Guest:
     """
 
     def __init__(self, stdout: asyncio.StreamWriter) -> None:
-        self.tunnel = Tunnel(stdout.write, self._accept, first_number=2)
+        # The runner's channels serve many episodes. With a limit, one could use up those of the others.
+        self.tunnel = Tunnel(stdout.write, self._accept, first_number=2, max_channels=math.inf)
         self.processes: dict[int, asyncio.subprocess.Process] = {}
         self._inputs: dict[int, asyncio.StreamWriter] = {}
         self._outputs: dict[int, PipeReader] = {}
@@ -298,6 +301,7 @@ def main() -> None:
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # Our programs can't trace us or open our pipes.
         if DIE_WITH_PARENT in sys.argv:
             prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    allow_many_open_files()
     _set_resource_limits([argument for argument in sys.argv[1:] if "=" in argument])
     os.umask(0o022)  # A file's mode can be graded, so it must not depend on the host.
 

@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from mcpyard import open_files
 from mcpyard.errors import Notify, PermanentError
 from mcpyard.grants import NO_GRANTS, Grants
 from mcpyard.images.context import Kind, Recipe
@@ -207,8 +208,9 @@ def describe_missing_limits(provider: str, held: Collection[str], fix: str) -> s
 def guest_source() -> str:
     """Return the guest as one program for `python -c`, so that a sandbox needs none of our files."""
     lines = ["from __future__ import annotations\n"]
-    for name in ("tunnel.py", "cpu_wait.py", "guest.py"):
-        for line in Path(__file__).with_name(name).read_text("utf-8").splitlines(keepends=True):
+    here = Path(__file__).parent
+    for file in (Path(open_files.__file__), here / "tunnel.py", here / "cpu_wait.py", here / "guest.py"):
+        for line in file.read_text("utf-8").splitlines(keepends=True):
             if not line.startswith(("from __future__", "from mcpyard")):
                 lines.append(line)
     return "".join(lines)

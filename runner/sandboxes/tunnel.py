@@ -118,12 +118,14 @@ class Tunnel:
         write: Callable[[bytes], object],
         accept: Callable[[Channel, Any], Coroutine[Any, Any, None]],
         first_number: int,
+        max_channels: float = MAX_CHANNELS,
     ) -> None:
         self.channels: dict[int, Channel] = {}
         self.closed = False
         self._write = write
         self._accept = accept
         self._next_number = first_number  # One side's are odd and the other's even.
+        self._max_channels = max_channels  # How many the other side may have open.
         self._serving: set[asyncio.Task[None]] = set()
 
     def open(self, request: Any, limit: int = FRAME_BYTES) -> Channel:
@@ -176,7 +178,7 @@ class Tunnel:
         is_our_number = number % 2 == self._next_number % 2
         if is_our_number or number in self.channels:
             raise ValueError("the other side may not use this number")
-        if len(self._serving) >= MAX_CHANNELS:
+        if len(self._serving) >= self._max_channels:
             self.send(CLOSE, number)
             return
 

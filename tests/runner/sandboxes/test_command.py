@@ -1,17 +1,22 @@
 """The `command` provider, over a real sshd and over commands that pass their words on with no shell."""
 
+import asyncio
 import json
 import os
 import socket
 import sys
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 import ssh_server
 
+from mcpyard import load_task
 from mcpyard.errors import InputError, PermanentError
 from mcpyard.grants import NO_GRANTS, Grants
+from mcpyard.open_files import allow_many_open_files
+from mcpyard.runner.runtime import Runtime
 from mcpyard.runner.sandboxes import command
 from mcpyard.runner.sandboxes.choice import Providers
 from mcpyard.runner.sandboxes.command import RemoteCommand
@@ -206,3 +211,36 @@ def test_a_folders_config_runs_no_command_unless_the_user_names_it(monkeypatch):
 
     monkeypatch.setenv("MCPYARD_CONFIG", "mcpyard.toml")
     assert load_config().command.python == ["touch", "ran", "--"]
+
+
+@asynccontextmanager
+async def open_event_stream(url):
+    parts = urlsplit(url)
+    reader, writer = await asyncio.open_connection(parts.hostname, parts.port)
+    try:
+        writer.write(
+            f"GET {parts.path} HTTP/1.1\r\nhost: localhost\r\naccept: text/event-stream\r\n\r\n".encode()
+        )
+        assert b" 200 " in await reader.readline()
+        yield
+    finally:
+        writer.close()
+
+
+@e2e
+async def test_an_agent_that_leaks_connections_leaves_its_neighbour_enough():
+    allow_many_open_files()
+    limited_as_by_sshd = ["sh", "-c", 'ulimit -Sn 1024; exec "$@"', "sh"]
+    provider = provider_for(*limited_as_by_sshd, sys.executable)
+    task = load_task("tidy")
+    async with (
+        Runtime(Providers(provider, provider)) as runtime,
+        runtime.episode(task) as leaky,
+        runtime.episode(task) as neighbour,
+    ):
+        async with AsyncExitStack() as leaked:
+            for _ in range(1100):
+                await leaked.enter_async_context(open_event_stream(await leaky.url()))
+            await neighbour.play(task.script)
+            assert (await neighbour.finish()).status == "passed"
+        assert (await leaky.finish()).status == "failed"
