@@ -16,12 +16,13 @@ from mcpyard.agent.mcp_client import ClientFailure, connected_over
 from mcpyard.bridges.backend import ServerInfo
 from mcpyard.bridges.mcp_facade import mcp_facade
 from mcpyard.bridges.serial_calls import SerialCalls
-from mcpyard.bridges.transports import over_http
+from mcpyard.bridges.transports import FailedRequest, over_http
 from mcpyard.calls import Effect
 from mcpyard.catalog import Catalog
 from mcpyard.changes import Change, canonical
 from mcpyard.errors import Mistake, PermanentError, Where, YardError, format_path, suggest
 from mcpyard.interfaces import Deployment, EpisodeState, FinalState, RunContext
+from mcpyard.lost_requests import check_nothing_was_lost
 from mcpyard.sources import ForeignServer, OwnEnvironment, members
 from mcpyard.streams import Endpoint
 from mcpyard.task import Task
@@ -161,6 +162,7 @@ class RunningMember:
     member: Member
     state: EpisodeState
     client: Client
+    failures: list[FailedRequest]
 
     def with_prefix(self, changes: list[Change]) -> list[Change]:
         return [replace(change, table=self.member.prefix + change.table) for change in changes]
@@ -171,12 +173,14 @@ async def _started_member(member: Member, token: str) -> AsyncIterator[RunningMe
     deployment = await member.deployment()
     async with deployment.start(member.task, token) as state, AsyncExitStack() as stack:
         assert isinstance(state.tools, Endpoint), "a member never runs in this process"
-        transport = partial(over_http, state.tools.dial, f"http://localhost{state.tools.path}")
+        failures: list[FailedRequest] = []
+        url = f"http://localhost{state.tools.path}"
+        transport = partial(over_http, state.tools.dial, url, on_outage=failures.append)
         try:
             client = await stack.enter_async_context(connected_over(transport))
         except ClientFailure as error:
             raise YardError(f"{format_path(member.where)} can't be reached: {error}.") from error
-        yield RunningMember(member, state, client)
+        yield RunningMember(member, state, client, failures)
 
 
 class CompositeSession:
@@ -214,6 +218,8 @@ class CompositeSession:
         fatal_tool = None
         for each in self.running:
             final = await each.state.finish()
+            if each.failures:
+                check_nothing_was_lost(each.failures[0].reason, final)
             self._record(each, final.effects)
             changes += each.with_prefix(final.changes)
             fatal_tool = fatal_tool or final.fatal_tool

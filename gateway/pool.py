@@ -1,8 +1,8 @@
 """Kept-alive connections to one HTTP server. Nothing is ever sent twice."""
 
 import json
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from mcpyard.gateway.wire import ClientConnection, Headers, HttpResponse
@@ -27,8 +27,8 @@ class Pool:
         self._spares = spares
         self._has_seen_only_200 = True
         self._idle: list[ClientConnection] = []
-        self.dial_error: OSError | None = None
-        """Why a request could not be sent at all, if that has happened."""
+        self.failure: str | None = None
+        """Why a request got no response at all, if that has happened."""
 
     @asynccontextmanager
     async def request(
@@ -37,7 +37,8 @@ class Pool:
         """Send a request and give its response. Leaving before the body's end closes the connection."""
         connection = await self._take()
         try:
-            response = await connection.request(method, target, [("host", self._host), *headers], body)
+            with self._noting_failure():
+                response = await connection.request(method, target, [("host", self._host), *headers], body)
             if response.status != 200:
                 self._has_seen_only_200 = False
             yield response
@@ -68,12 +69,17 @@ class Pool:
         if connection is not None:
             return connection
 
-        try:
+        with self._noting_failure():
             reader, writer = await self._dial()
-        except OSError as error:
-            self.dial_error = error
-            raise
         return ClientConnection(reader, writer)
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, EOFError) as error:
+            self.failure = str(error) or "the connection was closed"
+            raise
 
 
 def pool_for(endpoint: Endpoint) -> Pool:

@@ -8,7 +8,6 @@ from typing import Any, Protocol
 
 from mcpyard.calls import Call, Outcome, Reply
 from mcpyard.clock import AgentClock, awake_timeout
-from mcpyard.errors import PermanentError
 from mcpyard.gateway.pool import pool_for
 from mcpyard.gateway.recorder import Recorder
 from mcpyard.gateway.rules import RouteRules
@@ -16,6 +15,7 @@ from mcpyard.gateway.wire import HttpRequest
 from mcpyard.gateway.wire_log import WireLog
 from mcpyard.interfaces import FinalState
 from mcpyard.jsonrpc import Json
+from mcpyard.lost_requests import check_nothing_was_lost
 from mcpyard.relaying import BASE_PATH, Relay
 from mcpyard.rules import GRACE_CALLS
 from mcpyard.streams import Endpoint, Writer
@@ -222,8 +222,7 @@ class Route:
     async def final_state(self, finishing: Awaitable[FinalState]) -> FinalState:
         """Await the end of the state, which brings the last effects, and then report the last calls.
 
-        Raise `PermanentError` if a request never reached an environment that was alive. The episode gets no
-        second try, because a flood of the agent's own requests can cause that too.
+        Raise `PermanentError` if a request was lost although the environment was alive.
         """
         try:
             final = await finishing
@@ -231,12 +230,7 @@ class Route:
         finally:
             await self.recorder.flush()
 
-        error = self.upstream.dial_error
-        if error is not None and final.fatal_tool is None:
-            raise PermanentError(
-                f"The gateway could not connect to the environment: {error}. "
-                "Lower --jobs, or allow more open files with `ulimit -n`."
-            )
+        check_nothing_was_lost(self.upstream.failure, final)
         return final
 
     def _has_calls_in_flight(self) -> bool:

@@ -1,8 +1,12 @@
 """Several environments in one task."""
 
+import resource
+from contextlib import contextmanager
+from pathlib import Path
+
 import pytest
 
-from foreign_tasks import EXPECT, LEDGER, SOLVE, played, refusal, task_with
+from foreign_tasks import EXPECT, LEDGER, SOLVE, opened, played, refusal, task_with
 
 pytestmark = pytest.mark.e2e
 
@@ -37,3 +41,47 @@ async def test_a_prefix_renames_the_tables_of_a_single_server():
 async def test_a_mistake_in_a_member_names_its_place():
     message = await refusal(["items", LEDGER | {"hide": ["dmp"]}])
     assert "environment[2].hide[1]: there is no tool 'dmp'." in message
+
+
+@contextmanager
+def no_file_can_be_opened():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (3, hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+@pytest.mark.parametrize("member", ["native", "foreign"])
+async def test_a_call_that_cannot_connect_to_a_member_is_an_error_with_no_second_try(member):
+    add = ("items_add_item", {"item": "bolt"})
+    first, second = (SOLVE, add) if member == "native" else (add, SOLVE)
+    task = task_with([LEDGER, "items"], expect=[*EXPECT, {"added": "items"}])
+    async with opened(task) as episode:
+        await episode.call(*first)  # The gateway now has its connection, and needs no other.
+        with no_file_can_be_opened():
+            reply = await episode.call(*second)
+        result = await episode.finish()
+    assert reply.failed
+    assert (result.status, result.score, result.retryable) == ("error", None, False)
+    assert "ulimit -n" in result.reasons[0]
+
+
+FRAGILE = """
+import os
+from mcpyard import Context, Environment
+
+env = Environment("fragile", schema="CREATE TABLE parts (id INTEGER PRIMARY KEY) STRICT")
+
+@env.tool
+def die(ctx: Context) -> None:
+    "End the process."
+    os._exit(1)
+"""
+
+
+async def test_a_call_that_kills_a_native_member_is_graded():
+    Path("fragile.py").write_text(FRAGILE)
+    result = await played(task_with([LEDGER, "fragile.py"]), ("die", {}))
+    assert (result.status, result.score, result.ending) == ("failed", 0, "stopped")

@@ -1,6 +1,8 @@
 """`runtime.episode(task)`, which must behave the same in this process and behind the gateway."""
 
+import asyncio
 import errno
+import socket
 import threading
 
 import httpx
@@ -56,10 +58,21 @@ async def test_a_long_reply_is_graded_off_the_loop_that_serves_other_episodes(
     assert [thread is threading.current_thread() for thread in threads] == [is_on_the_loop]
 
 
-async def test_a_call_that_the_gateway_cannot_connect_for_is_an_error_with_no_second_try():
-    async def dial(_):
-        raise OSError(errno.EMFILE, "Too many open files")
+async def cannot_connect(_):
+    raise OSError(errno.EMFILE, "Too many open files")
 
+
+async def hangs_up(_):
+    """Connect to a server that has no descriptor left. uvloop then accepts a connection only to close it."""
+    ours, theirs = socket.socketpair()
+    theirs.close()
+    return await asyncio.open_connection(sock=ours)
+
+
+@pytest.mark.parametrize(
+    ("dial", "cause"), [(cannot_connect, "Too many open files"), (hangs_up, "Broken pipe")]
+)
+async def test_a_call_that_a_live_environment_never_gets_is_an_error_with_no_second_try(dial, cause):
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "list_items"}}
     async with item_store() as store, plain_runtime() as run:
         store._worker.sandbox.dial = dial
@@ -68,7 +81,8 @@ async def test_a_call_that_the_gateway_cannot_connect_for_is_an_error_with_no_se
                 await client.post(await episode.url(), json=call)
             result = await episode.finish()
     assert (result.status, result.score, result.retryable) == ("error", None, False)
-    assert "Too many open files" in result.reasons[0]
+    assert "A request was lost" in result.reasons[0]
+    assert cause in result.reasons[0]
 
 
 async def test_the_call_rules_are_the_same_everywhere(runtime):
