@@ -22,7 +22,7 @@ from mcpyard.catalog import Catalog
 from mcpyard.changes import Change, canonical
 from mcpyard.errors import Mistake, PermanentError, Where, YardError, format_path, suggest
 from mcpyard.interfaces import Deployment, EpisodeState, FinalState, RunContext
-from mcpyard.lost_requests import check_nothing_was_lost
+from mcpyard.lost_requests import lost_request_error
 from mcpyard.sources import ForeignServer, OwnEnvironment, members
 from mcpyard.streams import Endpoint
 from mcpyard.task import Task
@@ -163,6 +163,7 @@ class RunningMember:
     state: EpisodeState
     client: Client
     failures: list[FailedRequest]
+    """The client's requests that the environment never answered."""
 
     def with_prefix(self, changes: list[Change]) -> list[Change]:
         return [replace(change, table=self.member.prefix + change.table) for change in changes]
@@ -218,11 +219,13 @@ class CompositeSession:
         fatal_tool = None
         for each in self.running:
             final = await each.state.finish()
-            if each.failures:
-                check_nothing_was_lost(each.failures[0].reason, final)
             self._record(each, final.effects)
             changes += each.with_prefix(final.changes)
             fatal_tool = fatal_tool or final.fatal_tool
+
+        for each in self.running:
+            if each.failures and fatal_tool is None:
+                raise lost_request_error(each.failures[0].reason)
         return FinalState(changes, self.calls.take_effects(), fatal_tool)
 
     def _record(self, owner: RunningMember, effects: list[Effect]) -> None:

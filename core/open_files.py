@@ -1,6 +1,6 @@
 """The limit on this process's open files, of which each episode and each session needs a few.
 
-The guest runs this too, on any Python 3.8+.
+This source is also pasted into the guest, so it may use only the standard library of Python 3.8.
 """
 
 import resource

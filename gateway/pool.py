@@ -25,7 +25,6 @@ class Pool:
         self._dial = dial
         self._host = host
         self._spares = spares
-        self._has_seen_only_200 = True
         self._idle: list[ClientConnection] = []
         self.failure: str | None = None
         """Why a request got no response at all, if that has happened."""
@@ -36,14 +35,18 @@ class Pool:
     ) -> AsyncIterator[HttpResponse]:
         """Send a request and give its response. Leaving before the body's end closes the connection."""
         connection = await self._take()
+        may_reuse = False
         try:
             with self._noting_failure():
                 response = await connection.request(method, target, [("host", self._host), *headers], body)
-            if response.status != 200:
-                self._has_seen_only_200 = False
+            # After any other status the server may hang up unannounced, which would lose the next request.
+            may_reuse = response.status == 200
             yield response
         finally:
-            _keep(connection, self._idle, MAX_IDLE)
+            if may_reuse:
+                _keep(connection, self._idle, MAX_IDLE)
+            else:
+                connection.close()
 
     async def post_json(
         self, path: str, value: Any, limit: int = 2**28, headers: Sequence[tuple[str, str]] = ()
@@ -56,8 +59,7 @@ class Pool:
     def close(self) -> None:
         while self._idle:
             connection = self._idle.pop()
-            # After any status but 200 the server may hang up, which would fail the next episode's call.
-            if self._spares is not None and self._has_seen_only_200:
+            if self._spares is not None:
                 _keep(connection, self._spares, MAX_SPARES)
             else:
                 connection.close()

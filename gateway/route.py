@@ -15,7 +15,7 @@ from mcpyard.gateway.wire import HttpRequest
 from mcpyard.gateway.wire_log import WireLog
 from mcpyard.interfaces import FinalState
 from mcpyard.jsonrpc import Json
-from mcpyard.lost_requests import check_nothing_was_lost
+from mcpyard.lost_requests import lost_request_error
 from mcpyard.relaying import BASE_PATH, Relay
 from mcpyard.rules import GRACE_CALLS
 from mcpyard.streams import Endpoint, Writer
@@ -230,7 +230,8 @@ class Route:
         finally:
             await self.recorder.flush()
 
-        check_nothing_was_lost(self.upstream.failure, final)
+        if self.upstream.failure is not None and final.fatal_tool is None:
+            raise lost_request_error(self.upstream.failure)
         return final
 
     def _has_calls_in_flight(self) -> bool:

@@ -12,7 +12,6 @@ import contextlib
 import ctypes
 import json
 import logging
-import math
 import os
 import resource
 import shutil
@@ -60,8 +59,8 @@ class Guest:
     """
 
     def __init__(self, stdout: asyncio.StreamWriter) -> None:
-        # The runner's channels serve many episodes. With a limit, one could use up those of the others.
-        self.tunnel = Tunnel(stdout.write, self._accept, first_number=2, max_channels=math.inf)
+        # Episodes share this tunnel. With a limit, one episode could take every channel.
+        self.tunnel = Tunnel(stdout.write, self._accept, first_number=2, max_channels=sys.maxsize)
         self.processes: dict[int, asyncio.subprocess.Process] = {}
         self._inputs: dict[int, asyncio.StreamWriter] = {}
         self._outputs: dict[int, PipeReader] = {}

@@ -118,7 +118,7 @@ class Tunnel:
         write: Callable[[bytes], object],
         accept: Callable[[Channel, Any], Coroutine[Any, Any, None]],
         first_number: int,
-        max_channels: float = MAX_CHANNELS,
+        max_channels: int = MAX_CHANNELS,
     ) -> None:
         self.channels: dict[int, Channel] = {}
         self.closed = False

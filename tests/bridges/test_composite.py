@@ -53,15 +53,16 @@ def no_file_can_be_opened():
         resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
-@pytest.mark.parametrize("member", ["native", "foreign"])
-async def test_a_call_that_cannot_connect_to_a_member_is_an_error_with_no_second_try(member):
-    add = ("items_add_item", {"item": "bolt"})
-    first, second = (SOLVE, add) if member == "native" else (add, SOLVE)
+ADD = ("items_add_item", {"item": "bolt"})
+
+
+@pytest.mark.parametrize(("first", "lost"), [(SOLVE, ADD), (ADD, SOLVE)], ids=["native", "foreign"])
+async def test_a_call_that_cannot_connect_to_a_member_is_an_error_with_no_second_try(first, lost):
     task = task_with([LEDGER, "items"], expect=[*EXPECT, {"added": "items"}])
     async with opened(task) as episode:
         await episode.call(*first)  # The gateway now has its connection, and needs no other.
         with no_file_can_be_opened():
-            reply = await episode.call(*second)
+            reply = await episode.call(*lost)
         result = await episode.finish()
     assert reply.failed
     assert (result.status, result.score, result.retryable) == ("error", None, False)

@@ -52,9 +52,8 @@ async def test_episodes_in_turn_use_one_connection(server):
 
 
 @pytest.mark.parametrize("status", [202, 400, 500])
-async def test_a_connection_ends_with_an_episode_that_had_any_other_answer(server, status):
+async def test_a_connection_is_not_used_again_after_any_other_answer(server, status):
     await episode(server, status, 200)
-    await episode(server, 200)
     assert [each.is_closed for each in server.connections] == [True, False]
 
 

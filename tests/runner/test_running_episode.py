@@ -63,7 +63,7 @@ async def cannot_connect(_):
 
 
 async def hangs_up(_):
-    """Connect to a server that has no descriptor left. uvloop then accepts a connection only to close it."""
+    """Imitate a server on uvloop that has no descriptor left. It accepts a connection only to close it."""
     ours, theirs = socket.socketpair()
     theirs.close()
     return await asyncio.open_connection(sock=ours)

@@ -239,7 +239,7 @@ async def test_an_agent_that_leaks_connections_leaves_its_neighbour_enough():
         runtime.episode(task) as neighbour,
     ):
         async with AsyncExitStack() as leaked:
-            for _ in range(1100):
+            for _ in range(1100):  # More than that limit, and than the tunnel's MAX_CHANNELS.
                 await leaked.enter_async_context(open_event_stream(await leaky.url()))
             await neighbour.play(task.script)
             assert (await neighbour.finish()).status == "passed"
