@@ -3,18 +3,17 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import partial
 from typing import Any, NamedTuple
 
 import anyio
 import httpcore2
 import httpx2
-import mcp_types as types
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
-from mcpyard.bridges.tables import MAX_STATE_BYTES, decode_json
+from mcpyard.bridges.server_messages import read_message, read_messages_in_stream
+from mcpyard.bridges.tables import MAX_STATE_BYTES
 from mcpyard.sandboxing import Pipe
 from mcpyard.streams import Dial, Stream
 
@@ -45,11 +44,9 @@ async def over_stdio(pipe: Pipe) -> AsyncIterator[Any]:
         # The reader raises ValueError for a line that is too long, which ends the connection.
         with to_client, suppress(ValueError, anyio.BrokenResourceError):
             async for line in pipe.reader:
-                try:
-                    message = types.jsonrpc_message_adapter.validate_python(decode_json(line), by_name=False)
-                except ValueError:
-                    continue  # Many servers log a line or two to stdout.
-                await to_client.send(SessionMessage(message))
+                message = read_message(line)
+                if message is not None:  # Many servers log a line or two to stdout.
+                    await to_client.send(SessionMessage(message))
 
     async def write() -> None:
         async for sent in from_client:
@@ -69,13 +66,15 @@ async def over_http(
     dial: Dial, url: str, headers: Mapping[str, str] | None = None, on_outage: OutageListener | None = None
 ) -> AsyncIterator[Any]:
     """Give the SDK's pair of message streams for a URL. One that ends in /sse has the old transport."""
-    new_client = partial(http_client, dial, headers, on_outage)
+    http = http_client(dial, headers, on_outage)
     if url.rstrip("/").endswith("/sse"):
-        async with sse_client(url, httpx_client_factory=lambda *_, **__: new_client()) as streams:
+        http.event_hooks["response"].append(read_messages_in_stream)
+        transport = sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=None)
+        async with transport as streams:  # It opens and closes the client. The hook limits each event.
             yield streams
         return
 
-    async with new_client() as http:
+    async with http:
         transport = streamable_http_client(
             url,
             http_client=http,

@@ -110,6 +110,41 @@ async def test_a_server_that_hangs_by_itself_is_an_error():
     assert "never finished a call, and the agent's calls don't do that" in result.reasons[0]
 
 
+OVER_SSE = LEDGER | {"command": [*LEDGER["command"], "{port}"], "url": "http://127.0.0.1:{port}/sse"}
+INVALID_ANSWERS = [
+    '"result": null',
+    '"result": []',
+    '"neither": "a result nor an error"',
+    '"error": "not an object"',
+    '"error": {"message": "no code"}',
+    '"result": {"content": [{"type": "text", "text": "a raw\ttab"}]}',
+    '"result": {"content": [], "structuredContent": {"a": ' + "[" * 230 + "]" * 230 + "}}",
+]
+
+
+@pytest.mark.parametrize("server", [LEDGER, OVER_SSE], ids=["stdio", "sse"])
+async def test_an_invalid_answer_fails_its_call_and_not_the_agent(server):
+    async def visit(client):
+        for fields in INVALID_ANSWERS:
+            with pytest.raises(MCPError, match="not valid MCP"):
+                await client.call_tool("respond_with", {"fields": fields})
+        await client.call_tool(*SOLVE)
+
+    result = await visited(task_with(server, limits={"seconds": PATIENCE}), visit)
+    assert (result.status, result.score) == ("passed", 1)
+
+
+@pytest.mark.parametrize("server", [LEDGER, OVER_SSE], ids=["stdio", "sse"])
+async def test_a_long_answer_reaches_the_agent(server):
+    async def visit(client):
+        long = await client.call_tool("long_text")
+        assert long.content[0].text.count("a") == 2**21
+        await client.call_tool(*SOLVE)
+
+    result = await visited(task_with(server, limits={"seconds": PATIENCE}), visit)
+    assert (result.status, result.score) == ("passed", 1)
+
+
 def test_a_secret_that_the_server_logs_is_in_no_record(monkeypatch):
     monkeypatch.setenv("MCPYARD_SECRET_KEY", "s3cret-0123456789")
     seed = LEDGER["seed"] | {"command": ["sh", "-c", "echo using $KEY >&2"]}

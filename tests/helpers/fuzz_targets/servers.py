@@ -1,4 +1,4 @@
-"""Other people's environments and clients: objects, addresses, mirrored headers and OAuth's requests."""
+"""Other people's environments and clients: objects, messages, addresses, headers and OAuth."""
 
 import asyncio
 import base64
@@ -11,6 +11,7 @@ from fuzz_targets import as_lines, target
 from mcpyard.bridges.objects.guest.calling import call_tool
 from mcpyard.bridges.objects.guest.state import ObjectState
 from mcpyard.bridges.objects.guest.worker import PlainControl
+from mcpyard.bridges.server_messages import read_message
 from mcpyard.errors import ToolError
 from mcpyard.gateway.messages import parse_message
 from mcpyard.gateway.mirrored_headers import mirrored_headers
@@ -45,6 +46,17 @@ def objects_call(data):
         assert not reply.changes and not state.changes()
     assert ObjectState(ROWS).tables() == {"rows": [{"_key": "a", "n": 1}]}
     return not reply.failed
+
+
+@target({"jsonrpc": "2.0", "id": 3, "result": {"content": []}}, {"jsonrpc": "2.0", "id": "3", "error": "no"})
+def server_message(data):
+    """Whatever a foreign server prints, a message that is read from it must fit in one event's line."""
+    message = read_message(data)
+    if message is None:
+        return False
+    [line] = message.model_dump_json(by_alias=True, exclude_unset=True).encode().splitlines()
+    assert from_json(line)["jsonrpc"] == "2.0"
+    return True
 
 
 @target(b"https://a-b.example.:8443/mcp?x=1", b"http://[::1]:80/")

@@ -1,14 +1,19 @@
-"""A foreign stdio server on the standard library alone, with a tool for each way to go wrong."""
+"""A foreign server on the standard library alone, with a tool for each way to go wrong.
+
+It speaks stdio or, given a port, the old HTTP+SSE transport.
+"""
 
 import atexit
 import json
 import os
+import queue
 import sqlite3
 import sys
 import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-db = sqlite3.connect("ledger.db", isolation_level=None)
+db = sqlite3.connect("ledger.db", isolation_level=None, check_same_thread=False)
 db.executescript(
     "PRAGMA journal_mode = WAL; CREATE TABLE IF NOT EXISTS notes (id INTEGER PRIMARY KEY, body TEXT)"
 )
@@ -36,6 +41,8 @@ TOOLS = {
     "forget_how_to_dump": lambda: memory.update(tags=object()),
     "dump": lambda: memory,
     "entries": None,
+    "respond_with": None,
+    "long_text": lambda: "a" * 2**21,
     "now": lambda: {"clock": [{"at": time.time_ns()}]},
     "hang": lambda: time.sleep(600),
     "crash": crash,
@@ -77,10 +84,42 @@ def answer(method, params):
         return {"content": [{"type": "text", "text": str(error)}], "isError": True}
 
 
+def response_to(request):
+    """Return a response's bytes. The tool `respond_with` chooses all that follows the id."""
+    params = request.get("params", {})
+    if params.get("name") == "respond_with":
+        fields = params["arguments"]["fields"]
+    else:
+        fields = '"result": ' + json.dumps(answer(request["method"], params))
+    return f'{{"jsonrpc": "2.0", "id": {json.dumps(request["id"])}, {fields}}}'.encode()
+
+
+class OldTransport(BaseHTTPRequestHandler):
+    responses_due = queue.Queue()
+
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.end_headers()
+        self.wfile.write(b"event: endpoint\ndata: /messages\n\n")
+        while True:
+            self.wfile.write(b"data: %b\n\n" % self.responses_due.get())
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if "id" in request:
+            self.responses_due.put(response_to(request))
+        self.send_response(202)
+        self.end_headers()
+
+
+if sys.argv[1:]:
+    ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), OldTransport).serve_forever()
+
 print("Servers log to their output, although they must not.", flush=True)
 for request in map(json.loads, sys.stdin):
     if "id" in request:
-        result = answer(request["method"], request.get("params", {}))
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+        sys.stdout.buffer.write(response_to(request) + b"\n")
+        sys.stdout.flush()
 for path in unsaved:
     Path(path).touch()
