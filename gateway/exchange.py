@@ -171,7 +171,8 @@ class Exchange:
 
     async def _relay_body(self, response: HttpResponse) -> None:
         """Pass on a response that isn't a stream. A call that it doesn't answer has failed."""
-        body = await response.body.read(self._max_response_bytes)
+        with self._route.upstream.noting_failure():
+            body = await response.body.read(self._max_response_bytes)
         headers = self._headers_for_client(response)
         self._client.write(wire.encode_response(response.status, headers, self._inspect(body)))
 

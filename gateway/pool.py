@@ -27,7 +27,7 @@ class Pool:
         self._spares = spares
         self._idle: list[ClientConnection] = []
         self.failure: str | None = None
-        """Why a request got no response at all, if that has happened."""
+        """Why a request got no whole response, if that has happened."""
 
     @asynccontextmanager
     async def request(
@@ -37,7 +37,7 @@ class Pool:
         connection = await self._take()
         may_reuse = False
         try:
-            with self._noting_failure():
+            with self.noting_failure():
                 response = await connection.request(method, target, [("host", self._host), *headers], body)
             # After any other status the server may hang up unannounced, which would lose the next request.
             may_reuse = response.status == 200
@@ -71,12 +71,13 @@ class Pool:
         if connection is not None:
             return connection
 
-        with self._noting_failure():
+        with self.noting_failure():
             reader, writer = await self._dial()
         return ClientConnection(reader, writer)
 
     @contextmanager
-    def _noting_failure(self) -> Iterator[None]:
+    def noting_failure(self) -> Iterator[None]:
+        """Set `failure` if the connection to the server breaks within this context."""
         try:
             yield
         except (OSError, EOFError) as error:

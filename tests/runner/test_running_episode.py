@@ -4,6 +4,7 @@ import asyncio
 import errno
 import socket
 import threading
+from unittest.mock import Mock
 
 import httpx
 import pytest
@@ -69,10 +70,18 @@ async def hangs_up(_):
     return await asyncio.open_connection(sock=ours)
 
 
+async def cuts_its_answer(_):
+    reader = asyncio.StreamReader()
+    reader.feed_data(b"HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\ncut")
+    reader.feed_eof()
+    return reader, Mock(asyncio.StreamWriter)
+
+
 @pytest.mark.parametrize(
-    ("dial", "cause"), [(cannot_connect, "Too many open files"), (hangs_up, "Broken pipe")]
+    ("dial", "cause"),
+    [(cannot_connect, "Too many open files"), (hangs_up, "Broken pipe"), (cuts_its_answer, "closed")],
 )
-async def test_a_call_that_a_live_environment_never_gets_is_an_error_with_no_second_try(dial, cause):
+async def test_a_call_that_a_live_environment_never_answers_is_an_error_with_no_second_try(dial, cause):
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "list_items"}}
     async with item_store() as store, plain_runtime() as run:
         store._worker.sandbox.dial = dial
