@@ -12,7 +12,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
-from mcpyard.bridges.server_messages import read_message, read_messages_in_stream
+from mcpyard.bridges.server_messages import read_message, wrap_event_stream
 from mcpyard.bridges.tables import MAX_STATE_BYTES
 from mcpyard.sandboxing import Pipe
 from mcpyard.streams import Dial, Stream
@@ -45,8 +45,9 @@ async def over_stdio(pipe: Pipe) -> AsyncIterator[Any]:
         with to_client, suppress(ValueError, anyio.BrokenResourceError):
             async for line in pipe.reader:
                 message = read_message(line)
-                if message is not None:  # Many servers log a line or two to stdout.
-                    await to_client.send(SessionMessage(message))
+                if message is None:
+                    continue  # Many servers log a line or two to stdout.
+                await to_client.send(SessionMessage(message))
 
     async def write() -> None:
         async for sent in from_client:
@@ -68,9 +69,13 @@ async def over_http(
     """Give the SDK's pair of message streams for a URL. One that ends in /sse has the old transport."""
     http = http_client(dial, headers, on_outage)
     if url.rstrip("/").endswith("/sse"):
-        http.event_hooks["response"].append(read_messages_in_stream)
-        transport = sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=None)
-        async with transport as streams:  # It opens and closes the client. The hook limits each event.
+        http.event_hooks["response"].append(wrap_event_stream)
+        transport = sse_client(
+            url,
+            httpx_client_factory=lambda *_, **__: http,  # The SDK opens and closes the client.
+            max_sse_event_size=None,  # The hook limits each event.
+        )
+        async with transport as streams:
             yield streams
         return
 

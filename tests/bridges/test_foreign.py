@@ -114,7 +114,7 @@ OVER_SSE = LEDGER | {"command": [*LEDGER["command"], "{port}"], "url": "http://1
 INVALID_ANSWERS = [
     '"result": null',
     '"result": []',
-    '"neither": "a result nor an error"',
+    '"jsonrpc": "2.0"',  # It has neither a result nor an error.
     '"error": "not an object"',
     '"error": {"message": "no code"}',
     '"result": {"content": [{"type": "text", "text": "a raw\ttab"}]}',

@@ -5,13 +5,14 @@ import base64
 import json
 from urllib.parse import parse_qs, urlsplit
 
+from mcp_types import jsonrpc_message_adapter
 from pydantic_core import from_json
 
 from fuzz_targets import as_lines, target
 from mcpyard.bridges.objects.guest.calling import call_tool
 from mcpyard.bridges.objects.guest.state import ObjectState
 from mcpyard.bridges.objects.guest.worker import PlainControl
-from mcpyard.bridges.server_messages import read_message
+from mcpyard.bridges.server_messages import as_event, read_message
 from mcpyard.errors import ToolError
 from mcpyard.gateway.messages import parse_message
 from mcpyard.gateway.mirrored_headers import mirrored_headers
@@ -50,12 +51,13 @@ def objects_call(data):
 
 @target({"jsonrpc": "2.0", "id": 3, "result": {"content": []}}, {"jsonrpc": "2.0", "id": "3", "error": "no"})
 def server_message(data):
-    """Whatever a foreign server prints, a message that is read from it must fit in one event's line."""
+    """Whatever a foreign server prints, the SDK must read the same message from our event."""
     message = read_message(data)
     if message is None:
         return False
-    [line] = message.model_dump_json(by_alias=True, exclude_unset=True).encode().splitlines()
-    assert from_json(line)["jsonrpc"] == "2.0"
+    line, _ = as_event(message).splitlines()
+    again = jsonrpc_message_adapter.validate_json(line.removeprefix(b"data: "), by_name=False)
+    assert repr(again) == repr(message)  # NaN is not equal to itself.
     return True
 
 

@@ -85,7 +85,7 @@ def answer(method, params):
 
 
 def response_to(request):
-    """Return a response's bytes. The tool `respond_with` chooses all that follows the id."""
+    """Return a response's bytes. A call of `respond_with` gives the JSON text after the id as `fields`."""
     params = request.get("params", {})
     if params.get("name") == "respond_with":
         fields = params["arguments"]["fields"]
