@@ -192,7 +192,7 @@ class Exchange:
         sends_whole_events = self._route.rules.tools is not None or self._request.method == "GET"
         parser = EventParser(self._max_response_bytes)
         try:
-            async for piece in response.body.stream():
+            async for piece in self._route.upstream.stream(response):
                 events = [self._inspect_event(event) for event in parser.feed(piece)]
                 data = piece
                 if sends_whole_events:

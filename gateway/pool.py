@@ -48,6 +48,12 @@ class Pool:
             else:
                 connection.close()
 
+    async def stream(self, response: HttpResponse) -> AsyncIterator[bytes]:
+        """Yield a response's body as it arrives, and set `failure` if it is cut short."""
+        with self.noting_failure():
+            async for piece in response.body.stream():
+                yield piece
+
     async def post_json(
         self, path: str, value: Any, limit: int = 2**28, headers: Sequence[tuple[str, str]] = ()
     ) -> Any:
@@ -77,7 +83,7 @@ class Pool:
 
     @contextmanager
     def noting_failure(self) -> Iterator[None]:
-        """Set `failure` if the connection to the server breaks within this context."""
+        """Set `failure` if, within this context, a connection can't be made or breaks."""
         try:
             yield
         except (OSError, EOFError) as error:

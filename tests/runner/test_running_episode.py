@@ -70,16 +70,26 @@ async def hangs_up(_):
     return await asyncio.open_connection(sock=ours)
 
 
-async def cuts_its_answer(_):
-    reader = asyncio.StreamReader()
-    reader.feed_data(b"HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\ncut")
-    reader.feed_eof()
-    return reader, Mock(asyncio.StreamWriter)
+def cuts_its_answer(content_type):
+    async def dial(_):
+        reader = asyncio.StreamReader()
+        reader.feed_data(
+            b"HTTP/1.1 200 OK\r\ncontent-type: %b\r\ncontent-length: 99\r\n\r\ncut" % content_type
+        )
+        reader.feed_eof()
+        return reader, Mock(asyncio.StreamWriter)
+
+    return dial
 
 
 @pytest.mark.parametrize(
     ("dial", "cause"),
-    [(cannot_connect, "Too many open files"), (hangs_up, "Broken pipe"), (cuts_its_answer, "closed")],
+    [
+        (cannot_connect, "Too many open files"),
+        (hangs_up, "Broken pipe"),
+        (cuts_its_answer(b"application/json"), "closed"),
+        (cuts_its_answer(b"text/event-stream"), "closed"),
+    ],
 )
 async def test_a_call_that_a_live_environment_never_answers_is_an_error_with_no_second_try(dial, cause):
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "list_items"}}
