@@ -128,7 +128,7 @@ class _DialTransport(httpx2.AsyncBaseTransport):
             on_outage(FailedRequest(f"HTTP {response.status}", response.status in PROXY_STATUSES))
         headers = httpx2.Headers(response.headers)
         is_event_stream = headers.get("content-type", "").startswith("text/event-stream")
-        max_bytes = None if is_event_stream else MAX_STATE_BYTES  # The SDK limits each event.
+        max_bytes = None if is_event_stream else MAX_STATE_BYTES  # A stream's reader limits each event.
         stream = _LimitedBody(connection, response, max_bytes, on_outage)
         return httpx2.Response(response.status, headers=headers, stream=stream)
 

@@ -171,8 +171,7 @@ class Exchange:
 
     async def _relay_body(self, response: HttpResponse) -> None:
         """Pass on a response that isn't a stream. A call that it doesn't answer has failed."""
-        with self._route.upstream.noting_failure():
-            body = await response.body.read(self._max_response_bytes)
+        body = await response.body.read(self._max_response_bytes)
         headers = self._headers_for_client(response)
         self._client.write(wire.encode_response(response.status, headers, self._inspect(body)))
 
@@ -192,7 +191,7 @@ class Exchange:
         sends_whole_events = self._route.rules.tools is not None or self._request.method == "GET"
         parser = EventParser(self._max_response_bytes)
         try:
-            async for piece in self._route.upstream.stream(response):
+            async for piece in response.body.stream():
                 events = [self._inspect_event(event) for event in parser.feed(piece)]
                 data = piece
                 if sends_whole_events:

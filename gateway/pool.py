@@ -37,8 +37,9 @@ class Pool:
         connection = await self._take()
         may_reuse = False
         try:
-            with self.noting_failure():
+            with self._noting_failure():
                 response = await connection.request(method, target, [("host", self._host), *headers], body)
+            response.body.around_each_read = self._noting_failure
             # After any other status the server may hang up unannounced, which would lose the next request.
             may_reuse = response.status == 200
             yield response
@@ -47,12 +48,6 @@ class Pool:
                 _keep(connection, self._idle, MAX_IDLE)
             else:
                 connection.close()
-
-    async def stream(self, response: HttpResponse) -> AsyncIterator[bytes]:
-        """Yield a response's body as it arrives, and set `failure` if it is cut short."""
-        with self.noting_failure():
-            async for piece in response.body.stream():
-                yield piece
 
     async def post_json(
         self, path: str, value: Any, limit: int = 2**28, headers: Sequence[tuple[str, str]] = ()
@@ -77,12 +72,12 @@ class Pool:
         if connection is not None:
             return connection
 
-        with self.noting_failure():
+        with self._noting_failure():
             reader, writer = await self._dial()
         return ClientConnection(reader, writer)
 
     @contextmanager
-    def noting_failure(self) -> Iterator[None]:
+    def _noting_failure(self) -> Iterator[None]:
         """Set `failure` if, within this context, a connection can't be made or breaks."""
         try:
             yield

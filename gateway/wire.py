@@ -6,7 +6,8 @@ on a sandbox's tunnel nor cut a connection on purpose. Messages are always frame
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from http.client import responses
 
@@ -90,6 +91,8 @@ class BodyReader:
         self._parser = parser
         self._declared_bytes = declared_bytes
         self._ends_at_eof = ends_at_eof
+        self.around_each_read: Callable[[], AbstractContextManager[None]] = nullcontext
+        """Lets the connection's owner see a failed read, whoever reads the body."""
 
     async def stream(self) -> AsyncIterator[bytes]:
         """Yield the body's bytes as they arrive. Trailers are dropped."""
@@ -109,12 +112,13 @@ class BodyReader:
         return bytes(body)
 
     async def _next_piece(self) -> bytes:
-        try:
-            return await self._parser.next_piece()
-        except EOFError:
-            if self._ends_at_eof:
-                return b""
-            raise
+        with self.around_each_read():
+            try:
+                return await self._parser.next_piece()
+            except EOFError:
+                if self._ends_at_eof:
+                    return b""
+                raise
 
 
 class RequestReader:

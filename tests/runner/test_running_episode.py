@@ -12,6 +12,7 @@ from deployments import item_store, plain_runtime
 from mcp import Client
 
 from mcpyard import InputError, Task, YardError, load_task
+from mcpyard.faults import Fault
 from mcpyard.grader.scoring import grade_episode
 from mcpyard.interfaces import AgentAnswer
 from mcpyard.runner.runtime import Runtime
@@ -91,11 +92,15 @@ def cuts_its_answer(content_type):
         (cuts_its_answer(b"text/event-stream"), "closed"),
     ],
 )
-async def test_a_call_that_a_live_environment_never_answers_is_an_error_with_no_second_try(dial, cause):
+@pytest.mark.parametrize("faults", [[], [Fault(kind="lost_reply")]], ids=["relayed", "withheld"])
+async def test_a_call_that_a_live_environment_never_answers_is_an_error_with_no_second_try(
+    dial, cause, faults
+):
+    task = TIDY.model_copy(update={"faults": faults})
     call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "list_items"}}
     async with item_store() as store, plain_runtime() as run:
         store._worker.sandbox.dial = dial
-        async with run.episode(TIDY, deployment=store) as episode, httpx.AsyncClient() as client:
+        async with run.episode(task, deployment=store) as episode, httpx.AsyncClient() as client:
             with pytest.raises(httpx.TransportError):
                 await client.post(await episode.url(), json=call)
             result = await episode.finish()
